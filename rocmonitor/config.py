@@ -1,0 +1,239 @@
+"""The settings of a monitor and of a deployment: one model for the TOML file and for keyword arguments."""
+
+import codecs
+import re
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from rocmonitor.errors import ConfigError, did_you_mean
+from rocmonitor.periods import PERIODS, Calendar
+
+MAX_MONITOR_NAME = 100
+MAX_WINDOW = 366
+DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
+DURATION_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def label_key(value: object) -> str:
+    """One spelling for each label value, so that `Bad ` is `bad` and `1.0` is `1`."""
+    text = str(value).strip().casefold()
+    try:
+        return f"{float(text.replace(',', '.')) + 0.0:.15g}"
+    except ValueError:
+        return TRUTH_WORDS.get(text, text)
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta) and value >= timedelta(0):
+        return value
+    match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower())
+    if not match:
+        raise ValueError('write a duration with its unit, like "30s", "5m", "12h", "30d" or "2w"')
+    return timedelta(**{DURATION_UNITS[match[2]]: float(match[1])})
+
+
+def _listed(value: object) -> tuple[object, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set) else (value,)
+
+
+def _label_keys(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(label_key, _listed(value))))
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+LabelValues = Annotated[tuple[str, ...], BeforeValidator(_label_keys)]
+Column = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(str.strip)]
+Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Secret = Annotated[str, Field(repr=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        for key in values:
+            if key not in cls.model_fields:
+                hint = did_you_mean(str(key), cls.model_fields) or f" The keys here: {', '.join(cls.model_fields)}."
+                raise ValueError(f'unknown key "{key}".{hint}')
+        return {key: value for key, value in values.items() if value is not None}
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], where: str) -> Self:
+        """Validate, and put pydantic's complaints in our words. They never quote a value, which may be a secret."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+            message = problem["msg"].removeprefix("Value error, ")
+            ending = "" if message.endswith((".", "?")) else "."
+            raise ConfigError(f"{where}{', ' + key if key else ''}: {message}{ending}") from None
+
+
+class Feed(Section):
+    """Where the scheduler pulls rows from: files, or a SQL table or query."""
+
+    files: str | None = None
+    url: str | None = Field(None, repr=False)
+    table: str | None = None
+    query: str | None = None
+    lookback: Duration | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.files and self.url:
+            raise ValueError("give files or url, not both")
+        if bool(self.url) != bool(self.table or self.query) or (self.table and self.query):
+            raise ValueError("a SQL source needs url, and either table or query")
+        return self
+
+
+class Labels(Feed):
+    wait: Duration = timedelta(days=30)
+    missing: Literal["unlabelled", "negative"] = "unlabelled"
+    match_time: bool = True
+    keep: Duration | None = None
+
+
+class ReferenceRange(Section):
+    since: str | date | datetime | None = None
+    until: str | date | datetime
+
+
+class Alerts(Section):
+    min_auc: Share | None = None
+    max_fpr: Share | None = None
+    min_drop: Share = 0.005
+
+
+class MonitorConfig(Section):
+    score: Column = "score"
+    label: Column = "label"
+    time: Column = "time"
+    id: Column = "id"
+    weight: Column | None = None
+    segments: Annotated[tuple[Column, ...], BeforeValidator(_listed), AfterValidator(_distinct)] = ()
+    period: str = "day"
+    timezone: str = "UTC"
+    windows: Annotated[tuple[Window, ...], BeforeValidator(_listed)] = ()
+    higher_is: Literal["positive", "negative"] = "positive"
+    positive: LabelValues = ("1",)
+    negative: LabelValues = ("0",)
+    ignore: LabelValues = ()
+    threshold: float | None = None
+    time_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    reference: ReferenceRange | None = None
+    source: Feed = Field(default_factory=Feed)
+    labels: Labels = Field(default_factory=Labels)
+    alerts: Alerts = Field(default_factory=Alerts)
+
+    @field_validator("period")
+    @classmethod
+    def _known_period(cls, period: str) -> str:
+        if period.lower() not in PERIODS:
+            raise ValueError(
+                'use hour, day, week, month, quarter, year, or minutes that divide an hour, like "5m".'
+                + did_you_mean(period, PERIODS)
+            )
+        return period.lower()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_timezone(cls, timezone: str) -> str:
+        try:
+            return ZoneInfo(timezone).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            hint = did_you_mean(timezone, available_timezones())
+            raise ValueError(f'use an IANA name, like "Europe/Berlin".{hint}') from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError('use the name of a text encoding, like "utf-8", "cp1252" or "gbk"') from None
+        return codecs.lookup(encoding).name
+
+    @model_validator(mode="after")
+    def _each_label_has_one_meaning(self) -> Self:
+        values = [*self.positive, *self.negative, *self.ignore]
+        for value in values:
+            if values.count(value) > 1:
+                raise ValueError(
+                    f'the label "{value}" is in two of positive, negative and ignore. Set both positive and negative'
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _reference_holds_a_period(self) -> Self:
+        if self.reference_periods is not None and not self.reference_periods:
+            raise ValueError(f"no {self.period} starts between the reference's since and until")
+        return self
+
+    def names(self, key: str) -> bool:
+        """Whether the user set this key. A column that they named must exist; a default one may be absent."""
+        return key in self.model_fields_set
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar(self.period, self.timezone)
+
+    @cached_property
+    def window_sizes(self) -> tuple[int, ...]:
+        """The configured windows, and always the single period."""
+        an_hour = (max(1, timedelta(hours=1) // self.calendar.length),)
+        return tuple(sorted({1, *(self.windows or DEFAULT_WINDOWS.get(self.period, an_hour))}))
+
+    @cached_property
+    def reference_periods(self) -> range | None:
+        if self.reference is None:
+            return None
+        since, until = map(self.calendar.moment, (self.reference.since or "1900-01-01", self.reference.until))
+        return range(self.calendar.first_from(since), self.calendar.first_from(until))
+
+    @property
+    def pinned(self) -> tuple[float, ...]:
+        """Scores that histograms keep as edges, so that the confusion counts there are exact."""
+        return () if self.threshold is None else (self.threshold,)
+
+
+class Config(Section):
+    database: Secret = "sqlite:///rocmonitor.db"
+    every: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=1)
+    notify: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct), Field(repr=False)] = ()
+    monitors: dict[str, MonitorConfig] = {}
+
+    @field_validator("monitors")
+    @classmethod
+    def _usable_names(cls, monitors: dict[str, MonitorConfig]) -> dict[str, MonitorConfig]:
+        for name in monitors:
+            if not (name.strip() and name.isprintable() and len(name) <= MAX_MONITOR_NAME):
+                raise ValueError(f"a monitor's name is 1 to {MAX_MONITOR_NAME} printable characters")
+        return monitors

@@ -1,0 +1,39 @@
+"""The errors that users see. Each message names the cause and the fix."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class RocMonitorError(Exception):
+    """Anything that a user can mend. The CLI prints it with no traceback."""
+
+
+class ConfigError(RocMonitorError):
+    """A setting is wrong."""
+
+
+class InputError(RocMonitorError, ValueError):
+    """The data or an argument is wrong, so trying again will not help."""
+
+
+class StoreError(RocMonitorError):
+    """The database failed, so trying again may help."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no choice is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into the line that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RocMonitorError(
+            f'{purpose} needs {error.name}. In your copy of rocmonitor, run: pip install ".[{extra}]"'
+        ) from None

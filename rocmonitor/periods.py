@@ -1,0 +1,98 @@
+"""The calendar of a monitor. A period is an integer, and the next period is that integer plus one."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from rocmonitor.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Moment = str | date | datetime
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+MINUTES_IN = {"hour": 60} | {f"{minutes}m": minutes for minutes in range(1, 60) if 60 % minutes == 0}
+DAYS_IN = {"day": 1, "week": 7}
+MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
+PERIODS = (*DAYS_IN, *MONTHS_IN, *MINUTES_IN)
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - EPOCH) // MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return EPOCH + micros * MICROSECOND
+
+
+class Calendar:
+    def __init__(self, period: str, timezone: str) -> None:
+        self.period = period
+        self.zone = ZoneInfo(timezone)
+        self.within_day = period in MINUTES_IN
+        # The usual length. Months differ, and so do days when the clocks change.
+        self.length = timedelta(
+            minutes=MINUTES_IN.get(period, 0), days=DAYS_IN.get(period, 0) + MONTHS_IN.get(period, 0) * 365.25 / 12
+        )
+        # Short periods tick in absolute time, which keeps both 02:00s of an autumn night.
+        # They start from a local midnight, as some zones lie half an hour off UTC.
+        self._first_tick = datetime(2020, 1, 1, tzinfo=self.zone).astimezone(UTC)
+
+    def period_of(self, moment: datetime) -> int:
+        if self.within_day:
+            return (moment - self._first_tick) // self.length
+        day = moment.astimezone(self.zone)
+        if self.period in DAYS_IN:
+            return (day.toordinal() - 1) // DAYS_IN[self.period]  # ordinal 1 is a Monday
+        return (day.year * 12 + day.month - 1) // MONTHS_IN[self.period]
+
+    def periods_of(self, micros: NDArray[np.int64]) -> NDArray[np.int64]:
+        """`period_of` for many times, given in microseconds since 1970."""
+        import numpy as np  # not at the top: commands that only read the history start faster without it
+
+        if self.within_day:
+            return (micros - to_micros(self._first_tick)) // (self.length // MICROSECOND)
+        first, last = (self.period_of(from_micros(int(edge))) for edge in (micros.min(), micros.max()))
+        ends = np.array([to_micros(self.end(period)) for period in range(first, last)], np.int64)
+        return first + ends.searchsorted(micros, side="right").astype(np.int64, copy=False)
+
+    def first_from(self, moment: datetime) -> int:
+        """The first period that starts at or after `moment`."""
+        period = self.period_of(moment)
+        return period + (self.start(period) < moment)
+
+    def start(self, period: int) -> datetime:
+        """In UTC, where comparing and subtracting times is safe."""
+        if self.within_day:
+            return self._first_tick + period * self.length
+        if self.period in DAYS_IN:
+            day = date.fromordinal(period * DAYS_IN[self.period] + 1)
+        else:
+            year, month = divmod(period * MONTHS_IN[self.period], 12)
+            day = date(year, month + 1, 1)
+        return datetime.combine(day, time(), self.zone).astimezone(UTC)
+
+    def end(self, period: int) -> datetime:
+        return self.start(period + 1)
+
+    def show(self, moment: datetime) -> str:
+        """The start of a period, as people write it."""
+        return moment.astimezone(self.zone).strftime("%Y-%m-%d %H:%M" if self.within_day else "%Y-%m-%d")
+
+    def moment(self, value: Moment) -> datetime:
+        """A time that a user gave, in UTC. Without an offset it is read in the monitor's time zone."""
+        try:
+            parsed = datetime.fromisoformat(value.strip() if isinstance(value, str) else value.isoformat())
+            if not 1 < parsed.year < 9999:
+                raise ValueError(parsed)
+        except (ValueError, AttributeError):
+            raise InputError(f'"{value}" is not a time. Write it like 2026-01-31 or 2026-01-31T09:00+01:00.') from None
+        return (parsed if parsed.tzinfo else parsed.replace(tzinfo=self.zone)).astimezone(UTC)
+
+    def now(self, value: Moment | None = None) -> datetime:
+        return datetime.now(UTC) if value is None else self.moment(value)
