@@ -1,0 +1,69 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from hypothesis import HealthCheck, settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+SERVERS = {
+    "postgresql": os.environ.get("ROCMONITOR_TEST_POSTGRESQL", "postgresql+psycopg://postgres@127.0.0.1:5432/test"),
+    "mariadb": os.environ.get("ROCMONITOR_TEST_MARIADB", "mysql+pymysql://root@127.0.0.1:3306/test"),
+}
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skip a test whose real part is absent. Under CI, where every part is installed, fail it."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("ROCMONITOR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data, and ROCMONITOR_TEST_DATA names no other folder")
+    return folder
+
+
+@pytest.fixture
+def new_database(tmp_path, require):
+    """A function from "sqlite", "postgresql" or "mariadb" to the URL of an empty database of that kind."""
+    made = []
+
+    def make(kind):
+        name = f"rocmonitor_test_{uuid.uuid4().hex[:12]}"
+        if kind == "sqlite":
+            return f"sqlite:///{tmp_path / name}.db"
+        try:
+            server = sa.create_engine(SERVERS[kind], isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+            with server.connect() as connection:
+                connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        except (sa.exc.OperationalError, ImportError) as error:
+            require(False, f"no {kind} server; set ROCMONITOR_TEST_{kind.upper()} to its URL ({type(error).__name__})")
+        made.append((server, f"DROP DATABASE {name}" + " WITH (FORCE)" * (kind == "postgresql")))
+        return server.url.set(database=name).render_as_string(hide_password=False)
+
+    yield make
+    for server, drop in made:
+        with server.connect() as connection:
+            connection.exec_driver_sql(drop)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+def database(request, new_database):
+    """The URL of an empty database, once for each kind."""
+    return new_database(request.param)
+
+
+@pytest.fixture
+def sqlite(new_database):
+    return new_database("sqlite")
