@@ -1,0 +1,72 @@
+"""What reading an input gives: chunks of checked rows, as plain NumPy arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+NO_TIME = int(np.iinfo(np.int64).min)
+"""The time of a late label that came without one."""
+
+MISSING_SEGMENT = "(missing)"
+"""The segment value of a row whose cell is empty."""
+
+
+class Segment(NamedTuple):
+    """One segment column of a chunk: row ``i`` has the value ``values[codes[i]]``.
+
+    The values are distinct and belong to this chunk alone. Some may be used by no row.
+    """
+
+    codes: NDArray[np.int32]
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A chunk of scored rows. The arrays may be read-only views of the caller's data."""
+
+    scores: NDArray[np.float64]
+    """Finite, or NaN where the row is unscored."""
+    labels: NDArray[np.int8]
+    """``NEGATIVE``, ``POSITIVE``, ``UNLABELLED`` or ``IGNORED``."""
+    times: NDArray[np.int64] | None = None
+    """Microseconds since 1970 UTC."""
+    ids: NDArray[np.uint64] | None = None
+    """Shape (n, 2): the 128-bit hash of each id's text, or (0, 0) for an empty id."""
+    weights: NDArray[np.float64] | None = None
+    segments: dict[str, Segment] = field(default_factory=dict)
+    """Keyed by the names as the settings spell them."""
+    notes: tuple[str, ...] = ()
+    """Sentences about the input that the user should see. Every chunk has the same ones."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, index: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Rows:
+        """The rows that a slice, a mask or an array of positions picks."""
+        return Rows(
+            scores=self.scores[index],
+            labels=self.labels[index],
+            times=None if self.times is None else self.times[index],
+            ids=None if self.ids is None else self.ids[index],
+            weights=None if self.weights is None else self.weights[index],
+            segments={name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()},
+            notes=self.notes,
+        )
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A chunk of late labels. Every row has an id and a label."""
+
+    ids: NDArray[np.uint64]
+    labels: NDArray[np.int8]
+    times: NDArray[np.int64] | None = None
+    """When each row was scored, or ``NO_TIME``."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
