@@ -1,0 +1,1 @@
+"""One pass over a monitor: join late labels, roll up, restate the history, judge, deliver."""

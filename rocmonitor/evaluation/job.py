@@ -1,0 +1,35 @@
+"""What the steps of one pass share."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.store import monitors
+from rocmonitor.store.database import Store
+from rocmonitor.store.lease import Lease
+from rocmonitor.store.schema import Record
+
+
+@dataclass
+class Job:
+    name: str
+    config: MonitorConfig
+    now: datetime
+    store: Store
+    lease: Lease
+    state: Record  # the monitor's row; its `evaluated_at` is that of the pass before
+    channels: tuple[str, ...] = ()  # the outbox's keys for the configured channels
+    source_errors: list[str] = field(default_factory=list)
+
+    @property
+    def reference_changed(self) -> bool:
+        return bool(self.state.reference_changed)
+
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        return self.lease.write()
+
+    def reload_state(self, connection: sa.Connection) -> None:
+        self.state = monitors.find(connection, self.name) or self.state

@@ -1,0 +1,50 @@
+"""The history table, which BI tools read too."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from rocmonitor.store.schema import history
+
+_OF_WINDOW = (
+    (history.c.monitor == sa.bindparam("monitor"))
+    & (history.c.segment == sa.bindparam("segment"))
+    & (history.c.window_periods == sa.bindparam("window_periods"))
+)
+_DELETE = sa.delete(history).where(_OF_WINDOW, history.c.period_start == sa.bindparam("period_start"))
+_INSERT = sa.insert(history)
+_KEY = [column.name for column in history.primary_key]
+
+
+def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Sequence[dict[str, Any]]) -> None:
+    """Write `rows` over the stored ones, and delete those with the keys in `gone`."""
+    if rows or gone:
+        connection.execute(_DELETE, [{name: row[name] for name in _KEY} for row in (*rows, *gone)])
+    if rows:
+        connection.execute(_INSERT, rows)
+
+
+def keep_only(connection: sa.Connection, monitor: str, windows: Sequence[int]) -> None:
+    connection.execute(sa.delete(history).where(history.c.monitor == monitor, history.c.window_periods.not_in(windows)))
+
+
+def read(
+    connection: sa.Connection,
+    monitor: str,
+    segment: str,
+    window: int,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    last: int | None = None,
+) -> list[dict[str, Any]]:
+    """Oldest first; with `last`, only so many of the newest."""
+    query = sa.select(history).where(_OF_WINDOW).order_by(history.c.period_start.desc()).limit(last)
+    if since:
+        query = query.where(history.c.period_start >= since)
+    if until:
+        query = query.where(history.c.period_start < until)
+    result = connection.execute(query, {"monitor": monitor, "segment": segment, "window_periods": window})
+    names = [str(name) for name in result.keys()]  # noqa: SIM118 (a result is no dict)
+    return [dict(zip(names, row, strict=True)) for row in reversed(result.all())]

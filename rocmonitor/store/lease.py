@@ -1,0 +1,91 @@
+"""The right to evaluate a monitor, held by one process at a time."""
+
+import os
+import socket
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+import xxhash
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.errors import StoreError
+from rocmonitor.store import monitors, schema
+from rocmonitor.store.database import Store
+
+TERM = timedelta(seconds=15)
+HOST = xxhash.xxh64_hexdigest(socket.gethostname().encode())
+
+_RENEW = sa.update(schema.monitors).where(
+    schema.monitors.c.monitor == sa.bindparam("name"), schema.monitors.c.lease_holder == sa.bindparam("holder")
+)
+
+
+class LeaseLostError(StoreError):
+    pass
+
+
+class Lease:
+    """The clock only decides when another may take over. Safety comes from `write`, which checks the holder."""
+
+    def __init__(self, store: Store, monitor: str) -> None:
+        self._store = store
+        self._monitor = monitor
+        self._holder = f"{HOST}:{os.getpid()}:{uuid.uuid4().hex}"
+
+    def acquire(self, config: MonitorConfig) -> schema.Record | None:
+        """The monitor's state, or None while another process holds the lease."""
+        with self._store.write() as connection:
+            state = monitors.lock(connection, self._monitor, config)
+            now = datetime.now(UTC)
+            # A term that ends too far ahead was set before the clock stepped back.
+            if state.lease_holder and now < state.lease_until < now + 4 * TERM and not _has_died(state.lease_holder):
+                return None
+            monitors.update(connection, self._monitor, lease_holder=self._holder, lease_until=now + TERM)
+            return state
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that holds the monitor's lock, and runs only if the lease is still ours."""
+        with self._store.write() as connection:
+            if not self._set(connection, lease_until=datetime.now(UTC) + TERM):
+                raise LeaseLostError(
+                    f'Another process took over the evaluation of "{self._monitor}" while this one was held up. '
+                    "Nothing is lost: the other finishes the work."
+                )
+            yield connection
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Renew the lease in the background, and give it back at the end."""
+        done = threading.Event()
+        threading.Thread(target=self._renew_until, args=(done,), name="rocmonitor-lease", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+            with suppress(StoreError), self._store.write() as connection:  # else it runs out by itself
+                self._set(connection, lease_holder=None, lease_until=None)
+
+    def _renew_until(self, done: threading.Event) -> None:
+        while not done.wait(TERM.total_seconds() / 3):
+            with suppress(StoreError), self.write():
+                pass
+
+    def _set(self, connection: sa.Connection, **values: object) -> bool:
+        return connection.execute(_RENEW, {"name": self._monitor, "holder": self._holder, **values}).rowcount == 1
+
+
+def _has_died(holder: str) -> bool:
+    """Whether the holder was a process on this host that is gone, so that nobody need wait for its term to end."""
+    host, process, _ = holder.split(":")
+    if host != HOST or os.name != "posix":
+        return False
+    try:
+        os.kill(int(process), 0)  # signal 0 only asks
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,0 +1,124 @@
+"""The counters of each period and segment, with every batch and label folded in. Only the lease holder writes them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from rocmonitor.stats import Counters
+from rocmonitor.store.schema import Record, in_groups, rollups
+
+_OF_MONITOR = rollups.c.monitor == sa.bindparam("name")
+_OF_SEGMENT = (
+    _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & (rollups.c.segment == sa.bindparam("of"))
+)
+_IN_PERIODS = rollups.c.period.in_(sa.bindparam("periods", expanding=True))
+_IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
+_OF_PERIODS = _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & _IN_PERIODS
+_HAS_ROWS = rollups.c.row_count > 0
+_WAITED = rollups.c.period < sa.bindparam("waited")
+
+_COUNTS = rollups.c["period", "row_count", "positives", "negatives", "unlabelled", "ended", "settled"]
+_OUTLINE = sa.select(*_COUNTS).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
+_COUNTERS = sa.select(*rollups.c["period", "settled", "counters"]).where(_OF_SEGMENT, _IN_PERIODS, _HAS_ROWS)
+_STALE = sa.select(*rollups.c["segment", "is_reference", "period"]).where(_OF_MONITOR, rollups.c.stale)
+_RESTATED = sa.update(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at")).values(stale=False)
+_SETTLE = (
+    sa.update(rollups)
+    .where(_OF_MONITOR, ~rollups.c.settled, rollups.c.period < sa.bindparam("current"), ~rollups.c.ended | _WAITED)
+    .values(ended=True, settled=~rollups.c.awaits_labels | _WAITED, stale=True)
+)
+EVER = range(-(2**62), 2**62)
+
+
+def of_periods(
+    connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int], *, with_counters: bool
+) -> Sequence[Record]:
+    """Every segment of these periods."""
+    columns = rollups.c["period", "segment", "counters"] if with_counters else rollups.c["period", "segment"]
+    values = {"name": monitor, "reference": reference, "periods": periods}
+    return connection.execute(sa.select(*columns).where(_OF_PERIODS), values).all()
+
+
+def replace(
+    connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int], rows: Sequence[dict[str, Any]]
+) -> None:
+    values = {"name": monitor, "reference": reference, "periods": periods}
+    connection.execute(sa.delete(rollups).where(_OF_PERIODS), values)
+    shared = {"monitor": monitor, "is_reference": reference, "ended": reference, "settled": reference, "stale": True}
+    if rows:
+        connection.execute(sa.insert(rollups), [shared | row for row in rows])
+
+
+def settle(connection: sa.Connection, monitor: str, current: int, waited: int) -> None:
+    """Periods before `current` have ended, and those before `waited` wait for no more labels."""
+    connection.execute(_SETTLE, {"name": monitor, "current": current, "waited": waited})
+
+
+def mark_all_stale(connection: sa.Connection, monitor: str) -> None:
+    values = {"stale": True, "ended": rollups.c.is_reference, "settled": rollups.c.is_reference}
+    connection.execute(sa.update(rollups).where(_OF_MONITOR).values(values), {"name": monitor})
+
+
+def mark_stale(connection: sa.Connection, monitor: str, segment: str, periods: range) -> None:
+    values = {"name": monitor, "reference": False, "of": segment, "first": periods[0], "last": periods[-1]}
+    connection.execute(sa.update(rollups).where(_OF_SEGMENT, _IN_RANGE).values(stale=True), values)
+
+
+def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool, list[int]]]:
+    """The periods whose history is out of date, by segment and by whether they belong to reference batches."""
+    found: dict[str, dict[bool, list[int]]] = defaultdict(lambda: {False: [], True: []})
+    for segment, reference, period in connection.execute(_STALE, {"name": monitor}):
+        found[segment][reference].append(period)
+    return found
+
+
+def mark_restated(
+    connection: sa.Connection, monitor: str, segment: str, evidence: Mapping[int, bytes | None], reference: bool = False
+) -> None:
+    """Keep the evidence of these periods. One that has none, and no rows, is deleted."""
+    key = {"name": monitor, "reference": reference, "of": segment}
+    if evidence:
+        connection.execute(_RESTATED, [{**key, "at": period, "evidence": data} for period, data in evidence.items()])
+    for periods in in_groups([period for period, data in evidence.items() if data is None]):
+        connection.execute(sa.delete(rollups).where(_OF_SEGMENT, _IN_PERIODS, ~_HAS_ROWS), {**key, "periods": periods})
+
+
+def outline(
+    connection: sa.Connection, monitor: str, segment: str, periods: range = EVER, reference: bool = False
+) -> Sequence[Record]:
+    """The counts of the periods that have rows, in order, without their histograms."""
+    values = {"name": monitor, "reference": reference, "of": segment, "first": periods.start, "last": periods.stop - 1}
+    return connection.execute(_OUTLINE, values).all()
+
+
+def counters(
+    connection: sa.Connection,
+    monitor: str,
+    segment: str,
+    periods: Sequence[int],
+    *,
+    missing_is_negative: bool,
+    reference: bool = False,
+) -> Iterator[tuple[int, Counters]]:
+    for group in in_groups(periods, 100):
+        values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
+        for period, settled, packed in sorted(connection.execute(_COUNTERS, values)):
+            found = Counters.from_bytes(packed)
+            yield period, found.with_missing_as_negative() if settled and missing_is_negative else found
+
+
+def segments(connection: sa.Connection, monitor: str) -> list[str]:
+    query = sa.select(rollups.c.segment).where(_OF_MONITOR, ~rollups.c.is_reference).distinct()
+    return sorted(connection.scalars(query, {"name": monitor}))
+
+
+def totals(connection: sa.Connection, monitor: str, segment: str) -> dict[str, int]:
+    sums = {name: rollups.c[name] for name in ("row_count", "repeated_rows", "unmatched_labels", "ambiguous_labels")}
+    awaiting = sa.case((rollups.c.settled, 0), else_=rollups.c.unlabelled)
+    query = sa.select(
+        *(sa.func.sum(value).label(name) for name, value in {**sums, "awaiting_labels": awaiting}.items())
+    )
+    row = connection.execute(query.where(_OF_SEGMENT), {"name": monitor, "reference": False, "of": segment}).one()
+    return {name: int(value or 0) for name, value in row._asdict().items()}

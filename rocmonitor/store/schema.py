@@ -1,0 +1,224 @@
+"""The tables. A change here needs a revision in `migrations/`, and `REVISION` moved on to it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from rocmonitor.store.types import Blob, LongText, Name, Serial, Time
+
+REVISION = "0001"
+VERSION_TABLE = "rocmonitor_version"
+MAX_BATCH_NAME = 500
+
+T = TypeVar("T")
+Record = sa.Row[Any]
+
+metadata = sa.MetaData()
+
+
+def in_groups(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    """Slices that are short enough for one IN list."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def _table(name: str, *columns: sa.Column[Any], indexes: Sequence[Sequence[str]] = ()) -> sa.Table:
+    table = sa.Table(f"rocmonitor_{name}", metadata, *columns, sqlite_autoincrement=columns[0].name == "id")
+    for index in indexes:
+        sa.Index(f"rocmonitor_{name}_by_{index[-1]}", *(table.c[column] for column in index))
+    return table
+
+
+def _key(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=kind is Serial)
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+MonitorName, SegmentName, Word = Name(100), Name(255), Name(64)
+
+# Writers lock a monitor's row while they commit, so that they see each other's batches.
+monitors = _table(
+    "monitors",
+    _key("monitor", MonitorName),
+    *_required(sa.JSON, "meaning"),  # the settings that give stored counters their meaning
+    *_required(sa.JSON, "eras"),  # the periods from which a new normal was accepted
+    *_required(sa.JSON, "alert_memory"),  # what the rules carry from one pass to the next
+    *_required(sa.Boolean, "has_untimed_labels", "reference_changed"),
+    *_optional(Word, "settings", "lease_holder"),  # settings: a digest of those that the history was stated under
+    *_optional(sa.BigInteger, "judge_from"),  # the earliest period that changed since the rules last ran
+    *_optional(Time, "lease_until", "evaluated_at"),
+)
+
+batches = _table(
+    "batches",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Name(MAX_BATCH_NAME), "name"),
+    *_required(sa.Boolean, "is_reference"),
+    *_required(sa.BigInteger, "fingerprint", "row_count", "positives", "negatives", "unlabelled", "unscored"),
+    *_required(Time, "first_time", "last_time", "received_at"),
+    *_optional(Time, "given_time"),  # the caller's `at`
+    indexes=[("monitor", "name"), ("monitor", "fingerprint")],
+)
+
+# What a batch adds to one period and segment, from its rows without an id.
+parts = _table(
+    "parts",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(sa.BigInteger, "batch_id", "period"),
+    *_required(SegmentName, "segment"),
+    *_required(sa.Boolean, "is_reference", "folded", "had_ids"),  # had_ids: made from kept rows as they were dropped
+    *_optional(sa.BigInteger, "fingerprint"),
+    *_required(Blob, "counters"),
+    indexes=[("batch_id",), ("monitor", "folded"), ("monitor", "period", "fingerprint")],
+)
+
+# A batch's rows with an id, a chunk of one period at a time.
+kept_rows = _table(
+    "kept_rows",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(sa.BigInteger, "batch_id", "period", "row_count"),
+    *_required(sa.Boolean, "is_indexed"),
+    *_required(Blob, "packed"),
+    indexes=[("batch_id",), ("monitor", "is_indexed"), ("monitor", "period")],
+)
+
+# Periods to roll up again from scratch. The evaluation deletes only the marks that it has seen.
+stale_periods = _table(
+    "stale_periods",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(sa.BigInteger, "period"),
+    *_required(sa.Boolean, "is_reference", "lost_ids"),  # lost_ids: its labels must look for their scorings again
+    indexes=[("monitor",)],
+)
+
+id_runs = _table(
+    "id_runs",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(sa.BigInteger, "entry_count", "bucket_bits"),
+    indexes=[("monitor",)],
+)
+
+id_buckets = _table(
+    "id_buckets", _key("run_id", sa.BigInteger), _key("bucket", sa.BigInteger), *_required(Blob, "entries")
+)
+
+label_batches = _table(
+    "label_batches",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Name(MAX_BATCH_NAME), "name"),
+    *_required(sa.BigInteger, "fingerprint"),
+    *_required(Time, "received_at"),
+    indexes=[("monitor", "name"), ("monitor", "fingerprint")],
+)
+
+labels = _table(
+    "labels",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Word, "place"),
+    *_optional(sa.BigInteger, "period"),
+    *_required(sa.BigInteger, "label_count"),
+    *_required(Blob, "packed"),
+    indexes=[("monitor", "place", "period")],
+)
+
+# All that is known of one period and segment. One with no rows stays only until its history is deleted.
+rollups = _table(
+    "rollups",
+    _key("monitor", MonitorName),
+    _key("is_reference", sa.Boolean),
+    _key("segment", SegmentName),
+    _key("period", sa.BigInteger),
+    *_required(sa.BigInteger, "row_count", "positives", "negatives", "unlabelled"),
+    *_required(sa.BigInteger, "repeated_rows", "unmatched_labels", "ambiguous_labels"),  # in the segment `all`
+    *_required(sa.Boolean, "awaits_labels", "ended", "settled", "stale"),
+    *_optional(Blob, "evidence"),
+    *_required(Blob, "counters"),
+    indexes=[("monitor", "is_reference", "period"), ("monitor", "stale"), ("monitor", "settled", "ended")],
+)
+
+baselines = _table(
+    "baselines",
+    _key("monitor", MonitorName),
+    _key("segment", SegmentName),
+    _key("era", sa.BigInteger),
+    *_required(Word, "origin"),  # "batches", "range" or "automatic"
+    *_required(sa.JSON, "periods"),
+    *_required(sa.Boolean, "complete"),
+    *_required(Blob, "packed"),
+)
+
+history = _table(
+    "history",
+    _key("monitor", MonitorName),
+    _key("segment", SegmentName),
+    _key("window_periods", sa.Integer),
+    *_required(Time, "window_start"),
+    _key("period_start", Time),
+    *_required(Time, "period_end"),
+    *_required(sa.Boolean, "settled"),
+    *_required(sa.BigInteger, "row_count", "positives", "negatives", "unlabelled", "unscored"),
+    *_optional(sa.Double, "auc", "auc_bound_low", "auc_bound_high", "auc_ci_low", "auc_ci_high"),
+    *_optional(sa.Double, "gini", "ks", "average_precision", "best_threshold", "best_tpr", "best_fpr"),
+    *_optional(sa.Double, "threshold", "threshold_drift", "threshold_regret", "tp", "fp", "tpr", "fpr", "ppv"),
+    *_optional(sa.Double, "psi", "estimated_auc"),
+    *_optional(Name(255), "note"),
+)
+
+incidents = _table(
+    "incidents",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(SegmentName, "segment"),
+    *_required(Word, "rule", "state"),
+    *_required(sa.BigInteger, "first_period"),
+    *_optional(sa.BigInteger, "last_period"),  # the period that resolved it
+    *_required(Time, "started_at", "detected_at"),
+    *_optional(Time, "resolved_at"),
+    *_optional(Word, "resolution"),
+    *_required(LongText, "message"),
+    *_required(sa.JSON, "figures", "announced"),  # announced: what people were last told of it
+    indexes=[("monitor", "state"), ("monitor", "last_period")],
+)
+
+silences = _table(
+    "silences",
+    _key("monitor", MonitorName),
+    _key("rule", Word),  # empty for every rule
+    *_required(Time, "ends_at"),
+)
+
+outbox = _table(
+    "outbox",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Word, "channel"),  # a digest: the URL is a secret
+    *_required(sa.JSON, "body"),
+    *_required(sa.Integer, "attempts"),
+    *_required(Time, "created_at"),
+    *_optional(Time, "attempted_at"),
+    *_optional(LongText, "last_error"),
+    indexes=[("monitor",)],
+)
+
+# The files of a folder source that need no second look until they change.
+source_files = _table(
+    "source_files",
+    _key("monitor", MonitorName),
+    _key("path_digest", Word),
+    *_required(Word, "signature"),
+    *_optional(LongText, "error"),
+)

@@ -1,0 +1,26 @@
+"""Rules that people asked not to hear from for a while."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from rocmonitor.store.schema import silences
+
+EVERY_RULE = ""
+
+
+def active(connection: sa.Connection, monitor: str, now: datetime) -> dict[str, datetime]:
+    """When each silence ends, by its rule or `EVERY_RULE`."""
+    query = sa.select(silences).where(silences.c.monitor == monitor, silences.c.ends_at > now)
+    return {row.rule: row.ends_at for row in connection.execute(query)}
+
+
+def lift(connection: sa.Connection, monitor: str, rule: str | None) -> None:
+    """End the silence of one rule, or with None all of the monitor's silences."""
+    which = sa.true() if rule is None else silences.c.rule == rule
+    connection.execute(sa.delete(silences).where(silences.c.monitor == monitor, which))
+
+
+def put(connection: sa.Connection, monitor: str, rule: str, until: datetime) -> None:
+    lift(connection, monitor, rule)
+    connection.execute(sa.insert(silences), {"monitor": monitor, "rule": rule, "ends_at": until})

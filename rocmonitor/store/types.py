@@ -1,0 +1,51 @@
+"""Column types that behave alike on SQLite, PostgreSQL and MariaDB."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+from sqlalchemy.types import TypeEngine
+
+MYSQL = ("mysql", "mariadb")
+
+# MariaDB's plain BLOB and TEXT end at 64 KB. SQLite only counts up an INTEGER key.
+Blob = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), *MYSQL)
+LongText = sa.Text().with_variant(mysql.MEDIUMTEXT(charset="utf8mb4"), *MYSQL)
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class Name(sa.TypeDecorator[str]):
+    """Text that compares exactly. By default MariaDB takes `EU`, `eu` and `eu ` for one value."""
+
+    impl = sa.String
+    cache_ok = True
+
+    def __init__(self, length: int) -> None:
+        super().__init__(length)
+        self.length = length
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[str]:
+        if dialect.name not in MYSQL:
+            return sa.String(self.length)
+        collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+        return mysql.VARCHAR(self.length, charset="utf8mb4", collation=collation)
+
+
+class Time(sa.TypeDecorator[datetime]):
+    """An instant, in UTC and to the microsecond. Only PostgreSQL stores the zone."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[datetime]:
+        return mysql.DATETIME(fsp=6) if dialect.name in MYSQL else sa.DateTime(timezone=True)
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        if value is None or dialect.name == "postgresql":
+            return value
+        return value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)

@@ -1,0 +1,56 @@
+"""Database URLs, ours and those of sources: opening them, and speaking of them without their secrets."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from rocmonitor.errors import ConfigError, needs_extra
+
+DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+}
+EXTRAS = {"psycopg": "postgresql", "pymysql": "mysql"}
+CONNECT_SECONDS = 10
+
+
+def parse_url(text: str, key: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError(
+            f"{key} is not a database URL. Write it like sqlite:///rocmonitor.db or postgresql://user:password@host/name."
+        ) from None
+    if url.password and "@" in f"{url.host}{url.database}{url.query}":  # else part of the password shows as the host
+        raise ConfigError(f"{key} has a second @. In a password, write @ as %40.")
+    return url.set(drivername=DRIVERS.get(url.drivername, url.drivername))
+
+
+def open_engine(url: sa.URL, key: str, **options: Any) -> sa.Engine:
+    driver = url.drivername.partition("+")[2]
+    if driver in EXTRAS and "connect_timeout" not in url.query:
+        url = url.update_query_dict({"connect_timeout": str(CONNECT_SECONDS)})
+    try:
+        if driver not in EXTRAS:
+            return sa.create_engine(url, hide_parameters=True, **options)
+        with needs_extra(EXTRAS[driver], shown(url)):
+            return sa.create_engine(url, hide_parameters=True, **options)
+    except (sa.exc.ArgumentError, ImportError, ValueError) as error:
+        raise ConfigError(
+            f"{key} cannot be opened: {cause(error, url)}. Check the URL and install its driver."
+        ) from None
+
+
+def shown(url: sa.URL) -> str:
+    return url.set(query={}).render_as_string(hide_password=True)
+
+
+def cause(error: BaseException, url: sa.URL) -> str:
+    """The first line of what the driver said, less any secret that it repeated."""
+    text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+    options = [value for values in url.normalized_query.values() for value in values if len(value) > 5]
+    for secret in filter(None, [url.password, *options]):
+        text = text.replace(str(secret), "***")
+    return text.rstrip(".")
