@@ -1,0 +1,84 @@
+"""The analyst's questions, each read from a curve that falls from flagging nothing to flagging everything."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rocmonitor.errors import InputError
+from rocmonitor.stats.curve import TIE, Curve, Point
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_BANDS = 1000
+
+
+def gains(curve: Curve, bands: int) -> "pd.DataFrame":
+    import pandas as pd
+
+    if not (isinstance(bands, int | np.integer) and 1 <= bands <= MAX_BANDS):
+        raise InputError(f"bands is {bands!r}. Pass a whole number from 1 to {MAX_BANDS:,}.")
+    flag_rate, points = curve.flag_rate, curve.frame()
+    ends = np.unique(flag_rate.searchsorted(np.arange(1, bands + 1) / bands - TIE))
+    ends = ends[ends > 0]
+    points = points.iloc[ends].reset_index(drop=True)
+    positives, negatives = (np.diff(points[column], prepend=0) for column in ("tp", "fp"))
+    bad_rate = positives / (positives + negatives)
+    overall = curve.precision[-1] or np.nan
+    return pd.DataFrame(
+        {
+            "band": np.arange(1, len(ends) + 1),
+            "threshold": points["threshold"],
+            "row_count": positives + negatives,
+            "positives": positives,
+            "negatives": negatives,
+            "bad_rate": bad_rate,
+            "lift": bad_rate / overall,
+            "flag_rate": flag_rate[ends],
+            "tpr": points["tpr"],
+            "fpr": points["fpr"],
+            "cumulative_lift": points["precision"] / overall,
+            "ks": (points["tpr"] - points["fpr"]).abs(),
+        }
+    )
+
+
+def precision_recall(curve: Curve) -> "pd.DataFrame":
+    points = curve.frame().rename(columns={"tpr": "recall"}).dropna(subset="precision", ignore_index=True)
+    return points[["threshold", "recall", "precision"]]
+
+
+def partial_auc(curve: Curve, max_fpr: float, standardised: bool) -> float:
+    if not 0 < max_fpr <= 1:
+        raise InputError(f"max_fpr is {max_fpr!r}. Pass a rate above 0 and at most 1.")
+    fpr, tpr = curve.fpr, curve.tpr
+    stop = int(fpr.searchsorted(max_fpr))
+    last = np.interp(max_fpr, fpr[stop - 1 : stop + 1], tpr[stop - 1 : stop + 1])
+    mean_tpr = float(np.trapezoid(np.append(tpr[:stop], last), np.append(fpr[:stop] / max_fpr, 1.0)))
+    chance = max_fpr / 2
+    return (1 + (mean_tpr - chance) / (1 - chance)) / 2 if standardised else mean_tpr * max_fpr
+
+
+def threshold_for(curve: Curve, targets: dict[str, float | None]) -> Point | None:
+    given = [(name, value) for name, value in targets.items() if value is not None]
+    if len(given) != 1:
+        raise InputError(f"Pass exactly one of {', '.join(targets)}.")
+    [(name, target)] = given
+    if not 0 <= target <= 1:
+        raise InputError(f"{name} is {target!r}. Pass a rate from 0 to 1, such as 0.05 for 5%.")
+    rates = getattr(curve, "tpr" if name == "recall" else name)
+    allowed = rates <= target * (1 + TIE) if name in ("fpr", "flag_rate") else rates >= target * (1 - TIE)
+    allowed[0] = False  # flagging nothing is no answer
+    if not allowed.any():
+        return None
+    merit = {"recall": np.zeros(len(rates)), "flag_rate": rates}.get(name, np.nan_to_num(curve.tpr))
+    return curve.first_peak(np.where(allowed, merit, -1.0))
+
+
+def cheapest(curve: Curve, miss_cost: float, false_alarm_cost: float) -> Point:
+    costs = (miss_cost, false_alarm_cost)
+    if not (all(0 <= cost < math.inf for cost in costs) and any(costs)):
+        raise InputError(f"The costs are {miss_cost!r} and {false_alarm_cost!r}. Pass 0 or more, and not both 0.")
+    saved, spent = curve.tp * (miss_cost / max(costs)), curve.fp * (false_alarm_cost / max(costs))
+    return curve.first_peak((saved - spent) / (saved[-1] or spent[-1]))

@@ -1,0 +1,99 @@
+"""What is stored for one period and segment."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocmonitor.stats import codec
+from rocmonitor.stats.arrays import Floats, Labels, run_bounds
+from rocmonitor.stats.histogram import EMPTY, Histogram
+from rocmonitor.stats.roc import Roc
+from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
+
+_KIND = b"ROCC"
+
+
+@dataclass(frozen=True)
+class Counters:
+    """A histogram for each label, and the number of rows that had no score."""
+
+    positives: Histogram = field(default_factory=lambda: EMPTY)
+    negatives: Histogram = field(default_factory=lambda: EMPTY)
+    unlabelled: Histogram = field(default_factory=lambda: EMPTY)
+    unscored: int = 0
+
+    @staticmethod
+    def from_rows(
+        scores: Floats, labels: Labels, weights: Floats | None = None, pinned: Iterable[float] = ()
+    ) -> "Counters":
+        """Count rows by their label codes. A NaN score is unscored, and an ignored row is left out."""
+        pinned, missing, unscored = tuple(pinned), np.isnan(scores), 0
+        if missing.any():
+            unscored = int(np.count_nonzero(missing & (labels != IGNORED)))
+            labels = np.where(missing, np.int8(IGNORED), labels)
+        positives, negatives, unlabelled = (
+            histogram_of(labels == code, scores, weights, pinned) for code in (POSITIVE, NEGATIVE, UNLABELLED)
+        )
+        return Counters(positives, negatives, unlabelled, unscored)
+
+    @staticmethod
+    def merge(many: Iterable["Counters"]) -> "Counters":
+        parts = list(many)
+        if len(parts) == 1:
+            return parts[0]
+        return Counters(
+            Histogram.merge([part.positives for part in parts]),
+            Histogram.merge([part.negatives for part in parts]),
+            Histogram.merge([part.unlabelled for part in parts]),
+            sum(part.unscored for part in parts),
+        )
+
+    @staticmethod
+    def from_bytes(blob: bytes) -> "Counters":
+        unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)
+        return Counters(positives, negatives, unlabelled, unscored)
+
+    def to_bytes(self) -> bytes:
+        return codec.encode(_KIND, self.unscored, self.histograms)
+
+    @property
+    def histograms(self) -> tuple[Histogram, Histogram, Histogram]:
+        return self.positives, self.negatives, self.unlabelled
+
+    @property
+    def row_count(self) -> int:
+        return self.positives.count + self.negatives.count + self.unlabelled.count + self.unscored
+
+    @cached_property
+    def scores(self) -> Histogram:
+        """All scored rows, whatever their label."""
+        return Histogram.merge(self.histograms)
+
+    def roc(self, higher_is: str = "positive") -> Roc:
+        return Roc(self.positives, self.negatives, higher_is)
+
+    def with_missing_as_negative(self) -> "Counters":
+        return Counters(self.positives, Histogram.merge([self.negatives, self.unlabelled]), EMPTY, self.unscored)
+
+
+def count_groups(
+    keys: NDArray[np.integer[Any]],
+    scores: Floats,
+    labels: Labels,
+    weights: Floats | None = None,
+    pinned: Iterable[float] = (),
+) -> dict[int, Counters]:
+    """The counters of each distinct key, in rising order. A key whose rows are all ignored has empty ones."""
+    order, pinned = keys.argsort(kind="stable"), tuple(pinned)
+    groups = {}
+    for start, end in pairwise(run_bounds(keys[order]).tolist()):
+        rows = order[start:end]
+        groups[int(keys[rows[0]])] = Counters.from_rows(
+            scores[rows], labels[rows], None if weights is None else weights[rows], pinned
+        )
+    return groups

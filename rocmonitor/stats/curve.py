@@ -1,0 +1,110 @@
+"""Confusion counts and rates at many thresholds, and at one."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.histogram import Histogram
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Rates that differ by less than this are equal: rounding must not choose between thresholds.
+TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class Point:
+    """What one threshold does. Counts are sums of weights where rows have weights; an undefined rate is None.
+
+    `exact` is false where a bin spans the threshold, so that the counts are estimates.
+    """
+
+    threshold: float
+    tpr: float | None
+    fpr: float | None
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    precision: float | None
+    exact: bool
+
+
+class Curve:
+    """The rows flagged at each of `cuts`, in histograms where a higher score is more positive.
+
+    `sign` turns a cut back into the user's threshold.
+    """
+
+    def __init__(self, positives: Histogram, negatives: Histogram, cuts: Floats, sign: float) -> None:
+        self.positives, self.negatives, self.cuts, self.sign = positives, negatives, cuts, sign
+        self.tp, self.fp = _flagged(positives, cuts), _flagged(negatives, cuts)
+
+    @property
+    def tpr(self) -> Floats:
+        return self.tp / (self.positives.weight or np.nan)
+
+    @property
+    def fpr(self) -> Floats:
+        return self.fp / (self.negatives.weight or np.nan)
+
+    @property
+    def flag_rate(self) -> Floats:
+        return (self.tp + self.fp) / (self.positives.weight + self.negatives.weight or np.nan)
+
+    @property
+    def precision(self) -> Floats:
+        flagged = self.tp + self.fp
+        return self.tp / np.where(flagged > 0, flagged, np.nan)
+
+    @property
+    def weighted(self) -> bool:
+        return self.positives.weighted or self.negatives.weighted
+
+    def first_peak(self, merit: Floats) -> Point:
+        """The point of the largest merit, and of equals the first."""
+        return self.point(int((merit >= merit.max() - TIE).argmax()))
+
+    def point(self, index: int) -> Point:
+        number = float if self.weighted else int
+        positives, negatives = number(self.positives.weight), number(self.negatives.weight)
+        tp, fp, cut = number(self.tp[index]), number(self.fp[index]), self.cuts[index : index + 1]
+        return Point(
+            threshold=self.sign * float(cut[0]) + 0.0,
+            tpr=tp / positives if positives else None,
+            fpr=fp / negatives if negatives else None,
+            tp=tp,
+            fp=fp,
+            fn=positives - tp,
+            tn=negatives - fp,
+            precision=tp / (tp + fp) if tp + fp else None,
+            exact=bool(self.positives.ranks.is_exact_at(cut)[0] and self.negatives.ranks.is_exact_at(cut)[0]),
+        )
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        counts = {
+            "tp": self.tp,
+            "fp": self.fp,
+            "fn": self.positives.weight - self.tp,
+            "tn": self.negatives.weight - self.fp,
+        }
+        return pd.DataFrame(
+            {
+                "threshold": self.sign * self.cuts + 0.0,
+                "tpr": self.tpr,
+                "fpr": self.fpr,
+                **{name: column if self.weighted else column.astype(np.int64) for name, column in counts.items()},
+                "precision": self.precision,
+                "exact": self.positives.ranks.is_exact_at(self.cuts) & self.negatives.ranks.is_exact_at(self.cuts),
+            }
+        )
+
+
+def _flagged(histogram: Histogram, cuts: Floats) -> Floats:
+    weight = histogram.ranks.at_least(cuts)
+    return weight if histogram.weighted else np.rint(weight)

@@ -1,0 +1,76 @@
+"""Sampling error of the AUC: DeLong's variance, an interval from it, and the comparison of two AUCs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from rocmonitor.errors import InputError
+from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.histogram import Histogram
+
+# Before any rows are seen, placements are taken to have this part of the largest variance that their mean allows,
+# with the say of this many rows on the wrong side.
+PRIOR_RATIO = 0.6
+PRIOR_STRENGTH = 1.0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One AUC less another, with the interval and two-sided p-value for samples that share no rows."""
+
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+
+
+def placement_variance(histogram: Histogram, placements: Floats, mean: float) -> float | None:
+    """The sample variance of one label's placements, given one for each bin. It takes two rows to have one.
+
+    Rows count by their squared weight, so that dividing by the effective count gives the variance of the weighted
+    mean even where weight and score are related.
+    """
+    count = histogram.effective_count
+    if count < 1 + 1e-9:
+        return None
+    deviations = histogram.bins.norm / histogram.weight * (placements - mean)
+    return float(np.square(deviations).sum()) * count * count / (count - 1)
+
+
+def equivalent_trials(auc: float, labels: Iterable[tuple[float | None, float]]) -> float:
+    """How many coin tosses would give a proportion as precise as this AUC, from each label's variance and count.
+
+    DeLong's variance collapses when few rows are misranked, and is 0 at an AUC of 1. The prior then takes over.
+    """
+    inverse = 0.0
+    for variance, count in labels:
+        seen, largest = (count - 1) * (variance or 0.0), (count - 1) * auc * (1 - auc)
+        inverse += (seen + PRIOR_STRENGTH * PRIOR_RATIO) / (largest + PRIOR_STRENGTH) / count
+    return 1 / inverse
+
+
+def wilson_interval(share: float, trials: float, level: float) -> tuple[float, float]:
+    pull = _normal_quantile(level) ** 2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
+    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
+
+
+def compare(first: tuple[float, float], second: tuple[float, float], level: float) -> Comparison:
+    """Compare two (AUC, equivalent trials) as Agresti and Caffo compare proportions, which holds up at an AUC of 1."""
+    variance = 0.0
+    for auc, trials in (first, second):
+        share = (auc * trials + 1) / (trials + 2)
+        variance += share * (1 - share) / trials
+    difference, error = first[0] - second[0], math.sqrt(variance)
+    reach = _normal_quantile(level) * error
+    p_value = math.erfc(abs(difference) / error / math.sqrt(2))
+    return Comparison(difference, (max(-1.0, difference - reach), min(1.0, difference + reach)), p_value)
+
+
+def _normal_quantile(level: float) -> float:
+    if not 0 < level < 1:
+        raise InputError(f"The level {level!r} is not between 0 and 1. For a 95% interval, pass 0.95.")
+    return -NormalDist().inv_cdf((1 - level) / 2)
