@@ -1,0 +1,148 @@
+"""Paths and streams. The first bytes tell the format, so the name of a file does not matter."""
+
+import gzip
+import io
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from
+from rocmonitor.inputs.frames import Progress
+from rocmonitor.inputs.lines import utf8_pieces, with_line_feeds
+
+# Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
+MAX_PACKING = 500
+SMALL_UNPACKED = 64 << 20
+GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"\xfd7zXZ": "packed with xz",
+    b"BZh9": "packed with bzip2",
+    b"ARROW1": "a Feather file",
+    b"SQLite f": "a SQLite database",
+    b"%PDF": "a PDF",
+    GZIP: "packed twice",
+}
+
+
+class _Counted(io.RawIOBase):
+    """A stream that counts its bytes and fills each read, as a pipe may not."""
+
+    def __init__(self, stream: IO[bytes] | gzip.GzipFile, packed: "_Counted | None" = None) -> None:
+        self._stream = stream
+        self._packed = packed
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        while filled < len(buffer) and (data := self._stream.read(len(buffer) - filled)):
+            buffer[filled : filled + len(data)] = data
+            filled += len(data)
+        self.count += filled
+        if self._packed and self.count > max(SMALL_UNPACKED, MAX_PACKING * self._packed.count):
+            raise UnreadableError(
+                f"it unpacks to over {MAX_PACKING} times its size. If that is right, unpack it first."
+            )
+        return filled
+
+
+def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
+    try:
+        with ExitStack() as stack:
+            if isinstance(data, io.TextIOBase):
+                raise UnreadableError('it is open as text. Give its path, or open it with the mode "rb".')
+            file = data if hasattr(data, "read") else stack.enter_context(Path(data).expanduser().open("rb"))
+            yield from _by_format(file, wanted, config, progress, stack)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UnreadableError("the gzip file is cut short or damaged. Copy or export it again.") from None
+    except IsADirectoryError:
+        raise UnreadableError("it is a folder. Name the files in it.") from None
+    except FileNotFoundError:
+        raise UnreadableError("there is no such file. Check the path.") from None
+    except OSError as error:
+        raise UnreadableError(f"it cannot be read: {error.strerror or error}.") from None
+
+
+def _by_format(
+    file: IO[bytes], wanted: Wanted, config: MonitorConfig, progress: Progress, stack: ExitStack
+) -> Iterator[Chunk]:
+    size = _size(file)
+    counted = _Counted(file)
+    stream = io.BufferedReader(counted)
+    if is_packed := stream.peek().startswith(GZIP):
+        stream = io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream), counted))
+    start = stream.peek()
+    if start.startswith((PARQUET, ZIP)):
+        if is_packed or not size:  # these formats are read from their end
+            file = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, file)
+        file.seek(0)
+        if start.startswith(PARQUET):
+            yield from _parquet_chunks(file, wanted, progress)
+        else:
+            from rocmonitor.inputs.excel import excel_chunks
+
+            yield from excel_chunks(file, wanted, config.sheet)
+        return
+    for magic, kind in OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise UnreadableError(f"it is {kind}. Give CSV, JSON Lines, Parquet or xlsx, plain or packed with gzip.")
+    for chunk in _text_chunks(stream, wanted, config.encoding):
+        yield chunk
+        if size:
+            progress(min(1.0, counted.count / size))
+
+
+def _size(file: IO[bytes]) -> int:
+    """Of a file that is at its start and can be read in any order, else 0."""
+    if not (hasattr(file, "seekable") and file.seekable()) or file.tell():
+        return 0
+    file.seek(0, os.SEEK_END)
+    size = file.tell()
+    file.seek(0)
+    return size
+
+
+def _text_chunks(stream: io.BufferedIOBase, wanted: Wanted, encoding: str) -> Iterator[Chunk]:
+    pieces = utf8_pieces(stream, encoding)
+    first = next(pieces)
+    pieces = with_line_feeds(first, pieces)
+    first = next(pieces)
+    from itertools import chain
+
+    from rocmonitor.inputs.delimited import delimited_chunks
+
+    return delimited_chunks(first, chain([first], pieces), wanted)
+
+
+def _parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    import pyarrow.parquet as pq
+
+    try:
+        # Buffered reads, or else a whole row group would sit in memory.
+        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+        names = parquet.schema_arrow.names
+        found = {role: names[position] for role, position in wanted.find_in(names).items()}
+        rows_before = 0
+        for batch in parquet.iter_batches(CHUNK_ROWS, columns=sorted(set(found.values())), use_threads=False):
+            batch.validate(full=True)
+            if len(batch):
+                yield Chunk({role: batch[name] for role, name in found.items()}, counting_from(rows_before + 1))
+                rows_before += len(batch)
+                progress(rows_before / max(rows_before, parquet.metadata.num_rows))
+        if rows_before != parquet.metadata.num_rows:
+            raise pa.ArrowInvalid
+    except (pa.ArrowException, OSError, UnicodeError, KeyError):
+        raise UnreadableError("the Parquet file is cut short or damaged. Copy or export it again.") from None

@@ -1,0 +1,113 @@
+"""Scores and weights, however they are spelled."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rocmonitor.inputs import arrays
+from rocmonitor.inputs.arrays import Mask
+from rocmonitor.inputs.chunks import CellError, refuse_any
+
+MARK_NAMES = {".": "point", ",": "comma"}
+EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
+REWRITES = {
+    r"^['=]|\p{Sc}|\"": "",  # a currency sign, or what keeps a spreadsheet's cell as text
+    r"[−–]": "-",
+    r"^\((.*)\)$|^([\d.,]+)-$": r"-\1\2",  # as accountants write a negative
+    r"(\d)[ '’](\d{3})": r"\1\2",
+    r"(\d)[ '’](\d{3})\b": r"\1\2",  # again, as the matches in 1 234 567 overlap
+    r"^\s*([+-]?)\s*|\s+$": r"\1",
+    r" ?%$": "e-2",
+}
+
+
+def _matching(text: pa.Array, pattern: str) -> Mask:
+    return arrays.trues(pc.match_substring_regex(text, pattern))
+
+
+def _written_with(mark: str) -> str:
+    """The pattern of a number with this decimal mark, and maybe the other between thousands (or lakhs)."""
+    other = "," if mark == "." else "."
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{2,3}})*[{other}]\d{{3}}"
+    return rf"^[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?$"
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """With no outer spaces, and ordinary digits and spaces for full-width and no-break ones."""
+    if arrays.to_bytes(text)[1].max(initial=0) > 127:
+        text = pc.utf8_normalize(text, "NFKC")
+    return pc.utf8_trim_whitespace(text)
+
+
+def missing(text: pa.Array) -> Mask:
+    return arrays.trues(pc.is_in(pc.ascii_lower(text), arrays.strings(sorted(arrays.MISSING_WORDS))))
+
+
+class NumberColumn:
+    """Reads one column, chunk by chunk. The whole column shows whether 1,234 has a decimal comma."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._mark = decimal
+        self._all_plain = True
+        self.doubt: CellError | None = None
+        """Set while the values so far could be read in two ways."""
+
+    def read(self, array: pa.Array) -> NDArray[np.float64]:
+        array = arrays.plain(array)
+        if arrays.is_number(array) or array.type == pa.bool_():
+            values = arrays.floats(array)
+        else:
+            values = self._from_text(arrays.as_text(array))
+        refuse_any(np.isinf(values), "is not a finite number. Mend it, or leave the cell empty.")
+        return values
+
+    def _from_text(self, text: pa.Array) -> NDArray[np.float64]:
+        if self._all_plain and self._mark != ",":
+            try:
+                values = arrays.floats(text.cast(pa.float64()))
+            except pa.ArrowInvalid:
+                self._all_plain = False
+            else:
+                if self._mark is None and ((np.abs(values) < 1) & (values != 0)).any():
+                    self._mark, self.doubt = ".", None
+                if self._mark or ord(".") not in arrays.to_bytes(text)[1]:
+                    return values
+        text = tidy(text)
+        present = np.flatnonzero(~missing(text))
+        values = np.full(len(text), np.nan)
+        try:
+            values[present] = self._spelled(text.take(arrays.integers(present)), present)
+        except CellError as error:
+            raise CellError(int(present[error.position]), error.complaint) from None
+        return values
+
+    def _spelled(self, text: pa.Array, positions: NDArray[np.intp]) -> NDArray[np.float64]:
+        if not (self._mark and _matching(text, _written_with(self._mark)).all()):
+            if _matching(text, r"[^\d.,eE+-]|-$").any():
+                for pattern, replacement in REWRITES.items():
+                    text = pc.replace_substring_regex(text, pattern, replacement)
+            self._settle_mark(text, positions)
+        mark = self._mark or "."
+        text = pc.replace_substring(text, "," if mark == "." else ".", "")
+        return arrays.floats((text if mark == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64()))
+
+    def _settle_mark(self, text: pa.Array, positions: NDArray[np.intp]) -> None:
+        fits = {mark: _matching(text, _written_with(mark)) for mark in MARK_NAMES}
+        refuse_any(~(fits["."] | fits[","]), "is not a finite number. Mend it, or leave the cell empty.")
+        telling = fits["."] != fits[","]
+        if self._mark is None and telling.any():
+            self._mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
+        if self._mark:
+            refuse_any(
+                ~fits[self._mark],
+                f"does not fit the decimal {MARK_NAMES[self._mark]} of this column. "
+                "Write all its numbers one way, and check the setting decimal.",
+            )
+        elif self.doubt is None and (either := _matching(text, EITHER_WAY)).any():
+            # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do.
+            if _matching(text, r",|^[+-]?\d{3}$").any():
+                complaint = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
+                self.doubt = CellError(int(positions[either.argmax()]), complaint)
+            else:
+                self._mark = "."

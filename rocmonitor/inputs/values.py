@@ -1,0 +1,145 @@
+"""Labels, segments and ids: the columns whose values are names, not amounts."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from rocmonitor.config import MonitorConfig, label_key
+from rocmonitor.inputs import arrays
+from rocmonitor.inputs.chunks import CellError, quoted, refuse_any
+from rocmonitor.inputs.rows import MISSING_SEGMENT, Segment
+from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
+
+MAX_SEGMENT_VALUES = 1_000
+MAX_SEGMENT_LENGTH = 150
+
+# How Excel writes booleans, in its most used languages.
+EXCEL_BOOLEANS = {
+    **dict.fromkeys(["TRUE", "WAHR", "VRAI", "VERDADERO", "VERDADEIRO", "VERO", "WAAR", "PRAWDA", "ИСТИНА"], "true"),
+    **dict.fromkeys(["SANT", "SAND", "SANN", "TOSI", "PRAVDA", "IGAZ", "DOĞRU"], "true"),
+    **dict.fromkeys(["FALSE", "FALSCH", "FAUX", "FALSO", "ONWAAR", "FAŁSZ", "ЛОЖЬ"], "false"),
+    **dict.fromkeys(["FALSKT", "FALSK", "USANN", "EPÄTOSI", "NEPRAVDA", "HAMIS", "YANLIŞ"], "false"),
+}
+BOOLEAN_KEYS = {
+    **{word.casefold(): label_key(meaning) for word, meaning in EXCEL_BOOLEANS.items()},
+    **dict.fromkeys(["t", "y", "ja", "oui", "sí", "是", "真"], "1"),
+    **dict.fromkeys(["f", "n", "nein", "non", "否", "假"], "0"),
+}
+SEGMENT_BOOLEANS = {**EXCEL_BOOLEANS, "True": "true", "False": "false"}
+
+WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+ROUNDED_NUMBER = re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")
+ROUND_NUMBER = re.compile(r"\de\+(?:0\d|1[0-4])")  # R writes 100000 as 1e+05
+ODD_ID = r"\.0+$|[eE]\+\d+$"
+INEXACT_ID = "has lost digits as a floating-point number, so two ids may look alike. Export the column as text."
+
+
+def _first_with(codes: NDArray[np.int32], code: int) -> int:
+    return int((codes == code).argmax())
+
+
+@lru_cache(maxsize=1024)
+def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
+    key = label_key(text)
+    plain_key = label_key(unicodedata.normalize("NFKC", text))
+    for spelling in (key, plain_key, BOOLEAN_KEYS.get(plain_key)):
+        for code, values in zip((POSITIVE, NEGATIVE, IGNORED), lists, strict=True):
+            if spelling in values:
+                return code
+    return UNLABELLED if plain_key in arrays.MISSING_WORDS else None
+
+
+def read_label_column(array: pa.Array, config: MonitorConfig) -> NDArray[np.int8]:
+    codes, values = arrays.distinct(array)
+    meanings = []
+    for code, text in enumerate(arrays.as_text(values).to_pylist()):
+        meaning = _label_code(text, (config.positive, config.negative, config.ignore))
+        if meaning is None:
+            raise CellError(_first_with(codes, code), _unknown_label(text, config))
+        meanings.append(meaning)
+    return np.array(meanings, np.int8).take(codes)
+
+
+def _unknown_label(text: str, config: MonitorConfig) -> str:
+    spellings = {"1": "1, true, yes", "0": "0, false, no"}
+    positive, negative = (", ".join(spellings.get(k, k) for k in keys) for keys in (config.positive, config.negative))
+    value = text.strip() if re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", text.strip()) else quoted(text.strip())
+    return (
+        f"is neither positive ({positive}) nor negative ({negative}). "
+        f"Set positive and negative to the labels that you use or, to leave such rows out, set ignore = [{value}]."
+    )
+
+
+class SegmentColumn:
+    """Reads one column, chunk by chunk, and counts its values over them all."""
+
+    def __init__(self) -> None:
+        self._codes: dict[str, int] = {}
+
+    def read(self, array: pa.Array) -> Segment:
+        codes, values = arrays.distinct(array)
+        renumbered = []
+        for code, text in enumerate(arrays.as_text(values).to_pylist()):
+            value = text if text in self._codes else _segment_value(text)
+            renumbered.append(self._codes.setdefault(value, len(self._codes)))
+            if complaint := self._complaint(value):
+                raise CellError(_first_with(codes, code), complaint)
+        return Segment(np.array(renumbered, np.int32).take(codes), list(self._codes))
+
+    def _complaint(self, value: str) -> str | None:
+        if len(self._codes) > MAX_SEGMENT_VALUES:
+            return (
+                f"takes its column past {MAX_SEGMENT_VALUES:,} distinct values, as if it were an id. "
+                "Group the values, or take the column out of segments."
+            )
+        if len(value) > MAX_SEGMENT_LENGTH:
+            return f"is over {MAX_SEGMENT_LENGTH} characters long. Shorten it, or take the column out of segments."
+        return "holds a NUL character, which databases cannot store. Remove it." if "\0" in value else None
+
+
+def _segment_value(text: str) -> str:
+    """One spelling for a value, whether it came typed or through a text file."""
+    value = unicodedata.normalize("NFC", text.strip())
+    whole = WHOLE_NUMBER.fullmatch(value)
+    return whole[1] if whole else SEGMENT_BOOLEANS.get(value, value) or MISSING_SEGMENT
+
+
+def read_id_column(array: pa.Array) -> NDArray[np.uint64]:
+    """The 128-bit hash of each id's text, or (0, 0) for an empty id."""
+    array = arrays.plain(array)
+    if pa.types.is_floating(array.type):
+        exact_below = 2.0 ** (np.finfo(f"float{array.type.bit_width}").nmant + 1)
+        refuse_any(np.abs(arrays.floats(array)) >= exact_below, INEXACT_ID)
+        array = array.cast(pa.float64())
+    is_integer = pa.types.is_integer(array.type)
+    text = arrays.as_text(array) if is_integer else pc.utf8_trim_whitespace(arrays.as_text(array))
+    offsets, data = arrays.to_bytes(text)
+    raw, edges = data.tobytes(), offsets.tolist()
+    ids = list(map(raw.__getitem__, map(slice, edges, edges[1:])))
+    if b"." in raw or b"+" in raw:
+        for position in np.flatnonzero(arrays.trues(pc.match_substring_regex(text, ODD_ID))).tolist():
+            ids[position] = _exact_id(ids[position].decode(), position).encode()
+    hashes = np.frombuffer(b"".join(map(xxh3_128_digest, ids)), ">u8").astype(np.uint64).reshape(-1, 2)
+    for position in np.flatnonzero(np.diff(offsets) <= (0 if is_integer else 6)).tolist():
+        if ids[position].lower() in EMPTY_IDS:
+            hashes[position] = 0
+    return hashes
+
+
+EMPTY_IDS = {word.encode() for word in arrays.MISSING_WORDS}
+
+
+def _exact_id(text: str, position: int) -> str:
+    """The id that a program wrote as a floating-point number."""
+    if ROUND_NUMBER.fullmatch(text):
+        return str(int(float(text)))
+    whole = WHOLE_NUMBER.fullmatch(text)
+    if ROUNDED_NUMBER.fullmatch(text) or (whole and abs(float(text)) >= 2**53):
+        raise CellError(position, INEXACT_ID)
+    return whole[1] if whole else text
