@@ -16,8 +16,7 @@ Mask = NDArray[np.bool_]
 
 # How R, pandas, Excel, SAS, databases and people write "no value", in lower case.
 MISSING_WORDS = frozenset(
-    ["", "na", "n/a", "n.a.", "<na>", "#n/a", "#na", "#nv", "nan", "-nan", "nat", "none", "nil", "null", "(null)"]
-    + ["<null>", "[null]", "\\n", "-", "--", "–", "—", ".", "?"]
+    {"", *[r"na", r"n/a", r"n.a.", r"<na>", r"#n/a", r"#na", r"#nv", r"nan", r"-nan", r"nat", r"none", r"nil", r"null", r"(null)", r"<null>", r"[null]", r"\n", r"-", r"--", r"–", r"—", r".", r"?"]}
 )
 
 

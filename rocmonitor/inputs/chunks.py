@@ -15,6 +15,7 @@ from rocmonitor.errors import InputError, did_you_mean
 
 CHUNK_ROWS = 1 << 17
 MAX_COLUMNS = 20_000
+MAX_TITLE_ROWS = 100
 
 # What else a column is often called, when the default name finds nothing.
 OTHER_NAMES = {
@@ -121,6 +122,13 @@ class Wanted:
 
     def count_in(self, names: Sequence[str]) -> int:
         return len(set(map(folded, self.names.values())).intersection(map(folded, names)))
+
+    def absent_from(self, names: Sequence[str]) -> set[str]:
+        return set(map(folded, self.names.values())).difference(map(folded, names))
+
+    def fits(self, names: Sequence[str]) -> bool:
+        absent = self.absent_from(names)
+        return all(role in self.optional for role, name in self.names.items() if folded(name) in absent)
 
     def find_in(self, header: Sequence[str]) -> dict[str, int]:
         """The position of each role's column."""

@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import MAX_COLUMNS, Chunk, UnreadableError, Wanted
+from rocmonitor.inputs.chunks import MAX_COLUMNS, MAX_TITLE_ROWS, Chunk, UnreadableError, Wanted
 from rocmonitor.inputs.lines import Block, blocks, count_byte
 
 SEPARATORS = ",;\t| "
-MAX_TITLE_ROWS = 100
 # A comment, a rule under the header, or the count that a database client prints last.
 NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
 
@@ -64,7 +63,7 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     """The separator and row that show the most wanted columns. None for a file with no text."""
     lines = [line.decode(errors="ignore") for line in islice(io.BytesIO(start), MAX_TITLE_ROWS + 20)]
     declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
-    candidates = []
+    candidates: list[tuple[tuple[int, ...], str, list[tuple[int, list[str]]]]] = []
     for separator in declared[1] if declared and declared[1] in SEPARATORS + ":~^" else SEPARATORS:
         if separator == " " and any(rank[0] > 1 for rank, *_ in candidates):
             break

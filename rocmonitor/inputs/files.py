@@ -3,11 +3,13 @@
 import gzip
 import io
 import os
+import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -86,7 +88,7 @@ def _by_format(
     start = stream.peek()
     if start.startswith((PARQUET, ZIP)):
         if is_packed or not size:  # these formats are read from their end
-            file = stack.enter_context(tempfile.TemporaryFile())
+            file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, file)
         file.seek(0)
         if start.startswith(PARQUET):
@@ -120,11 +122,14 @@ def _text_chunks(stream: io.BufferedIOBase, wanted: Wanted, encoding: str) -> It
     first = next(pieces)
     pieces = with_line_feeds(first, pieces)
     first = next(pieces)
-    from itertools import chain
+    pieces = chain([first], pieces)
+    if re.match(rb'\s*(\[\s*)?\{\s*["}]', first):
+        from rocmonitor.inputs.jsonlines import json_chunks
 
+        return json_chunks(pieces, wanted)
     from rocmonitor.inputs.delimited import delimited_chunks
 
-    return delimited_chunks(first, chain([first], pieces), wanted)
+    return delimited_chunks(first, pieces, wanted)
 
 
 def _parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:

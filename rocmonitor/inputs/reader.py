@@ -54,7 +54,11 @@ def read_scores(
     checks = _Checks(wanted, config, now, late_labels=False)
     for columns in _read(data, checks, config, origin, progress):
         yield Rows(
-            *map(columns.get, ("score", "label", "time", "id", "weight")),  # type: ignore[arg-type]
+            scores=columns["score"],
+            labels=columns["label"],
+            times=columns.get("time"),
+            ids=columns.get("id"),
+            weights=columns.get("weight"),
             segments={name: columns[role] for role, name in segments.items()},
             notes=wanted.notes,
         )
