@@ -1,0 +1,1 @@
+"""The rules, the incidents that they open and the messages about them."""

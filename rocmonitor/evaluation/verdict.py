@@ -1,0 +1,131 @@
+"""How a monitor stands, and why."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+import sqlalchemy as sa
+
+from rocmonitor.alerts.evidence import Baseline, label_counts
+from rocmonitor.alerts.messages import importance, show_period, show_span
+from rocmonitor.alerts.power import HORIZONS, detectable_drops
+from rocmonitor.alerts.reference import Volume, learning_progress, period_word
+from rocmonitor.alerts.replay import looks_for
+from rocmonitor.alerts.rules import ALL, FEWEST_LABELS, Normal, Series, auc_means
+from rocmonitor.config import MonitorConfig
+from rocmonitor.evaluation import entries
+from rocmonitor.evaluation.overdue import Watch
+from rocmonitor.store import baselines, incidents, rollups
+from rocmonitor.store.schema import Record
+
+State = Literal["learning", "healthy", "firing", "no_data"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: State
+    reason: str
+    reference: str | None = None
+    reference_auc: float | None = None
+    detectable: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(HORIZONS))
+
+
+def verdict(
+    connection: sa.Connection, name: str, config: MonitorConfig, state: Record | None, now: datetime
+) -> Verdict:
+    if state is None:
+        return Verdict("no_data", "No rows have been ingested.")
+    era = baselines.eras(state)[-1]
+    row = baselines.of_segment(connection, name, ALL).get(era.start)
+    normal = entries.normal_from(row, era, config) if row else None
+    recent = _recent(connection, name, config, era, normal)
+    found = Verdict(
+        *(_trouble(connection, name, config, state, now) or _standing(connection, name, config, era, row, recent))
+    )
+    if recent and _looks_reversed(recent, config):
+        other = "negative" if config.higher_is == "positive" else "positive"
+        found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
+    if row and normal and normal.baseline.labels:
+        found = replace(found, reference=reference_phrase(row, config), reference_auc=normal.baseline.labels.pooled_auc)
+        return replace(found, detectable=detectable_drops(recent, normal, config)) if recent else found
+    return found
+
+
+def reference_phrase(row: Record, config: MonitorConfig) -> str:
+    first, last = (show_period(period, config) for period in (row.periods[0], row.periods[-1]))
+    what = "the reference batches" if row.origin == "batches" else first if first == last else f"{first} to {last}"
+    labels = Baseline.from_bytes(row.packed, config).labels
+    return f"{what}, AUC {labels.pooled_auc:.3f}, {labels.positives:,} positives" if labels else f"{what}, scores only"
+
+
+def _recent(
+    connection: sa.Connection, name: str, config: MonitorConfig, era: range, normal: Normal | None
+) -> Series | None:
+    """The longest look that ends at the newest settled period."""
+    newest = incidents.newest_with(connection, name, ALL, "verdicts", era)
+    if newest is None:
+        return None
+    periods = range(max(newest + 1 - looks_for(normal, config).longest, era.start), newest + 1)
+    return entries.series_from(incidents.evidence(connection, name, periods, ALL), config).get(ALL)
+
+
+def _trouble(
+    connection: sa.Connection, name: str, config: MonitorConfig, state: Record, now: datetime
+) -> tuple[State, str] | None:
+    firing = sorted(map(entries.entry_of, incidents.firing(connection, name)), key=importance)
+    if firing:
+        more = f" And {len(firing) - 1:,} more." if firing[1:] else ""
+        return "firing", firing[0].message + more
+    watch = Watch(connection, name, config, now)
+    rows, labels = watch.flows(state.alert_memory, state.judge_from)
+    if rows.newest is None:
+        return "no_data", "No scored rows have been evaluated."
+    overdue = watch.trouble(rows, labels)
+    return ("no_data", overdue[1]) if overdue else None
+
+
+def _standing(
+    connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None, recent: Series | None
+) -> tuple[State, str]:
+    norms = Baseline.from_bytes(row.packed, config).labels if row else None
+    if row is None or norms is None:
+        return "learning", _learning(connection, name, config, era, row)
+    if min(norms.positives, norms.negatives) < FEWEST_LABELS:
+        return "learning", f"The reference needs {FEWEST_LABELS} of each label. Add rows to it."
+    if recent is None:
+        return "no_data", f"No {period_word(config)} has settled yet: it must end, and have its labels."
+    ranked, settled = recent.ranked, recent.periods[recent.settled]
+    # Rare positives leave gaps, so it takes a longer one than usual to count.
+    gaps = np.diff([-1, *settled.searchsorted(ranked.periods), len(settled)]) - 1
+    if gaps[-1] > 2 * gaps[:-1].max(initial=0):
+        span = show_span(int(settled[-gaps[-1]]), int(settled[-1]), config)
+        return "no_data", f"There is no AUC to judge {span}: a label is absent, or unusually many rows have none."
+    if min(counts.sum() for counts in label_counts(ranked.evidence)) < FEWEST_LABELS:
+        return "no_data", f"Too few labels to judge: it takes {FEWEST_LABELS} of each."
+    return (
+        "healthy",
+        f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}.",
+    )
+
+
+def _learning(connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None) -> str:
+    has_range = config.reference_periods is not None and era.start == baselines.FIRST_ERA
+    if row.origin != "automatic" if row else has_range:
+        return "The reference needs both labels, in periods that have settled."
+    volumes = [
+        Volume(found.period, found.positives, found.negatives, found.unlabelled, found.settled)
+        for found in rollups.outline(connection, name, ALL, era)
+        if found.ended
+    ]
+    if config.labels.missing == "negative":
+        volumes = [v._replace(negatives=v.negatives + v.unlabelled, unlabelled=0) if v.settled else v for v in volumes]
+    return f"Learning what is normal: {learning_progress(volumes, config)}."
+
+
+def _looks_reversed(recent: Series, config: MonitorConfig) -> bool:
+    """Clearly under 0.5; or, in however few rows, with every pair in the wrong order."""
+    if not (rows := len(recent.ranked.periods)):
+        return False
+    auc, noise, _ = auc_means(recent.ranked, None, config).over(np.array([0]), np.array([rows]))
+    return bool(auc[0] < 0.5 - 2 * noise[0] or auc[0] == 0)
