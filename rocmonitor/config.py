@@ -21,7 +21,9 @@ from pydantic import (
 from rocmonitor.errors import ConfigError, did_you_mean
 from rocmonitor.periods import PERIODS, Calendar
 
+ALL = "all"  # the segment that holds every row
 MAX_MONITOR_NAME = 100
+MAX_SEGMENT_VALUES = 1000
 MAX_WINDOW = 366
 DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
 DURATION_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -97,7 +99,7 @@ class Feed(Section):
     """Where the scheduler pulls rows from: files, or a SQL table or query."""
 
     files: str | None = None
-    url: str | None = Field(None, repr=False)
+    url: str | None = Field(default=None, repr=False)
     table: str | None = None
     query: str | None = None
     lookback: Duration | None = None
@@ -111,11 +113,19 @@ class Feed(Section):
         return self
 
 
+class Source(Feed):
+    on_change: Literal["refuse", "replace", "append"] = "refuse"
+
+
 class Labels(Feed):
     wait: Duration = timedelta(days=30)
     missing: Literal["unlabelled", "negative"] = "unlabelled"
     match_time: bool = True
     keep: Duration | None = None
+
+    @property
+    def missing_is_negative(self) -> bool:
+        return self.missing == "negative"
 
 
 class ReferenceRange(Section):
@@ -149,7 +159,7 @@ class MonitorConfig(Section):
     encoding: str = "utf-8"
     sheet: str | None = None
     reference: ReferenceRange | None = None
-    source: Feed = Field(default_factory=Feed)
+    source: Source = Field(default_factory=Source)
     labels: Labels = Field(default_factory=Labels)
     alerts: Alerts = Field(default_factory=Alerts)
 

@@ -1,5 +1,6 @@
 """Database URLs, ours and those of sources: opening them, and speaking of them without their secrets."""
 
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,9 +15,11 @@ DRIVERS = {
 }
 EXTRAS = {"psycopg": "postgresql", "pymysql": "mysql"}
 CONNECT_SECONDS = 10
+IN_MEMORY = (None, "", ":memory:")
 
 
-def parse_url(text: str, key: str) -> sa.URL:
+def parse_url(text: str, key: str, folder: Path) -> sa.URL:
+    """The path of a SQLite file is taken from `folder`."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -25,6 +28,8 @@ def parse_url(text: str, key: str) -> sa.URL:
         ) from None
     if url.password and "@" in f"{url.host}{url.database}{url.query}":  # else part of the password shows as the host
         raise ConfigError(f"{key} has a second @. In a password, write @ as %40.")
+    if url.get_backend_name() == "sqlite" and url.database not in IN_MEMORY:
+        return url.set(database=str(folder / Path(url.database or "").expanduser()))
     return url.set(drivername=DRIVERS.get(url.drivername, url.drivername))
 
 

@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("meaning", sa.JSON, nullable=False),
         sa.Column("eras", sa.JSON, nullable=False),
         sa.Column("alert_memory", sa.JSON, nullable=False),
+        sa.Column("source_memory", sa.JSON, nullable=False),
         sa.Column("has_untimed_labels", sa.Boolean, nullable=False),
         sa.Column("reference_changed", sa.Boolean, nullable=False),
         sa.Column("settings", Name(64)),
@@ -49,6 +50,12 @@ def upgrade() -> None:
     )
     _index("rocmonitor_batches", "monitor", "fingerprint")
     _index("rocmonitor_batches", "monitor", "name")
+    op.create_table(
+        "rocmonitor_segments",
+        sa.Column("monitor", Name(100), primary_key=True),
+        sa.Column("segment", Name(255), primary_key=True),
+        if_not_exists=True,
+    )
     op.create_table(
         "rocmonitor_parts",
         sa.Column("id", Serial, primary_key=True),
@@ -241,6 +248,7 @@ def upgrade() -> None:
         sa.Column("monitor", Name(100), nullable=False),
         sa.Column("channel", Name(64), nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
+        sa.Column("addressed_to", sa.JSON, nullable=False),
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("created_at", Time, nullable=False),
         sa.Column("attempted_at", Time),
@@ -254,7 +262,6 @@ def upgrade() -> None:
         sa.Column("monitor", Name(100), primary_key=True),
         sa.Column("path_digest", Name(64), primary_key=True),
         sa.Column("signature", Name(64), nullable=False),
-        sa.Column("error", LongText),
         if_not_exists=True,
     )
 

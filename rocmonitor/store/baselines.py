@@ -26,7 +26,7 @@ def remove(connection: sa.Connection, monitor: str, segment: str, era: int) -> N
     )
 
 
-def add(connection: sa.Connection, monitor: str, segment: str, era: int, **values: object) -> None:
+def add(connection: sa.Connection, monitor: str, segment: str, era: int, values: dict[str, object]) -> None:
     connection.execute(sa.insert(baselines), {"monitor": monitor, "segment": segment, "era": era, **values})
 
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rocmonitor.errors import ConfigError, StoreError
 from rocmonitor.store.migrate import is_current, migrate
 from rocmonitor.store.types import MYSQL
-from rocmonitor.urls import cause, open_engine, parse_url, shown
+from rocmonitor.urls import IN_MEMORY, cause, open_engine, parse_url, shown
 
 LOCK_SECONDS = 60
 
@@ -22,8 +22,8 @@ LOCK_SECONDS = 60
 class Store:
     """A database. Nothing connects until the first transaction, which also brings the tables up to date."""
 
-    def __init__(self, database: str) -> None:
-        self.url = parse_url(database, "database")
+    def __init__(self, database: str, folder: Path) -> None:
+        self.url = parse_url(database, "database", folder)
         self._is_sqlite = self.url.get_backend_name() == "sqlite"
         if self._is_sqlite:
             self._engine = self._open_sqlite()
@@ -36,11 +36,9 @@ class Store:
         weakref.finalize(self, _close, self._engine, self._process)
 
     def _open_sqlite(self) -> sa.Engine:
-        path = self.url.database
-        if not path or path == ":memory:":  # each connection would get a database of its own
+        if self.url.database in IN_MEMORY:  # each connection would get a database of its own
             self._scratch = TemporaryDirectory(prefix="rocmonitor-", ignore_cleanup_errors=True)
-            path = f"{self._scratch.name}/rocmonitor.db"
-        self.url = self.url.set(database=str(Path(path).expanduser().absolute()))
+            self.url = self.url.set(database=f"{self._scratch.name}/rocmonitor.db")
         # The driver's own transactions begin too late and lose concurrent updates, so we begin them ourselves.
         engine = open_engine(self.url, "database", connect_args={"isolation_level": None, "timeout": LOCK_SECONDS})
         sa.event.listen(engine, "connect", _use_write_ahead_log)

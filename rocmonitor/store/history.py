@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import history
+from rocmonitor.store.schema import Record, history
 
 _OF_WINDOW = (
     (history.c.monitor == sa.bindparam("monitor"))
@@ -48,3 +48,8 @@ def read(
     result = connection.execute(query, {"monitor": monitor, "segment": segment, "window_periods": window})
     names = [str(name) for name in result.keys()]  # noqa: SIM118 (a result is no dict)
     return [dict(zip(names, row, strict=True)) for row in reversed(result.all())]
+
+
+def latest_auc(connection: sa.Connection, monitor: str, segment: str) -> Record | None:
+    query = sa.select(history).where(_OF_WINDOW, history.c.auc.is_not(None)).order_by(history.c.period_start.desc())
+    return connection.execute(query.limit(1), {"monitor": monitor, "segment": segment, "window_periods": 1}).first()

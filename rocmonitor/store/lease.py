@@ -24,14 +24,24 @@ _RENEW = sa.update(schema.monitors).where(
 )
 
 
+class BusyError(StoreError):
+    """Another process holds the lease."""
+
+
 class LeaseLostError(StoreError):
     pass
+
+
+class StoppedError(StoreError):
+    """The holder was asked to stop."""
 
 
 class Lease:
     """The clock only decides when another may take over. Safety comes from `write`, which checks the holder."""
 
-    def __init__(self, store: Store, monitor: str) -> None:
+    def __init__(self, store: Store, monitor: str, stop: threading.Event | None = None) -> None:
+        self.on_release: dict[str, object] = {}  # further columns of the monitor's row, to spare a transaction
+        self._stop = stop
         self._store = store
         self._monitor = monitor
         self._holder = f"{HOST}:{os.getpid()}:{uuid.uuid4().hex}"
@@ -50,6 +60,8 @@ class Lease:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction that holds the monitor's lock, and runs only if the lease is still ours."""
+        if self._stop and self._stop.is_set():
+            raise StoppedError("Stopped. The next pass finishes the work.")
         with self._store.write() as connection:
             if not self._set(connection, lease_until=datetime.now(UTC) + TERM):
                 raise LeaseLostError(
@@ -68,7 +80,7 @@ class Lease:
         finally:
             done.set()
             with suppress(StoreError), self._store.write() as connection:  # else it runs out by itself
-                self._set(connection, lease_holder=None, lease_until=None)
+                self._set(connection, lease_holder=None, lease_until=None, **self.on_release)
 
     def _renew_until(self, done: threading.Event) -> None:
         while not done.wait(TERM.total_seconds() / 3):

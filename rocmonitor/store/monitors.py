@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError
+from rocmonitor.store import schema
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
 
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
@@ -26,15 +27,21 @@ def update(connection: sa.Connection, monitor: str, **values: Any) -> None:
     connection.execute(_UPDATE, {"name": monitor, **values})
 
 
+def hold(connection: sa.Connection, monitor: str) -> Record | None:
+    """Lock the monitor's row, if it has one, until the transaction ends."""
+    return connection.execute(_LOCK, {"name": monitor}).first()
+
+
 def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Record:
-    """Hold the monitor's row until the transaction ends, adding it if it is new."""
-    state = connection.execute(_LOCK, {"name": monitor}).first()
+    """`hold` it, adding it if it is new, and make sure that `config` fits what is stored."""
+    state = hold(connection, monitor)
     if state is None:
         _add(connection, monitor, config)
     elif state.meaning != _meaning(config):
         check_meaning(connection, state, config)
-        eras = state.eras if state.meaning["period"] == config.period else []
-        update(connection, monitor, meaning=_meaning(config), eras=eras)
+        if (state.meaning["period"], state.meaning["timezone"]) != (config.period, config.timezone):
+            _forget_periods(connection, monitor)
+        update(connection, monitor, meaning=_meaning(config))
     else:
         return state
     return lock(connection, monitor, config)
@@ -71,12 +78,19 @@ def _meaning(config: MonitorConfig) -> dict[str, Any]:
 
 
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
-    row = {"monitor": monitor, "meaning": _meaning(config), "eras": [], "alert_memory": {}}
+    row = {"monitor": monitor, "meaning": _meaning(config), "eras": [], "alert_memory": {}, "source_memory": {}}
     try:
         with connection.begin_nested():
             connection.execute(sa.insert(monitors), {**row, "has_untimed_labels": False, "reference_changed": False})
     except sa.exc.IntegrityError:
         pass  # another process added it first
+
+
+def _forget_periods(connection: sa.Connection, monitor: str) -> None:
+    """Every batch was retracted and the calendar is now another, so what remains of the old periods means nothing."""
+    for table in (schema.stale_periods, schema.rollups, schema.baselines, schema.history, schema.incidents):
+        connection.execute(sa.delete(table).where(table.c.monitor == monitor))
+    update(connection, monitor, eras=[], alert_memory={}, source_memory={}, judge_from=None)
 
 
 def _has_data(connection: sa.Connection, monitor: str) -> bool:

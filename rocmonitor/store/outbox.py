@@ -1,12 +1,12 @@
 """Messages that are not yet delivered: one row for each channel, deleted only after it was sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, outbox
+from rocmonitor.store.schema import Record, in_groups, outbox
 
 _WAITING = sa.select(outbox).where(outbox.c.monitor == sa.bindparam("monitor")).order_by(outbox.c.id)
 
@@ -15,10 +15,27 @@ class Sendable(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-def enqueue(connection: sa.Connection, monitor: str, channels: Iterable[str], message: Sendable, now: datetime) -> None:
-    row = {"monitor": monitor, "body": message.to_json(), "attempts": 0, "created_at": now}
-    for channel in channels:
-        connection.execute(sa.insert(outbox), {**row, "channel": channel})
+def enqueue(connection: sa.Connection, monitor: str, channels: Sequence[str], message: Sendable, now: datetime) -> None:
+    _add(connection, channels, monitor=monitor, body=message.to_json(), addressed_to=channels, created_at=now)
+
+
+def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) -> None:
+    """What waits for a URL that is no longer configured goes to the URLs that came since, as when a typo is mended."""
+    moved = set()
+    for entry in waiting(connection, monitor):
+        if entry.channel not in channels:
+            remove(connection, entry.id)
+            if entry.body["id"] not in moved:
+                new = [channel for channel in channels if channel not in entry.addressed_to]
+                _add(
+                    connection,
+                    new,
+                    monitor=monitor,
+                    body=entry.body,
+                    addressed_to=channels,
+                    created_at=entry.created_at,
+                )
+            moved.add(entry.body["id"])
 
 
 def waiting(connection: sa.Connection, monitor: str) -> Sequence[Record]:
@@ -30,6 +47,12 @@ def remove(connection: sa.Connection, entry: int) -> None:
     connection.execute(sa.delete(outbox).where(outbox.c.id == entry))
 
 
-def record_failure(connection: sa.Connection, entry: int, error: str, now: datetime) -> None:
+def record_failure(connection: sa.Connection, entries: Sequence[int], error: str, now: datetime) -> None:
     values = {"attempts": outbox.c.attempts + 1, "attempted_at": now, "last_error": error}
-    connection.execute(sa.update(outbox).where(outbox.c.id == entry).values(values))
+    for group in in_groups(entries):
+        connection.execute(sa.update(outbox).where(outbox.c.id.in_(group)).values(values))
+
+
+def _add(connection: sa.Connection, channels: Sequence[str], **values: object) -> None:
+    for channel in channels:
+        connection.execute(sa.insert(outbox), {**values, "channel": channel, "attempts": 0})

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.store.schema import Record, in_groups, rollups
 
@@ -17,6 +18,7 @@ _IN_PERIODS = rollups.c.period.in_(sa.bindparam("periods", expanding=True))
 _IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
 _OF_PERIODS = _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & _IN_PERIODS
 _HAS_ROWS = rollups.c.row_count > 0
+_SPENT = ~_HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels == 0)
 _WAITED = rollups.c.period < sa.bindparam("waited")
 
 _COUNTS = rollups.c["period", "row_count", "positives", "negatives", "unlabelled", "ended", "settled"]
@@ -32,13 +34,10 @@ _SETTLE = (
 EVER = range(-(2**62), 2**62)
 
 
-def of_periods(
-    connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int], *, with_counters: bool
-) -> Sequence[Record]:
+def of_periods(connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int]) -> Sequence[Record]:
     """Every segment of these periods."""
-    columns = rollups.c["period", "segment", "counters"] if with_counters else rollups.c["period", "segment"]
     values = {"name": monitor, "reference": reference, "periods": periods}
-    return connection.execute(sa.select(*columns).where(_OF_PERIODS), values).all()
+    return connection.execute(sa.select(rollups).where(_OF_PERIODS), values).all()
 
 
 def replace(
@@ -77,12 +76,12 @@ def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool,
 def mark_restated(
     connection: sa.Connection, monitor: str, segment: str, evidence: Mapping[int, bytes | None], reference: bool = False
 ) -> None:
-    """Keep the evidence of these periods. One that has none, and no rows, is deleted."""
+    """Keep the evidence of these periods. One that has none, and nothing else to tell, is deleted."""
     key = {"name": monitor, "reference": reference, "of": segment}
     if evidence:
         connection.execute(_RESTATED, [{**key, "at": period, "evidence": data} for period, data in evidence.items()])
     for periods in in_groups([period for period, data in evidence.items() if data is None]):
-        connection.execute(sa.delete(rollups).where(_OF_SEGMENT, _IN_PERIODS, ~_HAS_ROWS), {**key, "periods": periods})
+        connection.execute(sa.delete(rollups).where(_OF_SEGMENT, _IN_PERIODS, _SPENT), {**key, "periods": periods})
 
 
 def outline(
@@ -98,20 +97,23 @@ def counters(
     monitor: str,
     segment: str,
     periods: Sequence[int],
-    *,
-    missing_is_negative: bool,
+    config: MonitorConfig,
     reference: bool = False,
 ) -> Iterator[tuple[int, Counters]]:
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
         for period, settled, packed in sorted(connection.execute(_COUNTERS, values)):
             found = Counters.from_bytes(packed)
-            yield period, found.with_missing_as_negative() if settled and missing_is_negative else found
+            yield period, found.with_missing_as_negative() if settled and config.labels.missing_is_negative else found
 
 
-def segments(connection: sa.Connection, monitor: str) -> list[str]:
-    query = sa.select(rollups.c.segment).where(_OF_MONITOR, ~rollups.c.is_reference).distinct()
-    return sorted(connection.scalars(query, {"name": monitor}))
+def pooled(
+    connection: sa.Connection, monitor: str, segment: str, periods: Sequence[int], config: MonitorConfig
+) -> Counters:
+    return Counters.merge(
+        Counters.merge(found for _, found in counters(connection, monitor, segment, group, config))
+        for group in in_groups(periods, 100)
+    )
 
 
 def totals(connection: sa.Connection, monitor: str, segment: str) -> dict[str, int]:

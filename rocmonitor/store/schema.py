@@ -1,7 +1,7 @@
 """The tables. A change here needs a revision in `migrations/`, and `REVISION` moved on to it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -12,7 +12,10 @@ VERSION_TABLE = "rocmonitor_version"
 MAX_BATCH_NAME = 500
 
 T = TypeVar("T")
-Record = sa.Row[Any]
+if TYPE_CHECKING:
+    Record = sa.Row[*tuple[Any, ...]]
+else:
+    Record = sa.Row  # SQLAlchemy 2.0 takes no such subscript
 
 metadata = sa.MetaData()
 
@@ -49,7 +52,7 @@ monitors = _table(
     _key("monitor", MonitorName),
     *_required(sa.JSON, "meaning"),  # the settings that give stored counters their meaning
     *_required(sa.JSON, "eras"),  # the periods from which a new normal was accepted
-    *_required(sa.JSON, "alert_memory"),  # what the rules carry from one pass to the next
+    *_required(sa.JSON, "alert_memory", "source_memory"),  # what rules and sources carry from one pass to the next
     *_required(sa.Boolean, "has_untimed_labels", "reference_changed"),
     *_optional(Word, "settings", "lease_holder"),  # settings: a digest of those that the history was stated under
     *_optional(sa.BigInteger, "judge_from"),  # the earliest period that changed since the rules last ran
@@ -67,6 +70,9 @@ batches = _table(
     *_optional(Time, "given_time"),  # the caller's `at`
     indexes=[("monitor", "name"), ("monitor", "fingerprint")],
 )
+
+# Every segment that a batch has brought, to hold each column to its limit of values.
+segments = _table("segments", _key("monitor", MonitorName), _key("segment", SegmentName))
 
 # What a batch adds to one period and segment, from its rows without an id.
 parts = _table(
@@ -135,7 +141,7 @@ labels = _table(
     indexes=[("monitor", "place", "period")],
 )
 
-# All that is known of one period and segment. One with no rows stays only until its history is deleted.
+# All that is known of one period and segment. One with no rows stays only to report labels that matched nothing.
 rollups = _table(
     "rollups",
     _key("monitor", MonitorName),
@@ -206,7 +212,7 @@ outbox = _table(
     _key("id", Serial),
     *_required(MonitorName, "monitor"),
     *_required(Word, "channel"),  # a digest: the URL is a secret
-    *_required(sa.JSON, "body"),
+    *_required(sa.JSON, "body", "addressed_to"),
     *_required(sa.Integer, "attempts"),
     *_required(Time, "created_at"),
     *_optional(Time, "attempted_at"),
@@ -220,5 +226,4 @@ source_files = _table(
     _key("monitor", MonitorName),
     _key("path_digest", Word),
     *_required(Word, "signature"),
-    *_optional(LongText, "error"),
 )

@@ -24,6 +24,10 @@ class Name(sa.TypeDecorator[str]):
         super().__init__(length)
         self.length = length
 
+    @property
+    def python_type(self) -> type:
+        return str
+
     def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[str]:
         if dialect.name not in MYSQL:
             return sa.String(self.length)
@@ -36,6 +40,10 @@ class Time(sa.TypeDecorator[datetime]):
 
     impl = sa.DateTime
     cache_ok = True
+
+    @property
+    def python_type(self) -> type:
+        return datetime
 
     def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[datetime]:
         return mysql.DATETIME(fsp=6) if dialect.name in MYSQL else sa.DateTime(timezone=True)

@@ -1,0 +1,3 @@
+from rocmonitor.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""Data to standard output, all else to standard error. Users' text stays text in each."""
+
+import csv
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from rocmonitor.cli.options import Format
+from rocmonitor.serialising import plain, to_json
+
+Row = Mapping[str, Any]
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Column(NamedTuple):
+    title: str
+    show: Callable[[Row], str]
+    is_text: bool = False  # left-aligned, and wrapped where it does not fit
+
+
+def printable(text: str) -> str:
+    """A terminal would obey control characters."""
+    return CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr)
+
+
+def log_to_stderr(*, with_times: bool) -> None:
+    class Printable(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return printable(super().format(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Printable("%(asctime)s %(levelname)s %(message)s" if with_times else "%(message)s"))
+    logger = logging.getLogger("rocmonitor")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(escape(printable(title)), total=None)
+        yield lambda fraction: progress.update(task, total=1, completed=fraction)
+
+
+def print_rows(rows: Sequence[Row], names: Iterable[str], output: Format, table: Sequence[Column]) -> None:
+    if output is Format.TABLE:
+        print_table(rows, table)
+    elif output is Format.JSON:
+        print(to_json(rows))
+    else:
+        writer = csv.DictWriter(sys.stdout, list(names), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({name: _csv_cell(value) for name, value in row.items()} for row in rows)
+
+
+def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:
+    """Columns with nothing to show are left out."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = {column: [printable(column.show(row)) for row in rows] for column in columns}
+    shown = {column: texts for column, texts in cells.items() if any(texts)}
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title, _, is_text in shown:
+        table.add_column(title, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text)
+    for texts in zip(*shown.values(), strict=True):
+        table.add_row(*map(Text, texts))
+    if rows:
+        Console().print(table)
+
+
+def print_facts(facts: Mapping[str, str | None], indent: int = 0) -> None:
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for title, text in facts.items():
+        if text:
+            table.add_row(title, Text(printable(text)))
+    Console().print(Padding(table, (0, 0, 0, indent), expand=False))
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, dict | list | tuple):
+        return to_json(value, indent=None)
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        return f"'{value}"  # a spreadsheet would run it
+    return plain(value)

@@ -1,0 +1,86 @@
+"""Finding, reading and adding to rocmonitor.toml."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from rocmonitor.config import Config
+from rocmonitor.errors import ConfigError
+
+DEFAULT_PATH = Path("rocmonitor.toml")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+NEW_FILE = """\
+# Any value may hold ${ENV_VAR}. Paths are relative to this file.
+database = "sqlite:///rocmonitor.db"
+every = "1m"
+notify = []  # Apprise URLs, http(s):// webhooks, alertmanager://host:port
+"""
+
+
+def locate(path: str | os.PathLike[str] | None) -> Path | None:
+    """The file that was named, else ./rocmonitor.toml if there is one."""
+    if named := path or os.environ.get("ROCMONITOR_CONFIG"):
+        return Path(named).expanduser()
+    return DEFAULT_PATH if DEFAULT_PATH.exists() else None
+
+
+def load(path: Path) -> Config:
+    return parse(_decode(_read(path), path), str(path))
+
+
+def parse(keys: dict[str, Any], where: str) -> Config:
+    return Config.parse(_expand(keys, where), where)
+
+
+def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:
+    """Append the monitor, leaving the rest of the file as it is. False if it is already there with these keys."""
+    wanted = Config.parse({"monitors": {name: keys}}, "The options").monitors[name]
+    text = _read(path) if path.exists() else NEW_FILE
+    monitors = _decode(text, path).get("monitors", {})
+    if name in monitors:
+        if Config.parse({"monitors": {name: monitors[name]}}, str(path)).monitors[name] == wanted:
+            return False
+        raise ConfigError(f'{path} already has a monitor "{name}", with other settings. Edit it there, or pick a name.')
+    section = "\n" + tomli_w.dumps({"monitors": {name: keys}})
+    _decode(text + section, path)
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(section if file.tell() else text + section)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}. Name another file with --config.") from None
+    return True
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. `rocmonitor init MONITOR` makes one.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _decode(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. Text needs quotes, and a \\ is written \\\\.") from None
+
+
+def _expand(value: Any, where: str) -> Any:
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ConfigError(f"{where} uses {match[0]}, which is not set. Set that environment variable.")
+        return os.environ[match[1]]
+
+    if isinstance(value, dict):
+        return {key: _expand(item, where) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_expand(item, where) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return VARIABLE.sub(variable, value) if isinstance(value, str) else value

@@ -1,0 +1,54 @@
+"""Row hashes. Their sum is stored as a fingerprint, so the arithmetic here must never change."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from rocmonitor.inputs.rows import Rows
+
+Hashes = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+def hash_columns(columns: Iterable[NDArray[Any] | None]) -> Hashes:
+    """One hash a row, from the bits of each column that is there."""
+    first, *others = (column for column in columns if column is not None)
+    hashes = _stirred(_bits(first) + _ODD)
+    for column in others:
+        hashes += _bits(column)
+        _stirred(hashes)
+    return _stirred(hashes)
+
+
+def hash_rows(rows: Rows) -> Hashes:
+    segments = [
+        np.array([xxhash.xxh3_64_intdigest(value.encode()) for value in values], np.uint64)[codes]
+        for _, (codes, values) in sorted(rows.segments.items())
+    ]
+    ids = None if rows.ids is None else rows.ids[:, 0]
+    return hash_columns([rows.scores, rows.times, ids, rows.weights, *segments, rows.labels])
+
+
+def total(hashes: Hashes) -> int:
+    """The same for any order and any split of the rows."""
+    return int(hashes.sum())
+
+
+def fingerprint(hash_total: int) -> int:
+    """A total, or a sum of totals, as a signed 64-bit integer for SQL."""
+    return (hash_total + 2**63) % 2**64 - 2**63
+
+
+def _bits(column: NDArray[Any]) -> Hashes:
+    return column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
+
+
+def _stirred(hashes: Hashes) -> Hashes:
+    hashes ^= hashes >> _HALF
+    hashes *= _ODD
+    return hashes

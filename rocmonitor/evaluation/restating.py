@@ -1,0 +1,145 @@
+"""Writing the history again for every window that holds a changed period."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+import xxhash
+
+from rocmonitor.alerts.evidence import Baseline, observe
+from rocmonitor.evaluation.figures import figures, history_key
+from rocmonitor.evaluation.job import Job
+from rocmonitor.evaluation.references import Reference
+from rocmonitor.evaluation.windows import Windows
+from rocmonitor.store import baselines, history, monitors, rollups
+from rocmonitor.store.schema import in_groups
+
+RESTATING_KEYS = {
+    **dict.fromkeys(["windows", "higher_is", "threshold", "reference", "alerts"], True),
+    "labels": {"wait", "missing"},
+}
+PERIODS_AT_A_TIME = 200
+
+
+def settle(job: Job) -> None:
+    """Mark as stale what new settings or the passing of time have changed."""
+    calendar = job.config.calendar
+    with job.write() as connection:
+        job.reload_state(connection)
+        _adopt_settings(connection, job)
+        current, waited = calendar.period_of(job.now), calendar.period_of(job.now - job.config.labels.wait)
+        rollups.settle(connection, job.name, current, waited)
+
+
+def restate(job: Job) -> int:
+    """How many periods changed."""
+    with job.store.read() as connection:
+        stale = rollups.stale(connection, job.name)
+    changed: set[int] = set()
+    for segment, periods in stale.items():
+        changed.update(_Restatement(job, segment, periods[False], periods[True]).write())
+    if stale:
+        with job.store.read() as connection:
+            job.reload_state(connection)
+    return len(changed)
+
+
+def _adopt_settings(connection: sa.Connection, job: Job) -> None:
+    settings = job.config.model_dump(mode="json", include=RESTATING_KEYS)  # type: ignore[arg-type]
+    digest = xxhash.xxh3_128_hexdigest(json.dumps([settings, job.state.eras], sort_keys=True).encode())
+    if digest != job.state.settings:
+        rollups.mark_all_stale(connection, job.name)
+        history.keep_only(connection, job.name, job.config.window_sizes)
+        baselines.keep_only(connection, job.name, baselines.eras(job.state))
+        monitors.update(connection, job.name, settings=digest)
+
+
+class _Restatement:
+    """One segment. Its periods stay stale until the last transaction, so a pass that dies is simply done again."""
+
+    def __init__(self, job: Job, segment: str, changed: list[int], changed_in_batches: list[int]) -> None:
+        self.job, self.segment = job, segment
+        self.changed_in_batches = changed_in_batches
+        self.longest = job.config.window_sizes[-1]
+        self.windows = Windows()
+        with job.store.read() as connection:
+            stored = baselines.of_segment(connection, job.name, segment)
+        references = [Reference(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
+        relearnt = [reference.era for reference in references if reference.update(changed, bool(changed_in_batches))]
+        self.baselines = [(reference.era, reference.baseline()) for reference in references]
+        with job.store.read() as connection:
+            in_relearnt = [
+                row.period for era in relearnt for row in rollups.outline(connection, job.name, segment, era)
+            ]
+            self.changed = sorted({*changed, *in_relearnt})
+            reach = range(self.changed[0] - self.longest + 1, self.changed[-1] + self.longest) if self.changed else None
+            outline = rollups.outline(connection, job.name, segment, reach) if reach else ()
+        self.existing = [row.period for row in outline]
+        self.provisional = [row.period for row in outline if not row.settled]
+        self.evidence: dict[int, bytes | None] = dict.fromkeys(self.changed)
+
+    def write(self) -> list[int]:
+        job = self.job
+        rows: list[dict[str, Any]] = []
+        affected = [period for period in self.existing if _holds_any(_window(period, self.longest), self.changed)]
+        for periods in in_groups(affected, PERIODS_AT_A_TIME):
+            if rows:
+                with job.write() as connection:
+                    history.replace(connection, rows, gone=[])
+            self._load(periods)
+            rows = [row for period in periods for row in self._restate(period)]
+        emptied = [period for period, evidence in self.evidence.items() if evidence is None]
+        gone = [self._key(_window(period, size)) for period in emptied for size in job.config.window_sizes]
+        with job.write() as connection:
+            history.replace(connection, rows, gone)
+            rollups.mark_restated(connection, job.name, self.segment, self.evidence)
+            rollups.mark_restated(connection, job.name, self.segment, dict.fromkeys(self.changed_in_batches), True)
+            if self.changed:
+                monitors.mark_unjudged(connection, job.name, self.changed[0])
+        return self.changed
+
+    def _load(self, periods: Sequence[int]) -> None:
+        self.windows.forget_before(periods[0] - self.longest + 1)
+        nearby = _within(range(periods[0] - self.longest + 1, periods[-1] + 1), self.existing)
+        needed = [
+            period
+            for period in nearby
+            if period not in self.windows.periods and _holds_any(range(period, period + self.longest), periods)
+        ]
+        with self.job.store.read() as connection:
+            self.windows.periods.update(
+                rollups.counters(connection, self.job.name, self.segment, needed, self.job.config)
+            )
+
+    def _restate(self, period: int) -> Iterator[dict[str, Any]]:
+        config, baseline = self.job.config, self._baseline_of(period)
+        if period in self.evidence:
+            self.evidence[period] = observe(self.windows.periods[period], baseline, config)
+        for window in (_window(period, size) for size in config.window_sizes):
+            if _holds_any(window, self.changed):
+                settled = not _holds_any(window, self.provisional)
+                yield {
+                    **self._key(window),
+                    "settled": settled,
+                    **figures(self.windows.pooled(window), baseline, config),
+                }
+
+    def _baseline_of(self, period: int) -> Baseline | None:
+        return next(baseline for era, baseline in self.baselines if period in era)
+
+    def _key(self, window: range) -> dict[str, Any]:
+        return history_key(self.job.name, self.segment, window, self.job.config)
+
+
+def _window(last: int, size: int) -> range:
+    return range(last - size + 1, last + 1)
+
+
+def _within(window: range, periods: Sequence[int]) -> Sequence[int]:
+    return periods[bisect_left(periods, window[0]) : bisect_right(periods, window[-1])]
+
+
+def _holds_any(window: range, periods: Sequence[int]) -> bool:
+    return bisect_left(periods, window[0]) < bisect_right(periods, window[-1])

@@ -1,0 +1,35 @@
+"""What adding an input did."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["added", "replaced", "extended", "unchanged", "empty", "retracted"]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    batch: str
+    outcome: Outcome
+    row_count: int = 0
+    positives: int = 0
+    negatives: int = 0
+    unlabelled: int = 0
+    unscored: int = 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ignored(self) -> int:
+        return self.row_count - self.positives - self.negatives - self.unlabelled - self.unscored
+
+    def __str__(self) -> str:
+        kinds = ("positives", "negatives", "unlabelled", "unscored", "ignored")
+        counts = ", ".join(f"{getattr(self, kind):,} {kind}" for kind in kinds if getattr(self, kind))
+        rows = f"{self.row_count:,} row{'s' * (self.row_count != 1)}"
+        return {
+            "added": f"Added {rows} as {self.batch} ({counts}).",
+            "replaced": f"Replaced {self.batch} with {rows} ({counts}).",
+            "extended": f"Brought {self.batch} up to date: it now has {rows} ({counts}).",
+            "unchanged": f"Nothing changed: the same {rows} came already as {self.batch}.",
+            "retracted": f"Retracted {self.batch}, with {rows} ({counts}).",
+            "empty": f"Nothing changed: {self.batch} has no rows.",
+        }[self.outcome]

@@ -1,0 +1,186 @@
+"""`Monitor`: all that can be done with one model's scores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rocmonitor import config_file
+from rocmonitor.alerts.rules import RULES
+from rocmonitor.config import ALL, Config, MonitorConfig
+from rocmonitor.deployment import Deployment
+from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.evaluation.delivery import Courier
+from rocmonitor.evaluation.passes import Evaluation, catch_up, open_job, run_pass
+from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
+from rocmonitor.ingest.labels import LabelBatch, gather
+from rocmonitor.ingest.naming import BatchName
+from rocmonitor.ingest.receipts import Receipt
+from rocmonitor.ingest.retraction import retract
+from rocmonitor.ingest.scores import ScoreBatch
+from rocmonitor.inputs import is_path, read_labels, read_scores
+from rocmonitor.periods import Moment
+from rocmonitor.records import ALERT_COLUMNS, BATCH_COLUMNS, HISTORY_COLUMNS, Records, Row
+from rocmonitor.stats import Counters, Roc
+from rocmonitor.status import Status, read_status
+from rocmonitor.store import monitors, pending, rollups, silences
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Progress = Callable[[float], None]
+DEPLOYMENT_KEYS = Config.model_fields.keys() - {"monitors"}
+
+
+class Monitor:
+    """One model's score, watched under a name. The keywords are the keys of the config file."""
+
+    def __init__(self, name: str, **keys: Any) -> None:
+        shared = {key: keys.pop(key) for key in DEPLOYMENT_KEYS & keys.keys()}
+        for key in keys.keys() - MonitorConfig.model_fields.keys():
+            if did_you_mean(key, DEPLOYMENT_KEYS):
+                shared[key] = keys.pop(key)  # so that the error comes from the section that can name the right key
+        config = config_file.parse({**shared, "monitors": {name: keys}}, "Monitor")
+        self._attach(Deployment(config, Path.cwd()), name)
+
+    @classmethod
+    def open(cls, name: str, config: str | os.PathLike[str] | Deployment | None = None) -> Self:
+        """A monitor of a config file: by default that in ROCMONITOR_CONFIG, else ./rocmonitor.toml."""
+        monitor = cls.__new__(cls)
+        monitor._attach(config if isinstance(config, Deployment) else Deployment.load(config), name)
+        return monitor
+
+    def _attach(self, deployment: Deployment, name: str) -> None:
+        self.records = Records(deployment, name)
+        self.name, self.config = name, self.records.config
+        self._deployment, self._store, self._calendar = deployment, deployment.store, self.config.calendar
+
+    def __repr__(self) -> str:
+        return f"Monitor({self.name!r}, period={self.config.period!r})"
+
+    def ingest(
+        self,
+        frame_or_path: Any,
+        batch: str | None = None,
+        replace: bool = False,
+        append: bool = False,
+        reference: bool = False,
+        at: Moment | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> Receipt:
+        """Add scored rows as one batch: whole or not at all, and once however often it is retried."""
+        data, now = frame_or_path, self._calendar.now()
+        with _storing_nothing_on_error():
+            name, moment = BatchName.of(data, batch), None if at is None else self._calendar.moment(at)
+            scores = ScoreBatch(self._store, self.name, self.config, name, now, moment, replace, append, reference)
+            # A validation set often numbers its rows as production does, so its ids must not attract labels.
+            chunks = read_scores(data, self.config, now, with_ids=not reference, progress=progress)
+            return scores.land(scores.read(chunks, may_have_grown=is_path(data)))
+
+    def add_labels(self, frame_or_path: Any, batch: str | None = None, *, progress: Progress | None = None) -> Receipt:
+        """Add or correct labels by id, before or after their scores. The next evaluation joins them."""
+        now = self._calendar.now()
+        with _storing_nothing_on_error():
+            labels = LabelBatch(self._store, self.name, self.config, BatchName.of(frame_or_path, batch), now)
+            return labels.land(gather(read_labels(frame_or_path, self.config, now, progress=progress)))
+
+    def retract(self, batch: str | os.PathLike[str]) -> Receipt:
+        """Take a batch out again: the latest of that name, or `name#2` as `batches` lists it."""
+        return retract(self._store, self.name, self.config, os.fspath(batch))
+
+    def evaluate(self, now: Moment | None = None) -> Evaluation:
+        """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""
+        return self.evaluate_with(Courier(self._deployment.channels), now)
+
+    def evaluate_with(
+        self, courier: Courier, now: Moment | None = None, stop: threading.Event | None = None
+    ) -> Evaluation:
+        """`evaluate`, as one of many monitors in a pass."""
+        with open_job(self._store, self.name, self.config, self._calendar.now(now), stop) as job:
+            return run_pass(job, self._deployment.folder, courier)
+
+    def history(
+        self, window: int = 1, segment: str = ALL, since: Moment | None = None, until: Moment | None = None
+    ) -> "pd.DataFrame":
+        """A row for each period, oldest first, as of the last evaluation. `until` is exclusive."""
+        return self._frame(self.records.history(window, segment, since, until), HISTORY_COLUMNS)
+
+    def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
+        """The periods that start in the range, pooled. It includes batches that were not evaluated yet."""
+        with self.records.reading() as connection:
+            is_behind = pending.anything(connection, self.name)
+        if is_behind:
+            with open_job(self._store, self.name, self.config, self._calendar.now()) as job:
+                catch_up(job)
+        return self.counters(since, until, segment).roc(self.config.higher_is)
+
+    def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
+        """What lies behind `roc`, unlabelled rows included, as of the last evaluation."""
+        self.records.check_segment(segment)
+        start = rollups.EVER.start if since is None else self._calendar.first_from(self._calendar.moment(since))
+        stop = rollups.EVER.stop if until is None else self._calendar.first_from(self._calendar.moment(until))
+        with self.records.reading() as connection:
+            periods = [row.period for row in rollups.outline(connection, self.name, segment, range(start, stop))]
+            return rollups.pooled(connection, self.name, segment, periods, self.config)
+
+    def alerts(self) -> "pd.DataFrame":
+        """A row for each incident, oldest first."""
+        return self._frame(self.records.alerts(), ALERT_COLUMNS)
+
+    def batches(self) -> "pd.DataFrame":
+        return self._frame(self.records.batches(), BATCH_COLUMNS)
+
+    def status(self, now: Moment | None = None) -> Status:
+        return read_status(self.records, self._calendar.now(now))
+
+    def silence(self, until: Moment | None, rule: str | None = None) -> None:
+        """Send nothing about one rule, or any, before `until`. Incidents are still recorded. None ends the silence."""
+        if rule is not None and rule not in RULES:
+            raise InputError(f'There is no rule "{rule}".{did_you_mean(rule, RULES)} The rules: {", ".join(RULES)}.')
+        with self._store.write() as connection:
+            monitors.lock(connection, self.name, self.config)
+            if until is None:
+                silences.lift(connection, self.name, rule)
+            else:
+                silences.put(connection, self.name, rule or silences.EVERY_RULE, self._calendar.moment(until))
+
+    def accept(self, since: Moment | None = None, *, undo: bool = False) -> datetime:
+        """Take the periods from `since` on as the new normal, as after a retraining. Returns the first one's start.
+
+        Earlier periods keep their reference and their history. The next evaluation resolves what is firing.
+        """
+        first = self._calendar.first_from(self._calendar.now(since))
+        with open_job(self._store, self.name, self.config, self._calendar.now()) as job, job.write() as connection:
+            if undo and first not in job.state.eras:
+                accepted = ", ".join(self._calendar.show(self._calendar.start(era)) for era in job.state.eras)
+                raise InputError(f"No new normal starts at that time. Accepted so far: {accepted or 'none'}.")
+            eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
+            monitors.update(connection, self.name, eras=sorted(eras))
+        return self._calendar.start(first).astimezone(self._calendar.zone)
+
+    def prune(self, before: Moment | None = None) -> Dropped:
+        """Drop the kept rows, and so the ids, of the settled periods that ended by `before`. The history stays."""
+        now = self._calendar.now()
+        with open_job(self._store, self.name, self.config, now) as job:
+            catch_up(job)
+            return drop_kept_rows(job, now if before is None else self._calendar.moment(before))
+
+    def _frame(self, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":
+        import pandas as pd
+
+        dtypes: dict[type, Any] = {str: object, datetime: pd.DatetimeTZDtype("us", self._calendar.zone)}
+        return pd.DataFrame(
+            {name: pd.Series([row[name] for row in rows], dtype=dtypes.get(of, of)) for name, of in columns.items()}
+        )
+
+
+@contextmanager
+def _storing_nothing_on_error() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} Nothing was stored.") from None

@@ -1,0 +1,22 @@
+"""Rows as JSON, alike in the CLI and over HTTP."""
+
+import json
+import math
+from datetime import datetime
+
+
+def plain(value: object) -> object:
+    """JSON has no times, infinities or NaN."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+def to_json(value: object, indent: int | None = 2) -> str:
+    return json.dumps(plain(value), indent=indent)

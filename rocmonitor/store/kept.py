@@ -1,0 +1,56 @@
+"""The chunks of rows with an id, kept so that labels can come later and repeats can be told."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from rocmonitor.store.schema import Record, in_groups, kept_rows
+
+CHUNKS_AT_A_TIME = 5000
+
+_OF_MONITOR = kept_rows.c.monitor == sa.bindparam("monitor")
+_OF_PERIOD = _OF_MONITOR & (kept_rows.c.period == sa.bindparam("period"))
+_CHUNKS = sa.select(*kept_rows.c["id", "batch_id", "row_count", "packed"]).where(_OF_PERIOD).order_by(kept_rows.c.id)
+_UNINDEXED = sa.select(kept_rows.c.id, kept_rows.c.row_count).where(_OF_MONITOR, ~kept_rows.c.is_indexed)
+
+
+def of_period(connection: sa.Connection, monitor: str, period: int) -> Sequence[Record]:
+    """In order of arrival."""
+    return connection.execute(_CHUNKS, {"monitor": monitor, "period": period}).all()
+
+
+def take_unindexed(connection: sa.Connection, monitor: str, about_rows: int) -> Sequence[Record]:
+    """Some chunks that the id index lacks, which the caller must add to it."""
+    ids: list[int] = []
+    for chunk, row_count in connection.execute(_UNINDEXED.limit(CHUNKS_AT_A_TIME), {"monitor": monitor}).all():
+        if about_rows > 0:
+            ids.append(chunk)
+        about_rows -= row_count
+    if not ids:
+        return ()
+    connection.execute(sa.update(kept_rows).where(kept_rows.c.id.in_(ids)).values(is_indexed=True))
+    return connection.execute(sa.select(kept_rows.c.id, kept_rows.c.packed).where(kept_rows.c.id.in_(ids))).all()
+
+
+def periods_of(connection: sa.Connection, chunks: Sequence[int]) -> dict[int, int]:
+    """The period of each of these chunks that still exists."""
+    query = sa.select(kept_rows.c.id, kept_rows.c.period)
+    return {
+        chunk: period
+        for group in in_groups(chunks)
+        for chunk, period in connection.execute(query.where(kept_rows.c.id.in_(group)))
+    }
+
+
+def periods_before(connection: sa.Connection, monitor: str, period: int) -> list[int]:
+    query = sa.select(kept_rows.c.period).where(_OF_MONITOR, kept_rows.c.period < period).distinct()
+    return sorted(connection.scalars(query, {"monitor": monitor}))
+
+
+def remove(connection: sa.Connection, monitor: str, period: int) -> None:
+    connection.execute(sa.delete(kept_rows).where(_OF_PERIOD), {"monitor": monitor, "period": period})
+
+
+def row_count(connection: sa.Connection, monitor: str) -> int:
+    query = sa.select(sa.func.sum(kept_rows.c.row_count)).where(_OF_MONITOR)
+    return int(connection.scalar(query, {"monitor": monitor}) or 0)
