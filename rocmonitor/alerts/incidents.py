@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.rules import STRICTNESS, Figures, Flags, Reading, Rule
+from rocmonitor.alerts.rules import Figures, Flags, Reading, Rule
 from rocmonitor.stats.arrays import Integers
 
 BLOCK = 256  # periods judged at once
+SURELY = 3.5  # standard errors, for a change within an incident
 
 
 class Finding(NamedTuple):
@@ -75,7 +76,7 @@ def advance(rule: Rule, looks: Looks, last: Incident | None, since: int) -> list
 def _follow(rule: Rule, looks: Looks, incident: Incident, starts: Integers, stops: Integers) -> Incident | None:
     """The incident after its next change in these periods, if there is one."""
     reading, known = rule.read(starts, stops), incident.findings[-1].excess
-    surely_worse = reading.excess - known > STRICTNESS * reading.error
+    surely_worse = reading.excess - known > SURELY * reading.error
     worse = _first_finding(rule, reading, reading.fires & surely_worse & (reading.excess > 2 * known), starts, stops)
     over = rule.series.periods[stops[_recovered(rule, looks, incident, reading, starts, stops), 0] - 1]
     if len(over) and not (worse and worse.period <= over[0]):
@@ -90,7 +91,7 @@ def _recovered(rule: Rule, looks: Looks, incident: Incident, now: Reading, start
     afterwards = periods[stops - 1] - looks.lengths >= incident.findings[-1].period
     has_earlier = onset < starts
     earlier = rule.read(np.where(has_earlier, onset, starts), np.where(has_earlier, starts, stops))
-    better = earlier.excess - now.excess > STRICTNESS * np.hypot(earlier.error, now.error)
+    better = earlier.excess - now.excess > SURELY * np.hypot(earlier.error, now.error)
     long = (looks.lengths >= looks.patience) & (incident.findings[0].excess - now.excess > 2 * now.error)
     near, nearer = (now.excess < np.maximum(errors * now.error, rule.calm) for errors in (2, 1))
     no_shorter_fires = ~np.logical_or.accumulate(now.fires, axis=1)

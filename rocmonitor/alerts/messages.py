@@ -10,8 +10,8 @@ from typing import Any
 from rocmonitor.alerts.incidents import Finding
 from rocmonitor.alerts.ledger import ACCEPTED, RECOVERED, RESTATED, Entry, State
 from rocmonitor.alerts.reference import period_word
-from rocmonitor.alerts.rules import ALL, RULES
-from rocmonitor.config import MonitorConfig
+from rocmonitor.alerts.rules import RULES
+from rocmonitor.config import ALL, MonitorConfig
 
 MOST_LINES = 5
 _TEXTS = {

@@ -34,7 +34,7 @@ def detectable_drops(recent: Series, normal: Normal, config: MonitorConfig) -> d
             # Fewer periods are at hand than the horizon will hold, so take off the noise that the others will.
             noise = 1 / float((1 / auc_variances(series.evidence, norms.spreads)).mean())
             error = np.sqrt(max(error**2 - noise * max(1 / rows - 1 / count, 0), 0))
-            angle = arcsine(norms.auc.mean) - (series.strictness[-1] + Z_80) * error
+            angle = arcsine(norms.auc.mean) - (series.strictness(-1, max(count, 1)) + Z_80) * error
             if angle > np.pi / 4:
                 drops[horizon] = max(norms.auc.mean - float(np.sin(angle) ** 2), config.alerts.min_drop)
     return drops

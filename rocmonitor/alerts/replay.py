@@ -1,6 +1,6 @@
 """Every rule over every segment of one era."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from rocmonitor.alerts.evidence import Baseline, unpack
 from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
 from rocmonitor.alerts.levels import DAY, RECENT
 from rocmonitor.alerts.reference import SHORTEST_SPAN, periods_needed
-from rocmonitor.alerts.rules import ALL, AucDrop, Normal, Rule, Series, rules_for, strictness
-from rocmonitor.config import MonitorConfig
+from rocmonitor.alerts.rules import AucDrop, Normal, Rule, Series, rules_for
+from rocmonitor.config import ALL, MonitorConfig
 
 LONGEST_LOOK = 1024
 
@@ -26,7 +26,7 @@ class Observed(NamedTuple):
     evidence: Iterable[bytes]
 
 
-def normal_of(baseline: Baseline, periods: list[int], era: range, *, outside: bool) -> Normal:
+def normal_of(baseline: Baseline, periods: Sequence[int], era: range, *, outside: bool) -> Normal:
     """A reference that stands `outside` the history leaves every period to be judged, and another those after it."""
     if outside:
         return Normal(baseline, era, span=None)
@@ -59,8 +59,9 @@ def series_of(observed: Mapping[str, Observed], config: MonitorConfig) -> dict[s
         segment: Series(
             periods[segment],
             np.fromiter(rows.settled, bool),
-            strictness(config, sharers[segment]),
+            sharers[segment],
             unpack(rows.evidence),
+            max(1.0, DAY / config.calendar.length),
         )
         for segment, rows in observed.items()
     }

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from rocmonitor.alerts import evidence as records
 from rocmonitor.alerts.evidence import Baseline, Evidence, LabelNorms, ScoreNorms
-from rocmonitor.alerts.levels import DAY, RECENT, Level, Means, Sums, arcsine, noisy_psi, wobble_share
+from rocmonitor.alerts.levels import RECENT, Level, Means, Sums, arcsine, noisy_psi, wobble_share
 from rocmonitor.alerts.reference import has_usual_labels
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
 RULES = ("auc_drop", "auc_floor", "fpr_ceiling", "threshold_drift", "score_shift", "no_data", "source_error")
-ALL = "all"
-STRICTNESS = 3.6  # standard errors, for one verdict a day
+STRICTNESS = 4.1  # standard errors, for a look of one day
+OVERLAP = 1.2  # how fast that falls as looks grow: to 2.9 at 32 days
 Z_95 = 1.96
 FEWEST_LABELS = 10
 FEWEST_SCORES = 100
@@ -29,24 +29,20 @@ Flags = NDArray[np.bool]
 Figures = dict[str, float]
 
 
-def strictness(config: MonitorConfig, sharers: Floats | Integers | float = 1.0) -> Floats:
-    """The standard errors that a look must exceed. More verdicts a day, or more segments, get no more false alerts."""
-    return np.asarray(np.sqrt(STRICTNESS**2 + 2 * np.log(sharers * max(1.0, DAY / config.calendar.length))))
-
-
 @dataclass(frozen=True)
 class Series:
     """The ended periods of one segment in one era, in order."""
 
     periods: Integers
     settled: Flags
-    strictness: Floats
+    sharers: Integers  # among how many the period's allowance of false alerts is split
     evidence: Evidence
+    per_day: float  # verdicts, and at least 1
 
     def __getitem__(self, rows: Flags | slice) -> "Series":
         if not isinstance(rows, slice) and rows.all():
             return self
-        return Series(self.periods[rows], self.settled[rows], self.strictness[rows], self.evidence[rows])
+        return Series(self.periods[rows], self.settled[rows], self.sharers[rows], self.evidence[rows], self.per_day)
 
     @cached_property
     def labelled(self) -> "Series":
@@ -64,6 +60,14 @@ class Series:
     def ranked(self) -> "Series":
         """The labelled periods that have an AUC."""
         return self.labelled[np.minimum(*records.label_counts(self.labelled.evidence)) > 0]
+
+    def strictness(self, last: Integers | int, periods: Integers | float) -> Floats:
+        """The standard errors that a look of so many `periods`, up to the row `last`, must exceed.
+
+        A long look is nearly the same as the one before, so chance has fewer tries at it and its bar can be lower.
+        """
+        tries = self.sharers[last] / np.minimum(periods / self.per_day, 32) ** OVERLAP
+        return np.asarray(np.sqrt(STRICTNESS**2 + 2 * np.log(tries)))
 
     def within(self, periods: range) -> "Series":
         return self[slice(*self.periods.searchsorted([periods.start, periods.stop]))]
@@ -100,8 +104,8 @@ class Rule(ABC):
     def _counts(self, start: int, stop: int) -> Figures:
         return {name: int(self.series.evidence[name][start:stop].sum()) for name in ("positives", "negatives")}
 
-    def _beyond_chance(self, excess: Floats, error: Floats, stops: Integers) -> Flags:
-        return excess > self.series.strictness[stops - 1] * error
+    def _bar(self, error: Floats, starts: Integers, stops: Integers) -> Floats:
+        return self.series.strictness(stops - 1, stops - starts) * error
 
     @cached_property
     def _labels(self) -> Sums:
@@ -139,7 +143,7 @@ class ThresholdDrift(Rule):
     def read(self, starts: Integers, stops: Integers) -> Reading:
         regret, error, _ = self._regrets(starts, stops)
         excess = self._if_enough(regret - max(self._norms.gains), starts, stops)
-        return Reading(excess, error, (excess > MIN_REGRET) & self._beyond_chance(excess, error, stops))
+        return Reading(excess, error, (excess > MIN_REGRET) & (excess > self._bar(error, starts, stops)))
 
     def figures(self, start: int, stop: int) -> Figures:
         regret, _, best = self._regrets(np.array([start]), np.array([stop]))
@@ -169,7 +173,7 @@ class AucDrop(Rule):
         auc, _, error = self._means.over(starts, stops)
         excess = self._if_enough(self._angle - arcsine(auc), starts, stops)
         matters = self._norms.auc.mean - auc >= self._min_drop
-        return Reading(excess, error, matters & self._beyond_chance(excess, error, stops))
+        return Reading(excess, error, matters & (excess > self._bar(error, starts, stops)))
 
     def figures(self, start: int, stop: int) -> Figures:
         auc = self._means.over(np.array([start]), np.array([stop]))[0]
@@ -195,7 +199,7 @@ class ScoreShift(Rule):
     def read(self, starts: Integers, stops: Integers) -> Reading:
         psi, error = self._psi(starts, stops)
         excess = np.sqrt(psi)
-        return Reading(excess, error, excess > self._shifted + error * self.series.strictness[stops - 1] / 2)
+        return Reading(excess, error, excess > self._shifted + self._bar(error, starts, stops) / 2)
 
     def figures(self, start: int, stop: int) -> Figures:
         rows = sum(self._counts(start, stop).values()) + int(self.series.evidence["unlabelled"][start:stop].sum())
@@ -220,7 +224,7 @@ class Limit(Rule):
         rate, noise, error = self._means.over(starts, stops)
         angle = self._if_enough(arcsine(rate), starts, stops)
         excess = self.worse * (angle - arcsine(self._limit))
-        changed = self._beyond_chance(self.worse * (angle - self._normal), error, stops)
+        changed = self.worse * (angle - self._normal) > self._bar(error, starts, stops)
         unknown = self.series.periods[stops - 1] < self._first_judged
         return Reading(excess, error, (excess > Z_95 * noise) & (changed | unknown))
 

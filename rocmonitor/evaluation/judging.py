@@ -13,7 +13,7 @@ from rocmonitor.alerts.incidents import Finding, Incident
 from rocmonitor.alerts.ledger import ACCEPTED, RECOVERED, Entry, reconcile
 from rocmonitor.alerts.messages import Event, Message, describe, importance
 from rocmonitor.alerts.replay import LONGEST_LOOK, Key, reach, replay
-from rocmonitor.alerts.rules import ALL
+from rocmonitor.config import ALL
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.overdue import Watch

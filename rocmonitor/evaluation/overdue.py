@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts import rhythm
 from rocmonitor.alerts.messages import show_period
-from rocmonitor.alerts.rules import ALL
-from rocmonitor.config import MonitorConfig
+from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.periods import from_micros, to_micros
 from rocmonitor.store import incidents
 from rocmonitor.store.rollups import EVER
@@ -43,7 +42,7 @@ class Watch:
         """The flows of rows and of labels, brought up to date."""
         rows, labels = (Flow(**memory.get(key, {})) for key in ("rows", "labels"))
         # Where no label means negative, only a positive shows that labels are coming.
-        labelled = "positives" if self.config.labels.missing == "negative" else "labels"
+        labelled = "positives" if self.config.labels.missing_is_negative else "labels"
         if changed_from is not None:
             rows, labels = self._moved(rows, "scores", changed_from), self._moved(labels, labelled, changed_from)
         rows = self._timed(rows, "scores", rhythm.usual_delay(rows.delays) if rows.delays else None)

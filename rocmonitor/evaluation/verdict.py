@@ -12,8 +12,8 @@ from rocmonitor.alerts.messages import importance, show_period, show_span
 from rocmonitor.alerts.power import HORIZONS, detectable_drops
 from rocmonitor.alerts.reference import Volume, learning_progress, period_word
 from rocmonitor.alerts.replay import looks_for
-from rocmonitor.alerts.rules import ALL, FEWEST_LABELS, Normal, Series, auc_means
-from rocmonitor.config import MonitorConfig
+from rocmonitor.alerts.rules import FEWEST_LABELS, Normal, Series, auc_means
+from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.overdue import Watch
 from rocmonitor.store import baselines, incidents, rollups
