@@ -1,5 +1,6 @@
-"""The array types of this package, and two operations on sorted arrays."""
+"""The array types of this package, and the few operations that NumPy lacks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,24 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Labels = NDArray[np.int8]
+
+_MAGNITUDE = np.int64(2**63 - 1)
+
+
+def ordinals(scores: Floats) -> Integers:
+    """Number the floats in their order: 0 is 0, and the next float up is always one more."""
+    return _mirror_negatives(scores.view(np.int64))
+
+
+def from_ordinals(numbers: Integers) -> Floats:
+    return _mirror_negatives(numbers).view(np.float64)
+
+
+def _mirror_negatives(bits: Integers) -> Integers:
+    sign = bits >> 63
+    return (bits ^ (sign & _MAGNITUDE)) - sign
 
 
 def run_bounds(*columns: NDArray[Any]) -> Integers:
@@ -21,8 +39,20 @@ def run_bounds(*columns: NDArray[Any]) -> Integers:
     return starts.nonzero()[0]
 
 
+def union(*parts: NDArray[Any]) -> NDArray[Any]:
+    """The distinct values in order. On parts that are sorted already, this is much quicker than `np.unique`."""
+    values = np.concatenate(parts)
+    values.sort(kind="stable")
+    return values[run_bounds(values)[:-1]]
+
+
 def sums_from(weights: Floats) -> Floats:
     """The sum from each position to the end, and last 0."""
     sums = np.zeros(len(weights) + 1)
     np.add.accumulate(weights[::-1], out=sums[-2::-1])
     return sums
+
+
+def unit_of(largest: float) -> float:
+    """A power of two near `largest`. Dividing by it rounds nothing, and keeps products from overflow and underflow."""
+    return math.ldexp(0.5, math.frexp(largest)[1])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.arrays import Flags, Floats, Integers, run_bounds, unit_of
 
 
 class Bins(NamedTuple):
@@ -18,10 +18,18 @@ class Bins(NamedTuple):
     norms: Floats | None = None  # the root, because Σw² itself overflows or vanishes long before Σw does
 
     @staticmethod
-    def of_rows(scores: Floats, weights: Floats | None, bounds: Integers) -> "Bins":
-        """One bin for the sorted rows between each two bounds."""
+    def of_rows(scores: Floats, weights: Floats | None) -> "Bins":
+        """One bin for each distinct score."""
+        scores, weights = sort_rows(scores, weights)
+        bounds = run_bounds(scores)
+        distinct = scores[bounds[:-1]]
+        return Bins(distinct, distinct, bounds[1:] - bounds[:-1], *_weigh(weights, weights, bounds[:-1]))
+
+    @staticmethod
+    def of_sorted_rows(scores: Floats, weights: Floats | None, bounds: Integers) -> "Bins":
+        """One bin for the rows between each two bounds."""
         starts, ends = bounds[:-1], bounds[1:]
-        return Bins(scores[starts], scores[ends - 1], ends - starts, *_weigh(weights, weights, starts))
+        return Bins(scores[starts] + 0.0, scores[ends - 1] + 0.0, ends - starts, *_weigh(weights, weights, starts))
 
     @staticmethod
     def concatenate(parts: Sequence["Bins"]) -> "Bins":
@@ -39,11 +47,7 @@ class Bins(NamedTuple):
         """√Σw², where a row without a weight weighs 1."""
         return np.sqrt(self.counts) if self.norms is None else self.norms
 
-    @property
-    def middle(self) -> Floats:
-        return np.where(self.low == self.high, self.low, self.low / 2 + self.high / 2)
-
-    def take(self, which: Integers | slice) -> "Bins":
+    def take(self, which: Integers | Flags) -> "Bins":
         return Bins._make(None if column is None else column[which] for column in self)
 
     def in_order(self) -> "Bins":
@@ -63,7 +67,17 @@ class Bins(NamedTuple):
         return all(map(np.array_equal, self, other))  # type: ignore[arg-type]
 
 
+def sort_rows(scores: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    scores = scores + 0.0  # a copy, in which -0.0 is 0.0
+    if weights is None:
+        scores.sort()
+        return scores, None
+    order = scores.argsort()
+    return scores[order], weights[order]
+
+
 def _weigh(weights: Floats | None, norms: Floats | None, starts: Integers) -> tuple[Floats | None, Floats | None]:
     if weights is None or norms is None:
         return None, None
-    return np.add.reduceat(weights, starts), np.hypot.reduceat(norms, starts)
+    unit = unit_of(norms.max())
+    return np.add.reduceat(weights, starts), np.sqrt(np.add.reduceat(np.square(norms / unit), starts)) * unit

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.errors import InputError
+from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.bins import Bins
 from rocmonitor.stats.histogram import EMPTY, Histogram
 
 VERSION = 1
 _HEADER = struct.Struct("<4sBQ")  # kind, version, one number that belongs to the kind
-_LAYOUT = struct.Struct("<HBB??")  # bins, pinned scores, bytes a count, has wide bins, weighted
+_LAYOUT = struct.Struct("<HBBBB")  # bins, pinned scores, columns of scores, bytes a count, columns of weights
 _CHECKSUM = struct.Struct("<I")
 _FLOAT = np.dtype("<f8")
 _COUNTS = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
@@ -41,22 +42,26 @@ def _damaged() -> InputError:
 
 
 def _encode_histogram(histogram: Histogram) -> bytes:
-    low, high, counts, weights, norms = histogram.bins
     if not histogram.count:
-        return _LAYOUT.pack(0, 0, 1, False, False)
-    low_bytes, high_bytes = low.astype(_FLOAT, copy=False).tobytes(), high.astype(_FLOAT, copy=False).tobytes()
-    wide = low_bytes != high_bytes
+        return bytes(_LAYOUT.size)
+    low, high, counts, weights, norms = histogram.bins
+    score_columns, weight_columns = _distinct_columns(low, high), _distinct_columns(weights, norms)
     size = np.min_scalar_type(histogram.count if histogram.count < 256 else counts.max()).itemsize
     return b"".join(
         [
-            _LAYOUT.pack(len(low), len(histogram.pinned), size, wide, histogram.weighted),
+            _LAYOUT.pack(len(low), len(histogram.pinned), len(score_columns), size, len(weight_columns)),
             struct.pack(f"<{len(histogram.pinned)}d", *histogram.pinned),
-            low_bytes,
-            high_bytes if wide else b"",
+            *score_columns,
             counts.astype(_COUNTS[size]).tobytes(),
-            *(column.astype(_FLOAT, copy=False).tobytes() for column in (weights, norms) if column is not None),
+            *weight_columns,
         ]
     )
+
+
+def _distinct_columns(*pair: Floats | None) -> list[bytes]:
+    """Bins of one score need no second edge, and bins of one row no second sum of weights."""
+    columns = [column.astype(_FLOAT, copy=False).tobytes() for column in pair if column is not None]
+    return columns[:1] if columns[:1] == columns[1:] else columns
 
 
 class _Reader:
@@ -76,15 +81,18 @@ class _Reader:
         return number, result
 
     def histogram(self) -> Histogram:
-        length, pins, size, wide, weighted = self.fields(_LAYOUT)
+        length, pins, score_columns, size, weight_columns = self.fields(_LAYOUT)
         if not length:
             return EMPTY
-        pinned = tuple(self.array(_FLOAT, pins).tolist()) if pins else ()
-        low = self.array(_FLOAT, length)
-        high = self.array(_FLOAT, length) if wide else low
+        pinned = self.fields(struct.Struct(f"<{pins}d"))
+        low, high = self.pair(score_columns, length)
         counts = self.array(_COUNTS[size], length).astype(np.int64)
-        weights = (self.array(_FLOAT, length), self.array(_FLOAT, length)) if weighted else ()
+        weights = self.pair(weight_columns, length) if weight_columns else ()
         return Histogram(Bins(low, high, counts, *weights), int(counts.sum()), pinned)
+
+    def pair(self, columns: int, length: int) -> tuple[Floats, Floats]:
+        first = self.array(_FLOAT, length).copy()  # a copy is aligned, and lets go of the blob
+        return first, self.array(_FLOAT, length).copy() if columns == 2 else first
 
     def fields(self, layout: struct.Struct) -> tuple[Any, ...]:
         self.offset += layout.size
@@ -92,4 +100,4 @@ class _Reader:
 
     def array(self, dtype: np.dtype[Any], length: int) -> NDArray[Any]:
         start, self.offset = self.offset, self.offset + length * dtype.itemsize
-        return np.frombuffer(self.body, dtype, length, start).copy()
+        return np.frombuffer(self.body, dtype, length, start)

@@ -1,7 +1,8 @@
 """What is stored for one period and segment."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -10,21 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.stats import codec
-from rocmonitor.stats.arrays import Floats, Labels, run_bounds
+from rocmonitor.stats.arrays import Floats, Integers, Labels, run_bounds
 from rocmonitor.stats.histogram import EMPTY, Histogram
 from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
 
 _KIND = b"ROCC"
+_SLOTS = 4  # one for each label code
 
 
 @dataclass(frozen=True)
 class Counters:
     """A histogram for each label, and the number of rows that had no score."""
 
-    positives: Histogram = field(default_factory=lambda: EMPTY)
-    negatives: Histogram = field(default_factory=lambda: EMPTY)
-    unlabelled: Histogram = field(default_factory=lambda: EMPTY)
+    positives: Histogram = EMPTY
+    negatives: Histogram = EMPTY
+    unlabelled: Histogram = EMPTY
     unscored: int = 0
 
     @staticmethod
@@ -89,11 +91,37 @@ def count_groups(
     pinned: Iterable[float] = (),
 ) -> dict[int, Counters]:
     """The counters of each distinct key, in rising order. A key whose rows are all ignored has empty ones."""
-    order, pinned = keys.argsort(kind="stable"), tuple(pinned)
-    groups = {}
-    for start, end in pairwise(run_bounds(keys[order]).tolist()):
-        rows = order[start:end]
-        groups[int(keys[rows[0]])] = Counters.from_rows(
-            scores[rows], labels[rows], None if weights is None else weights[rows], pinned
-        )
-    return groups
+    if not len(keys):
+        return {}
+    first, last, pinned = int(keys.min()), int(keys.max()), tuple(pinned)
+    if first == last:
+        return {first: Counters.from_rows(scores, labels, weights, pinned)}
+
+    names, groups = _numbered(keys.astype(np.int64, copy=False), first, last)
+    missing = np.isnan(scores)
+    unscored = np.bincount(groups[missing & (labels != IGNORED)], minlength=len(names))
+    slots = groups * _SLOTS + np.where(missing, np.int8(IGNORED), labels)
+    slots = slots.astype(np.min_scalar_type(len(names) * _SLOTS))
+    order = slots.argsort(kind="stable" if slots.itemsize <= 2 else None)  # up to 16 bits, that is a radix sort
+    slots, scores, weights = slots[order], scores[order], None if weights is None else weights[order]
+
+    bounds = run_bounds(slots)
+    histograms: defaultdict[int, list[Histogram]] = defaultdict(lambda: [EMPTY] * _SLOTS)
+    for slot, (start, end) in zip(slots[bounds[:-1]].tolist(), pairwise(bounds.tolist()), strict=True):
+        by_label, label = histograms[slot // _SLOTS], slot % _SLOTS
+        if label != IGNORED:
+            rows = slice(start, end)
+            by_label[label] = Histogram.from_scores(scores[rows], None if weights is None else weights[rows], pinned)
+    return {
+        int(names[group]): Counters(by_label[POSITIVE], by_label[NEGATIVE], by_label[UNLABELLED], int(unscored[group]))
+        for group, by_label in histograms.items()
+    }
+
+
+def _numbered(keys: Integers, first: int, last: int) -> tuple[Integers, Integers]:
+    """The distinct keys in order, and each row's place among them. Only far-flung keys need a sort."""
+    if last - first > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    offsets, present = keys - first, np.zeros(last - first + 1, dtype=bool)
+    present[offsets] = True
+    return present.nonzero()[0] + first, (present.cumsum() - 1)[offsets]

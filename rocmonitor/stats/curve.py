@@ -1,11 +1,11 @@
 """Confusion counts and rates at many thresholds, and at one."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Flags, Floats
 from rocmonitor.stats.histogram import Histogram
 
 if TYPE_CHECKING:
@@ -33,15 +33,26 @@ class Point:
     exact: bool
 
 
-class Curve:
-    """The rows flagged at each of `cuts`, in histograms where a higher score is more positive.
+class Curve(NamedTuple):
+    """The weight flagged at each of `cuts`, in histograms where a higher score is more positive."""
 
-    `sign` turns a cut back into the user's threshold.
-    """
+    positives: Histogram
+    negatives: Histogram
+    sign: float  # turns a cut back into the user's threshold
+    cuts: Floats
+    tp: Floats
+    fp: Floats
 
-    def __init__(self, positives: Histogram, negatives: Histogram, cuts: Floats, sign: float) -> None:
-        self.positives, self.negatives, self.cuts, self.sign = positives, negatives, cuts, sign
-        self.tp, self.fp = _flagged(positives, cuts), _flagged(negatives, cuts)
+    @staticmethod
+    def at(positives: Histogram, negatives: Histogram, sign: float, cuts: Floats) -> "Curve":
+        tp, fp = positives.ranks.at_least(cuts), negatives.ranks.at_least(cuts)
+        return Curve(positives, negatives, sign, cuts, tp, fp)
+
+    def in_whole_rows(self) -> "Curve":
+        return self if self.weighted else self._replace(tp=np.rint(self.tp), fp=np.rint(self.fp))
+
+    def only(self, chosen: Flags) -> "Curve":
+        return self._replace(cuts=self.cuts[chosen], tp=self.tp[chosen], fp=self.fp[chosen])
 
     @property
     def tpr(self) -> Floats:
@@ -103,8 +114,3 @@ class Curve:
                 "exact": self.positives.ranks.is_exact_at(self.cuts) & self.negatives.ranks.is_exact_at(self.cuts),
             }
         )
-
-
-def _flagged(histogram: Histogram, cuts: Floats) -> Floats:
-    weight = histogram.ranks.at_least(cuts)
-    return weight if histogram.weighted else np.rint(weight)

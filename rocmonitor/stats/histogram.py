@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rocmonitor.errors import InputError
-from rocmonitor.stats.arrays import Floats, Integers, run_bounds
-from rocmonitor.stats.bins import Bins
-from rocmonitor.stats.edges import around, edges_between, marker_shares
+from rocmonitor.stats.arrays import Floats, Integers, run_bounds, union
+from rocmonitor.stats.bins import Bins, sort_rows
+from rocmonitor.stats.cells import fine_bins
+from rocmonitor.stats.edges import MARKERS, around, edges_between, marker_shares
 from rocmonitor.stats.ranks import Ranks
 
 EXACT_BINS = 2048
@@ -19,6 +20,9 @@ MAX_BINS = 8000  # three weighted histograms then fit in 1 MB
 MAX_PINNED = 32
 MAX_COUNT = 2**63 - 1
 MAX_WEIGHT = 1e250  # MAX_COUNT of these still have a finite sum
+
+# From here on, counting in cells is worth its set-up.
+MANY_ROWS, MANY_WEIGHTED_ROWS = 250_000, 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,15 +41,10 @@ class Histogram:
         """Count finite scores, with weights that are not negative."""
         if not len(scores):
             return EMPTY
-        pinned = checked_pins(pinned)
-        if weights is None:
-            scores = scores + 0.0  # a copy, in which -0.0 is 0.0
-            scores.sort()
-        else:
-            check_weights(weights)
-            order = scores.argsort()
-            scores, weights = scores[order] + 0.0, weights[order]
-        return Histogram(Bins.of_rows(scores, weights, _row_bounds(scores, weights, pinned)), len(scores), pinned)
+        pinned = _checked_pins(tuple(pinned))
+        if weights is not None and weights.max() > MAX_WEIGHT:
+            raise InputError(f"The weight {weights.max():g} is over {MAX_WEIGHT:g}. Divide all weights by one number.")
+        return Histogram(_bins_of(scores, weights, pinned), len(scores), pinned)
 
     @staticmethod
     def merge(many: Iterable["Histogram"]) -> "Histogram":
@@ -59,8 +58,12 @@ class Histogram:
         pinned = tuple(dict.fromkeys(score for part in parts for score in part.pinned))[-MAX_PINNED:]
         pool = Bins.concatenate([part.bins for part in parts]).in_order()
         bounds = run_bounds(pool.low, pool.high)
-        bins = pool.fuse(bounds) if len(bounds) - 1 <= EXACT_BINS else _coarsen(pool, count, pinned)
-        return Histogram(bins, count, pinned)
+        if len(bounds) - 1 <= EXACT_BINS:
+            return Histogram(pool.fuse(bounds), count, pinned)
+        # A little added to a lot is one step of many, and each step blurs, so it is cut finer.
+        running_total = max(part.count for part in parts) > 0.95 * count
+        shares = marker_shares(count, 2 * MARKERS if running_total else MARKERS)
+        return Histogram(_coarsen(pool, shares, pinned), count, pinned)
 
     @property
     def weighted(self) -> bool:
@@ -68,18 +71,25 @@ class Histogram:
 
     @property
     def weight(self) -> float:
-        return self.ranks.total if self.weighted else float(self.count)
+        return float(self.count) if self.bins.weights is None else self.ranks.total
 
     @cached_property
     def effective_count(self) -> float:
         """How many unweighted rows would be as precise: (Σw)² / Σw²."""
         if self.bins.norms is None or not self.weight:
             return self.weight
-        return 1 / float(np.square(self.bins.norms / self.weight).sum())
+        return 1 / self.squared_ranks.total
 
     @cached_property
     def ranks(self) -> Ranks:
-        return Ranks(self.bins)
+        return Ranks(self.bins.low, self.bins.high, self.bins.mass)
+
+    @cached_property
+    def squared_ranks(self) -> Ranks:
+        """The same with each row counted by its squared weight: by (w / Σw)², if rows have weights."""
+        if self.bins.norms is None:
+            return self.ranks
+        return Ranks(self.bins.low, self.bins.high, np.square(self.bins.norms / self.weight))
 
     def weight_between(self, edges: ArrayLike) -> Floats:
         """The weight from each of the rising `edges` up to, but without, the next. They may be infinite."""
@@ -100,6 +110,9 @@ class Histogram:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Histogram) and self.pinned == other.pinned and self.bins.equals(other.bins)
 
+    def __hash__(self) -> int:
+        return hash((self.count, self.pinned))
+
     def __repr__(self) -> str:
         return f"Histogram(count={self.count}, bins={len(self.bins.low)})"
 
@@ -107,40 +120,64 @@ class Histogram:
 EMPTY = Histogram(Bins(np.empty(0), np.empty(0), np.empty(0, dtype=np.int64)), 0)
 
 
-def checked_pins(pinned: Iterable[float]) -> tuple[float, ...]:
+@lru_cache
+def _checked_pins(pinned: tuple[float, ...]) -> tuple[float, ...]:
     pins = tuple(dict.fromkeys(float(score) + 0.0 for score in pinned))
     if len(pins) > MAX_PINNED or not all(map(math.isfinite, pins)):
         raise InputError(f"Pin at most {MAX_PINNED} scores, all finite.")
     return pins
 
 
-def check_weights(weights: Floats) -> None:
-    if weights.max() > MAX_WEIGHT:
-        raise InputError(f"The weight {weights.max():g} is over {MAX_WEIGHT:g}. Divide all weights by one number.")
+def _bins_of(scores: Floats, weights: Floats | None, pinned: tuple[float, ...]) -> Bins:
+    count = len(scores)
+    if count <= EXACT_BINS:
+        return Bins.of_rows(scores, weights)
+    if _is_sorted(scores[::-1]):
+        scores, weights = scores[::-1], None if weights is None else weights[::-1]
+    elif not _is_sorted(scores):
+        if count >= (MANY_ROWS if weights is None else MANY_WEIGHTED_ROWS):
+            bins = fine_bins(scores, weights, pinned, EXACT_BINS)
+            return bins if len(bins.low) <= EXACT_BINS else bins.fuse(_cut(bins.low, bins.mass, count, pinned))
+        scores, weights = sort_rows(scores, weights)
+    few = np.count_nonzero(scores[1:] != scores[:-1]) < EXACT_BINS
+    return Bins.of_sorted_rows(scores, weights, run_bounds(scores) if few else _cut(scores, weights, count, pinned))
+
+
+def _is_sorted(scores: Floats) -> bool:
+    return all((part[:-1] <= part[1:]).all() for part in (scores[:: len(scores) // 64], scores))
 
 
 def _markers(scores: Floats, weights: Floats | None, shares: Floats) -> Floats:
     if weights is None:
         return scores[(shares * len(scores)).astype(np.int64)]
     running = weights.cumsum()
-    return scores[running[:-1].searchsorted(shares * running[-1], side="right")]
+    places: Integers = running[:-1].searchsorted(shares * running[-1], side="right")
+    return scores[places]
 
 
-def _row_bounds(scores: Floats, weights: Floats | None, pinned: tuple[float, ...]) -> Integers:
-    """Where to cut sorted rows into bins."""
-    if len(scores) <= EXACT_BINS or np.count_nonzero(scores[1:] != scores[:-1]) < EXACT_BINS:
-        return run_bounds(scores)
-    edges = edges_between(_markers(scores, weights, marker_shares(len(scores))), pinned)
-    return np.unique(np.concatenate([[0], scores.searchsorted(edges), [len(scores)]]))
+def _cut(scores: Floats, weights: Floats | None, count: int, pinned: tuple[float, ...]) -> Integers:
+    """The bounds of the bins that sorted scores fall in."""
+    edges = edges_between(_markers(scores, weights, marker_shares(count)), pinned)
+    return union(np.array([0, len(scores)]), scores.searchsorted(edges))
 
 
-def _coarsen(pool: Bins, count: int, pinned: tuple[float, ...]) -> Bins:
+def _coarsen(pool: Bins, shares: Floats, pinned: tuple[float, ...]) -> Bins:
     """Choose new edges, and fuse the bins that start in the same part and end in the same part."""
-    edges = edges_between(_markers(pool.low, pool.mass, marker_shares(count)), pinned)
+    edges = edges_between(_markers(pool.low, pool.mass, shares), pinned)
     while True:
-        span = edges.searchsorted(pool.low, "right") * (len(edges) + 1) + edges.searchsorted(pool.high, "right")
-        order = span.argsort(kind="stable")
-        pool = pool.take(order).fuse(run_bounds(span[order])).in_order()
+        spans = _spans(pool, edges)
+        order = spans.argsort(kind="stable")
+        pool = pool.take(order).fuse(run_bounds(spans[order])).in_order()
         if len(pool.low) <= MAX_BINS:
             return pool
-        edges = np.union1d(np.setdiff1d(edges, around(pinned))[1::2], around(pinned))
+        edges = union(np.setdiff1d(edges, around(pinned))[1::2], around(pinned))
+
+
+def _spans(pool: Bins, edges: Floats) -> Integers:
+    """One number for each pair of a first and a last part."""
+    ceilings = np.append(edges, np.inf)
+    first = np.arange(len(ceilings)).repeat(np.diff(pool.low.searchsorted(ceilings), prepend=0))
+    spans = first * len(ceilings)
+    straddling = (pool.high >= ceilings[first]).nonzero()[0]
+    spans[straddling] += edges.searchsorted(pool.high[straddling], "right")
+    return spans

@@ -1,18 +1,19 @@
-"""How much of a histogram's weight lies above a score: exact where the bins tell, else estimated."""
+"""How much of a histogram's weight lies at or above a score: exact where the bins tell, else estimated."""
+
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rocmonitor.stats.arrays import Floats, sums_from
-from rocmonitor.stats.bins import Bins
+from rocmonitor.stats.arrays import Flags, Floats, Integers, ordinals, run_bounds, sums_from, unit_of
+
+_FIRST, _LAST = ordinals(np.array([[-np.inf], [np.inf]]))
 
 
 class Steps:
-    """Weights that stand at single scores."""
+    """Weights that stand at sorted scores."""
 
     def __init__(self, scores: Floats, weights: Floats) -> None:
-        order = scores.argsort(kind="stable")
-        self.scores, self.sums = scores[order], sums_from(weights[order])
+        self.scores, self.sums = scores, sums_from(weights)
 
     def at_least(self, scores: Floats) -> Floats:
         return self.sums[self.scores.searchsorted(scores)]
@@ -23,37 +24,74 @@ class Steps:
 
 
 class Ranks:
-    def __init__(self, bins: Bins) -> None:
-        mass, wide = bins.mass, bins.low != bins.high
-        self.exact = not wide.any()
-        self._points = Steps(bins.low[~wide], mass[~wide])
-        self.total = float(self._points.sums[0])
-        if not self.exact:
-            self._lows, self._highs = Steps(bins.low[wide], mass[wide]), Steps(bins.high[wide], mass[wide])
-            self._middles = Steps(bins.middle[wide], mass[wide])
-            self.total += float(self._highs.sums[0])
+    """Three readings of the same bins: all weight at the `lows`, all at the `highs`, or spread between them.
+
+    The spread is even over the floats of a bin. That is linear in a narrow bin, and logarithmic in one that covers
+    many orders of magnitude.
+    """
+
+    def __init__(self, low: Floats, high: Floats, mass: Floats) -> None:
+        self._low, self._high, self._mass = low, high, mass
+        self.exact = low is high or bool((low == high).all())
+        self.lows = Steps(low, mass)
+        self.total = float(self.lows.sums[0])
+
+    @cached_property
+    def highs(self) -> Steps:
+        if self.exact:
+            return self.lows
+        order = self._high.argsort(kind="stable")
+        return Steps(self._high[order], self._mass[order])
 
     def at_least(self, scores: Floats) -> Floats:
-        return self._points.at_least(scores) + self._spread(scores)
-
-    def above(self, scores: Floats) -> Floats:
-        """A tie counts half."""
-        return self._points.above(scores) + self._spread(scores)
-
-    def surely_above(self, scores: Floats) -> Floats:
-        return self._points.above(scores) + (0.0 if self.exact else self._lows.above(scores))
-
-    def possibly_above(self, scores: Floats) -> Floats:
-        return self._points.above(scores) + (0.0 if self.exact else self._highs.above(scores))
-
-    def is_exact_at(self, scores: Floats) -> NDArray[np.bool_]:
         if self.exact:
-            return np.ones(len(scores), dtype=bool)
-        return np.equal(self._lows.scores.searchsorted(scores), self._highs.scores.searchsorted(scores))
+            return self.lows.at_least(scores)
+        knots, sums = self._table
+        places = ordinals(scores)
+        after = knots.searchsorted(places, "right")
+        start, first, last = knots[after - 1], sums[after - 1], sums[after]
+        return np.maximum(first - (first - last) * (_span(start, places) / _span(start, knots[after])), last)
 
-    def _spread(self, scores: Floats) -> Floats | float:
-        if self.exact:
-            return 0.0
-        sums = self._middles.sums
-        guess = np.interp(scores, self._middles.scores, (sums[:-1] + sums[1:]) / 2, sums[0], 0.0)
-        return np.fmin(np.fmax(guess, self._lows.at_least(scores)), self._highs.at_least(scores))
+    def is_exact_at(self, scores: Floats) -> Flags:
+        exact: Flags = self.lows.scores.searchsorted(scores) == self.highs.scores.searchsorted(scores)
+        return exact
+
+    @cached_property
+    def _table(self) -> tuple[Integers, Floats]:
+        """The ordinals at which bins start or end, and the weight from each upwards. Between two it is linear."""
+        starts, ends = ordinals(self._low), ordinals(self._high) + 1
+        if (ends[:-1] <= starts[1:]).all():
+            knots = np.concatenate([_FIRST, np.column_stack([starts, ends]).ravel(), _LAST + 1])
+            return knots, self.lows.sums.repeat(2)
+        knots, sums = self._overlaid(starts, ends)
+        return np.concatenate([_FIRST, knots, _LAST + 1]), np.concatenate([[self.total], sums, [0.0]])
+
+    def _overlaid(self, starts: Integers, ends: Integers) -> tuple[Integers, Floats]:
+        events = np.concatenate([starts, ends])
+        order = events.argsort(kind="stable")
+        events = events[order]
+        bounds = run_bounds(events)
+        firsts = bounds[:-1]
+        knots, unit = events[firsts], unit_of(self.total)
+
+        density = self._mass / unit / _span(starts, ends)
+        density = _precise_sums(np.concatenate([density, -density])[order])[firsts[1:] - 1]
+        estimate = sums_from(np.maximum(density, 0.0) * _span(knots[:-1], knots[1:])) * unit
+
+        # Where no bin is open, take the plain sum, which has no rounding from the densities.
+        started = np.concatenate([[0], (order < len(starts)).cumsum()])
+        ended = bounds[1:] - started[bounds[1:]]
+        sums = np.where(started[firsts] == ended, self.lows.sums[ended], estimate)
+        return knots, np.minimum(sums, self.total)
+
+
+def _span(start: Integers, end: Integers) -> Floats:
+    return (end - start).view(np.uint64).astype(np.float64)  # across zero, a span can pass the largest int64
+
+
+def _precise_sums(values: Floats) -> Floats:
+    """Running sums with each rounding error added back (Knuth's two-sum), as densities differ by up to 2⁶⁴ times."""
+    sums = values.cumsum()
+    added = sums[1:] - sums[:-1]
+    sums[1:] += ((sums[:-1] - (sums[1:] - added)) + (values[1:] - added)).cumsum()
+    return sums

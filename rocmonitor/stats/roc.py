@@ -14,6 +14,7 @@ from rocmonitor.stats import answers, codec, uncertainty
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.curve import Curve, Point
 from rocmonitor.stats.histogram import Histogram
+from rocmonitor.stats.ranking import Ranking
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, checked_rows, histogram_of
 
 if TYPE_CHECKING:
@@ -91,22 +92,15 @@ class Roc:
     def effective_negatives(self) -> float:
         return self.negative_scores.effective_count
 
-    @cached_property
+    @property
     def auc(self) -> float | None:
         """The chance that a positive outranks a negative, where a tie counts half."""
-        return self._share_of_pairs(self._negatives_above) if self._defined else None
+        return self._ranking.auc if self._defined else None
 
     @cached_property
     def auc_bounds(self) -> tuple[float, float] | None:
         """The AUC of the raw rows is certain to lie in here. This is the error of binning, not of sampling."""
-        if self.auc is None:
-            return None
-        positives, negatives = self._oriented
-        if positives.ranks.exact and negatives.ranks.exact:
-            return self.auc, self.auc
-        low = self._share_of_pairs(negatives.ranks.possibly_above(positives.bins.low))
-        high = self._share_of_pairs(negatives.ranks.surely_above(positives.bins.high))
-        return min(low, self.auc), max(high, self.auc)
+        return self._ranking.auc_bounds() if self._defined else None
 
     @property
     def placement_variances(self) -> tuple[float, float] | None:
@@ -144,12 +138,7 @@ class Roc:
     @cached_property
     def average_precision(self) -> float | None:
         """The mean, over the positives, of the precision at their own score."""
-        if not self._defined:
-            return None
-        positives, negatives = self._oriented
-        tp, fp = positives.ranks.at_least(positives.bins.middle), negatives.ranks.at_least(positives.bins.middle)
-        mass = positives.bins.mass
-        return float((mass * (tp / np.where(tp > 0, tp + fp, 1.0))).sum() / mass.sum())
+        return self._ranking.average_precision() if self._defined else None
 
     def best(self) -> Point | None:
         """The point of the largest TPR − FPR, and of equals the one that flags least. Its threshold is finite."""
@@ -179,7 +168,7 @@ class Roc:
 
     def partial_auc(self, max_fpr: float, *, standardised: bool = True) -> float | None:
         """The area up to `max_fpr`. Standardised (McClish), chance is 0.5 and a perfect model 1."""
-        return answers.partial_auc(self._curve, max_fpr, standardised) if self._defined else None
+        return answers.partial_auc(self._ranking.walk, max_fpr, standardised) if self._defined else None
 
     def threshold_for(
         self,
@@ -213,26 +202,12 @@ class Roc:
         return self.positive_scores.weight > 0 and self.negative_scores.weight > 0
 
     @cached_property
-    def _negatives_above(self) -> Floats:
-        positives, negatives = self._oriented
-        return negatives.ranks.above(positives.bins.middle)
-
-    def _share_of_pairs(self, negatives_above: Floats) -> float:
-        positives, negatives = self._oriented
-        mass = np.ldexp(positives.bins.mass, -math.frexp(positives.weight)[1])  # no overflow, and no rounding
-        won, lost = (mass * (negatives.weight - negatives_above)).sum(), (mass * negatives_above).sum()
-        return float(won / (won + lost))
+    def _ranking(self) -> Ranking:
+        return Ranking(*self._oriented, self._sign)
 
     @cached_property
     def _variances(self) -> tuple[float | None, float | None]:
-        if self.auc is None:
-            return None, None
-        positives, negatives = self._oriented
-        positives_above = positives.ranks.above(negatives.bins.middle)
-        return (
-            uncertainty.placement_variance(positives, self._negatives_above / negatives.weight, 1 - self.auc),
-            uncertainty.placement_variance(negatives, positives_above / positives.weight, self.auc),
-        )
+        return self._ranking.placement_variances() if self._defined else (None, None)
 
     def _trials(self, auc: float) -> float:
         counts = self.effective_positives, self.effective_negatives
@@ -240,16 +215,14 @@ class Roc:
 
     @cached_property
     def _curve(self) -> Curve:
-        positives, negatives = self._oriented
-        cuts = np.unique(np.concatenate([positives.bins.low, negatives.bins.low, [np.inf]]))[::-1]
-        return Curve(positives, negatives, cuts, self._sign)
+        return self._ranking.curve()
 
     @cached_property
     def _separation(self) -> Floats:
         return self._curve.tpr - self._curve.fpr
 
     def _curve_at(self, thresholds: ArrayLike) -> Curve:
-        cuts = self._sign * np.asarray(thresholds, dtype=np.float64)
-        if np.isnan(cuts).any():
-            raise InputError("A threshold is missing. Pass a number.")
-        return Curve(*self._oriented, cuts, self._sign)
+        cuts = np.array(thresholds, ndmin=1)
+        if cuts.dtype.kind not in "iuf" or np.isnan(cuts).any():
+            raise InputError("A threshold is missing or is not a number. Pass a score, such as 0.5.")
+        return Curve.at(*self._oriented, self._sign, self._sign * cuts.astype(np.float64)).in_whole_rows()

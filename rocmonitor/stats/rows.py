@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.errors import InputError
-from rocmonitor.stats.arrays import Floats, Labels
+from rocmonitor.stats.arrays import Flags, Floats, Labels
 from rocmonitor.stats.histogram import Histogram
 
 NEGATIVE, POSITIVE, UNLABELLED, IGNORED = 0, 1, 2, 3
 
+_NOT_A_LABEL = "is neither positive (1, true) nor negative (0, false). Pass a comparison, such as labels == 'bad'"
 
-def histogram_of(
-    chosen: NDArray[np.bool_], scores: Floats, weights: Floats | None, pinned: Iterable[float]
-) -> Histogram:
+
+def histogram_of(chosen: Flags, scores: Floats, weights: Floats | None, pinned: Iterable[float]) -> Histogram:
     rows = chosen.nonzero()[0]
     return Histogram.from_scores(scores.take(rows), None if weights is None else weights.take(rows), pinned)
 
@@ -41,15 +41,12 @@ def _label_codes(labels: Any) -> Labels:
         return values.astype(np.int8)
     if values.dtype.kind not in "iuf":
         values = _each(values, "label", _label_number, _NOT_A_LABEL)
-    positive = values == 1
+    positive: Flags = values == 1
     known = positive | (values == 0)
     if known.all():
         return positive.view(np.int8)
     _refuse(~known & ~np.isnan(values), values, "label", _NOT_A_LABEL)
     return np.where(known, positive, np.int8(UNLABELLED))
-
-
-_NOT_A_LABEL = "is neither positive (1, true) nor negative (0, false). Pass a comparison, such as labels == 'bad'"
 
 
 def _label_number(value: object) -> float:
@@ -82,8 +79,10 @@ def _column(column: Any, name: str) -> NDArray[Any]:
         values = np.asarray(column)
     except ValueError:
         raise InputError(f"The {name}s are rows of unequal length. Pass one {name} for each row.") from None
+    if values.dtype.kind == "U":
+        values = np.asarray(column, dtype=object)  # or one word in a list would turn its numbers into text too
     if values.ndim == 2 and values.shape[1] == 1:
-        return values[:, 0]
+        values = values[:, 0]
     if values.ndim != 1:
         hint = ", such as predict_proba(X)[:, 1]" if name == "score" else ""
         raise InputError(f"The {name}s have the shape {values.shape}. Pass a list, array or series{hint}.")
@@ -109,7 +108,7 @@ def _same_length(labels: Labels, values: Floats, name: str) -> None:
         )
 
 
-def _refuse(bad: NDArray[np.bool_], values: NDArray[Any], name: str, problem: str) -> None:
+def _refuse(bad: Flags, values: NDArray[Any], name: str, problem: str) -> None:
     if bad.any():
         position = int(bad.argmax())
         raise _bad_value(name, values[position].item(), position, problem)

@@ -5,11 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 
-import numpy as np
-
 from rocmonitor.errors import InputError
 from rocmonitor.stats.arrays import Floats
-from rocmonitor.stats.histogram import Histogram
 
 # Before any rows are seen, placements are taken to have this part of the largest variance that their mean allows,
 # with the say of this many rows on the wrong side.
@@ -26,17 +23,15 @@ class Comparison:
     p_value: float
 
 
-def placement_variance(histogram: Histogram, placements: Floats, mean: float) -> float | None:
-    """The sample variance of one label's placements, given one for each bin. It takes two rows to have one.
+def placement_variance(deviations: Floats, squares: Floats, count: float) -> float | None:
+    """The sample variance of one label's placements, from their distances to the mean. It takes two rows to have one.
 
-    Rows count by their squared weight, so that dividing by the effective count gives the variance of the weighted
+    Rows count by their squared weights, so that dividing by the effective `count` gives the variance of the weighted
     mean even where weight and score are related.
     """
-    count = histogram.effective_count
     if count < 1 + 1e-9:
         return None
-    deviations = histogram.bins.norm / histogram.weight * (placements - mean)
-    return float(np.square(deviations).sum()) * count * count / (count - 1)
+    return max(0.0, float((squares * deviations * deviations).sum() / squares.sum())) * count / (count - 1)
 
 
 def equivalent_trials(auc: float, labels: Iterable[tuple[float | None, float]]) -> float:
