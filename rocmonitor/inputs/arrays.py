@@ -5,23 +5,21 @@ which takes longer than reading a million rows.
 """
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
 # How R, pandas, Excel, SAS, databases and people write "no value", in lower case.
 MISSING_WORDS = frozenset(
-    {"", *[r"na", r"n/a", r"n.a.", r"<na>", r"#n/a", r"#na", r"#nv", r"nan", r"-nan", r"nat", r"none", r"nil", r"null", r"(null)", r"<null>", r"[null]", r"\n", r"-", r"--", r"–", r"—", r".", r"?"]}
+    {"", "na", "n/a", "n.a.", "<na>", "#n/a", "#na", "#nv", "nan", "-nan", "nat", "none", "nil", "null"}
+    | {"(null)", "<null>", "[null]", "\\n", "-", "--", "–", "—", ".", "?"}
 )
-
-
-def is_text(array: pa.Array) -> bool:
-    return bool(array.type == pa.string() or array.type == pa.large_string() or array.type == pa.string_view())
 
 
 def is_number(array: pa.Array) -> bool:
@@ -75,55 +73,89 @@ def to_bytes(text: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     return edges - edges[0], np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]]
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def plain(array: pa.Array) -> pa.Array:
-    """The same values with no dictionary, run-length or extension type around them."""
+    """The same values with no dictionary, run-length or extension type around them, and one type for text."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
     if isinstance(array, pa.DictionaryArray):
-        return as_compact(plain(array.dictionary)).take(array.indices)
+        return plain(array.dictionary).take(array.indices)
     if isinstance(array, pa.RunEndEncodedArray):
-        import pyarrow.compute as pc
-
         return plain(pc.run_end_decode(array))
-    return array
+    return array.cast(pa.string()) if isinstance(array, pa.LargeStringArray | pa.StringViewArray) else array
 
 
-def as_compact(array: pa.Array) -> pa.Array:
-    return array.cast(pa.string()) if is_text(array) and array.type != pa.string() else array
+def _uuid_text(raw: bytes) -> str:
+    digits = raw.hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def cell_text(value: object) -> str:
     """One value of any type, as a clean CSV file would hold it."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bytes | bytearray | memoryview):
         raw = bytes(value)
         text = raw.decode(errors="surrogateescape")
-        if text.isprintable():
-            return text
-        return str(UUID(bytes=raw)) if len(raw) == 16 else raw.hex()
-    if isinstance(value, np.floating):
-        value = float(value)
-    text = str(value)
-    return "" if not isinstance(value, str) and text.lower() in MISSING_WORDS else text
+        return text if text.isprintable() else _uuid_text(raw) if len(raw) == 16 else raw.hex()
+    if isinstance(value, Decimal) and value.is_finite():
+        text = f"{value:f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    text = str(float(value) if isinstance(value, np.floating) else value)
+    return "" if text.lower() in MISSING_WORDS else text
+
+
+def texts(array: pa.Array) -> list[str]:
+    """`cell_text` of each value of a plain array."""
+    if array.type == pa.binary(16):
+        return [_uuid_text(raw) if raw else "" for raw in array.to_pylist()]
+    if pa.types.is_temporal(array.type) or array.type == pa.float32():  # which is then 0.1, not 0.10000000149
+        return ["" if text in (None, "nan") else text for text in array.cast(pa.string()).to_pylist()]
+    return list(map(cell_text, array.to_pylist()))
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Any column as strings, with the empty string for null."""
-    array = plain(array)
-    if pa.types.is_integer(array.type) or is_text(array):
-        text = array if array.type == pa.string() else array.cast(pa.string())
-        return text.fill_null(strings([""])[0]) if text.null_count else text
-    if pa.types.is_temporal(array.type) or array.type == pa.float32():
-        array = array.cast(pa.string())  # a float32 is then 0.1, not 0.10000000149
-        return strings(["" if text in (None, "nan") else text for text in array.to_pylist()])
-    return strings([cell_text(value) for value in array.to_pylist()])
+    """A plain array as strings, with the empty string for null."""
+    if pa.types.is_integer(array.type):
+        array = array.cast(pa.string())
+    if array.type == pa.string():
+        return array.fill_null(strings([""])[0]) if array.null_count else array
+    return strings(texts(array))
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """With no outer spaces, and ordinary digits and spaces for full-width and no-break ones."""
+    if to_bytes(text)[1].max(initial=0) > 127:
+        text = pc.utf8_normalize(text, "NFKC")
+    return pc.utf8_trim_whitespace(text)
+
+
+def missing(text: pa.Array) -> Mask:
+    """Which of these strings say "no value"."""
+    found = np.diff(to_bytes(text)[0]) <= max(map(len, MISSING_WORDS))
+    if found.any():
+        short = pc.ascii_lower(take(text, found))
+        found[found] = trues(pc.is_in(short, strings(list(MISSING_WORDS))))
+    return found
+
+
+def matching(text: pa.Array, pattern: str) -> Mask:
+    return trues(pc.match_substring_regex(text, pattern))
+
+
+def take(array: pa.Array, wanted: Mask) -> pa.Array:
+    return array if wanted.all() else array.take(integers(np.flatnonzero(wanted)))
 
 
 def distinct(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
     """A code for each row, and the values that the codes stand for, in order of first use."""
     if isinstance(array, pa.DictionaryArray):
         codes, used = distinct(array.indices)
-        return codes, as_compact(plain(array.dictionary)).take(used)
+        return codes, plain(array.dictionary).take(used)
     if array.null_count == len(array):
         return np.zeros(len(array), np.int32), strings([""])
-    encoded = as_compact(plain(array)).dictionary_encode(null_encoding="encode")
+    encoded = plain(array).dictionary_encode(null_encoding="encode")
     return view(encoded.indices, np.int32), encoded.dictionary

@@ -75,6 +75,7 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:20])) + more if names else "none"
 
 
+@lru_cache(maxsize=1024)
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "").casefold().split())
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,10 @@ import pyarrow.csv
 
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import MAX_COLUMNS, MAX_TITLE_ROWS, Chunk, UnreadableError, Wanted
-from rocmonitor.inputs.lines import Block, blocks, count_byte
+from rocmonitor.inputs.lines import BLOCK_BYTES, Block, blocks, count_byte
 
 SEPARATORS = ",;\t| "
-# A comment, a rule under the header, or the count that a database client prints last.
+# A comment, or the count that a database client prints last.
 NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
 
 
@@ -31,22 +32,34 @@ class Layout:
     """Whether a space comes between a separator and a quote, which Arrow would keep as text."""
 
 
+class Candidate(NamedTuple):
+    """A row that may be the header, under one separator. The best one sorts last."""
+
+    wanted_names: int
+    is_not_spaced: bool
+    has_cells_below: bool
+    is_as_wide_as_below: bool
+    height: int
+    separator: str
+    rows: list[tuple[int, list[str]]]
+    """The row itself and those below it."""
+
+
 def delimited_chunks(first: bytes, pieces: Iterator[bytes], wanted: Wanted) -> Iterator[Chunk]:
+    """`pieces` starts with `first`."""
     layout = _find_layout(first, wanted)
-    if layout is None:
+    header = first.split(b"\n", layout.header_lines) if layout else []
+    if layout is None or (len(header) <= layout.header_lines and len(first) >= BLOCK_BYTES // 4):
+        if any(piece.strip(SEPARATORS.encode() + b'"\r\n') for piece in pieces):
+            raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
         return
     found = wanted.find_in(layout.names)
-    for block in blocks(_below_header(pieces, layout), partial(_whole_records, layout.separator)):
+    next(pieces)
+    without_header = b"\n" * layout.header_lines + b"".join(header[layout.header_lines :])
+    for block in blocks(chain([without_header], pieces), partial(_whole_records, layout.separator)):
         columns = _read_regular(block, layout, found) or _read_irregular(block, layout, found)
         if len(next(iter(columns.values()))):
             yield Chunk(columns, partial(_line_of, block, layout))
-
-
-def _below_header(pieces: Iterator[bytes], layout: Layout) -> Iterator[bytes]:
-    """The pieces, with empty lines in place of the header and what is above it."""
-    lines = next(pieces).split(b"\n", layout.header_lines)
-    yield b"\n" * layout.header_lines + b"".join(lines[layout.header_lines :])
-    yield from pieces
 
 
 def _whole_records(separator: str, lines: bytes) -> int:
@@ -63,23 +76,29 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     """The separator and row that show the most wanted columns. None for a file with no text."""
     lines = [line.decode(errors="ignore") for line in islice(io.BytesIO(start), MAX_TITLE_ROWS + 20)]
     declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
-    candidates: list[tuple[tuple[int, ...], str, list[tuple[int, list[str]]]]] = []
-    for separator in declared[1] if declared and declared[1] in SEPARATORS + ":~^" else SEPARATORS:
-        if separator == " " and any(rank[0] > 1 for rank, *_ in candidates):
-            break
-        rows = list(_sample(lines, separator))
-        for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
-            cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
-            below = rows[at + 1][1] if at + 1 < len(rows) else cells
-            rank = (wanted.count_in(cells), separator != " ", len(cells) <= len(below), len(cells) == len(below))
-            candidates.append(((*rank[:2], rank[2] and len(cells) > 1, rank[3], -line), separator, rows[at:]))
-    if not candidates:
+    separators = declared[1] if declared and declared[1] in SEPARATORS + ":~^" else SEPARATORS
+    best = max((each for separator in separators for each in _candidates(lines, separator, wanted)), default=None)
+    if best is None:
         return None
-    _, separator, ((header_lines, names), *rows) = max(candidates, key=lambda candidate: candidate[0])
+    separator, ((header_lines, names), *rows) = best.separator, best.rows
     body = "".join(lines[header_lines:])
     if _has_row_names(names, [cells for _, cells in rows], body):
         names = ["", *names]
     return Layout(separator, names, header_lines, spaced_quotes=f'{separator} "' in "".join(lines))
+
+
+def _candidates(lines: list[str], separator: str, wanted: Wanted) -> Iterator[Candidate]:
+    if separator not in ",;" and not any(separator in line for line in lines):  # either serves a single column
+        return
+    rows = list(_sample(lines, separator))
+    for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
+        cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
+        width, below = len(cells), len(rows[at + 1][1] if at + 1 < len(rows) else cells)
+        if separator != " " or below - width in (0, 1):  # a space is more often part of a name
+            count = wanted.count_in(cells)
+            yield Candidate(count, separator != " ", 1 < width <= below, width == below, -line, separator, rows[at:])
+            if count > 1 and width == below and wanted.fits(cells):
+                return
 
 
 def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -114,12 +133,12 @@ def _read_regular(block: Block, layout: Layout, found: dict[str, int]) -> dict[s
             pyarrow.csv.ReadOptions(
                 column_names=list(map(str, range(len(layout.names)))), use_threads=False, block_size=len(block.data) + 1
             ),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=not block.data.endswith(b"\n")),
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    columns = {role: table[str(position)].combine_chunks() for role, position in found.items()}
+    columns = {role: arrays.in_one_piece(table[str(position)]) for role, position in found.items()}
     return None if not len(table) or _may_have_empty_row(list(columns.values())) else columns
 
 

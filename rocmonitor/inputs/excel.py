@@ -98,7 +98,7 @@ def _choose_sheet(workbook: Any, wanted: Wanted, name: str | None) -> Sheet | No
 
 def _load(workbook: Any, name: str, wanted: Wanted) -> Sheet | None:
     cells = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow()
-    tops = (arrays.as_text(column.slice(0, MAX_TITLE_ROWS)).to_pylist() for column in cells.columns)
+    tops = (arrays.texts(column.slice(0, MAX_TITLE_ROWS)) for column in cells.columns)
     rows = list(map(list, zip(*tops, strict=True)))
     if not rows:
         return None
@@ -120,7 +120,7 @@ def _with_all_digits(workbook: Any, sheet: Sheet, found: dict[str, int]) -> dict
     numeric_ids = "id" in columns and arrays.is_number(columns["id"])
     if numeric_ids and (rounded := np.abs(arrays.floats(columns["id"])) >= 1e15).any():  # Excel keeps 15 digits
         raise UnreadableError(f"the id {INEXACT_ID}", sheet.header + 2 + int(rounded.argmax()))
-    if mixed := [role for role in columns if role != "id" and arrays.is_text(columns[role])]:
+    if mixed := [role for role in columns if role != "id" and columns[role].type == pa.string()]:
         numbers = load("float")
         for role in mixed:
             pairs = zip(columns[role].to_pylist(), numbers[role].to_pylist(), strict=True)

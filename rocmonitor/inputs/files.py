@@ -1,29 +1,28 @@
 """Paths and streams. The first bytes tell the format, so the name of a file does not matter."""
 
 import gzip
-import io
 import os
 import re
-import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import chain
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from
 from rocmonitor.inputs.frames import Progress
-from rocmonitor.inputs.lines import utf8_pieces, with_line_feeds
+from rocmonitor.inputs.lines import text_pieces
 
 # Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
 MAX_PACKING = 500
 SMALL_UNPACKED = 64 << 20
 GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+JSON_START = re.compile(rb'(?:(?:#|//|```).*\n)?\s*(?:\[\s*)?\{\s*["}]')
 OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
@@ -36,35 +35,41 @@ OTHER_FORMATS = {
 }
 
 
-class _Counted(io.RawIOBase):
-    """A stream that counts its bytes and fills each read, as a pipe may not."""
+class _Stream:
+    """Shows its first bytes, counts the bytes read, and fills each read, as a pipe may not."""
 
-    def __init__(self, stream: IO[bytes] | gzip.GzipFile, packed: "_Counted | None" = None) -> None:
-        self._stream = stream
-        self._packed = packed
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+        self._unread = b""
         self.count = 0
+        self.start = self._unread = self.read(8)
 
-    def readable(self) -> bool:
-        return True
+    def read(self, size: int) -> bytes:
+        data, self._unread = self._unread[:size], self._unread[size:]
+        while len(data) < size and (more := self._read(size - len(data))):
+            if isinstance(more, str):
+                raise UnreadableError('it is open as text. Give its path, or open it with the mode "rb".')
+            data += more
+            self.count += len(more)
+        return data
 
-    def readinto(self, buffer: Any) -> int:
-        filled = 0
-        while filled < len(buffer) and (data := self._stream.read(len(buffer) - filled)):
-            buffer[filled : filled + len(data)] = data
-            filled += len(data)
-        self.count += filled
-        if self._packed and self.count > max(SMALL_UNPACKED, MAX_PACKING * self._packed.count):
+
+def _unpacked(packed: _Stream) -> _Stream:
+    archive = gzip.GzipFile(fileobj=cast(IO[bytes], packed), mode="rb")
+
+    def read(size: int) -> bytes:
+        if archive.tell() > max(SMALL_UNPACKED, MAX_PACKING * packed.count):
             raise UnreadableError(
                 f"it unpacks to over {MAX_PACKING} times its size. If that is right, unpack it first."
             )
-        return filled
+        return archive.read(size)
+
+    return _Stream(read)
 
 
 def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
     try:
         with ExitStack() as stack:
-            if isinstance(data, io.TextIOBase):
-                raise UnreadableError('it is open as text. Give its path, or open it with the mode "rb".')
             file = data if hasattr(data, "read") else stack.enter_context(Path(data).expanduser().open("rb"))
             yield from _by_format(file, wanted, config, progress, stack)
     except (gzip.BadGzipFile, EOFError, zlib.error):
@@ -81,15 +86,14 @@ def _by_format(
     file: IO[bytes], wanted: Wanted, config: MonitorConfig, progress: Progress, stack: ExitStack
 ) -> Iterator[Chunk]:
     size = _size(file)
-    counted = _Counted(file)
-    stream = io.BufferedReader(counted)
-    if is_packed := stream.peek().startswith(GZIP):
-        stream = io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream), counted))
-    start = stream.peek()
+    stream = source = _Stream(file.read)
+    if is_packed := source.start.startswith(GZIP):
+        stream = _unpacked(source)
+    start = stream.start
     if start.startswith((PARQUET, ZIP)):
         if is_packed or not size:  # these formats are read from their end
             file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, file)
+            file.writelines(iter(partial(stream.read, 1 << 20), b""))
         file.seek(0)
         if start.startswith(PARQUET):
             yield from _parquet_chunks(file, wanted, progress)
@@ -104,7 +108,7 @@ def _by_format(
     for chunk in _text_chunks(stream, wanted, config.encoding):
         yield chunk
         if size:
-            progress(min(1.0, counted.count / size))
+            progress(min(1.0, source.count / size))
 
 
 def _size(file: IO[bytes]) -> int:
@@ -117,13 +121,9 @@ def _size(file: IO[bytes]) -> int:
     return size
 
 
-def _text_chunks(stream: io.BufferedIOBase, wanted: Wanted, encoding: str) -> Iterator[Chunk]:
-    pieces = utf8_pieces(stream, encoding)
-    first = next(pieces)
-    pieces = with_line_feeds(first, pieces)
-    first = next(pieces)
-    pieces = chain([first], pieces)
-    if re.match(rb'\s*(\[\s*)?\{\s*["}]', first):
+def _text_chunks(stream: _Stream, wanted: Wanted, encoding: str) -> Iterator[Chunk]:
+    first, pieces = text_pieces(stream.read, encoding)
+    if JSON_START.match(first):
         from rocmonitor.inputs.jsonlines import json_chunks
 
         return json_chunks(pieces, wanted)

@@ -1,19 +1,18 @@
 """Frames of any library, as chunks. Only the wanted columns are touched."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from rocmonitor.inputs.arrays import cell_text, strings
+from rocmonitor.inputs.arrays import cell_text, in_one_piece, strings
 from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from, folded, quoted
 
 Progress = Callable[[float], None]
-
-# Arrow converts these mixes faithfully. Others it may not: it takes a naive time among aware ones for UTC.
-SAFE_MIXES = ({str}, {int, float}, {bool})
 
 
 def frame_chunks(data: Any, wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
@@ -37,10 +36,11 @@ def _is(data: object, library: str, kind: str) -> bool:
 def _frames(data: Any, wanted: Wanted) -> Iterator[Any]:
     if isinstance(data, Mapping | pa.Table | pa.RecordBatch) or _is(data, "pandas", "DataFrame"):
         yield data
-    elif _is(data, "polars", "DataFrame") or _is(data, "polars", "LazyFrame"):
-        names = data.collect_schema().names()
-        needed = data.lazy().select(sys.modules["polars"].nth(sorted(set(wanted.find_in(names).values()))))
-        yield needed.collect().to_arrow()
+    elif _is(data, "polars", "DataFrame"):
+        yield data.to_dict()
+    elif _is(data, "polars", "LazyFrame"):
+        positions = sorted(set(wanted.find_in(data.collect_schema().names()).values()))
+        yield data.select(sys.modules["polars"].nth(positions)).collect().to_dict()
     elif hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         yield from data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -63,12 +63,13 @@ def _columns(frame: Any, wanted: Wanted) -> dict[str, Any]:
         return {role: _unwrapped(values[at]) for role, at in wanted.find_in(list(map(str, frame))).items()}
     keys = frame.columns.tolist()
     levels = _index_columns(frame, keys, wanted)
-    found = wanted.find_in([*map(str, keys), *levels])
-    return {
-        role: _unwrapped(frame[keys[at]] if at < len(keys) else frame.index.get_level_values(level))
-        for role, at in found.items()
-        for level in [list(levels.values())[at - len(keys)] if at >= len(keys) else None]
-    }
+
+    def column(at: int) -> Any:
+        return (
+            frame[keys[at]] if at < len(keys) else frame.index.get_level_values(list(levels.values())[at - len(keys)])
+        )
+
+    return {role: _unwrapped(column(at)) for role, at in wanted.find_in([*map(str, keys), *levels]).items()}
 
 
 def _index_columns(frame: Any, keys: list[Any], wanted: Wanted) -> dict[str, int]:
@@ -94,15 +95,13 @@ def _unwrapped(column: Any) -> Any:
         return column.array
     if _is(column, "polars", "Series"):
         return column.to_arrow()
-    if isinstance(column, np.ndarray | Sequence | pa.Array | pa.ChunkedArray) or not isinstance(column, Iterable):
-        return column
-    return np.asanyarray(column) if hasattr(column, "__array__") else column
+    return column
 
 
 def _common_length(columns: dict[str, Any], wanted: Wanted) -> int:
     lengths = {}
     for role, column in columns.items():
-        is_column = hasattr(column, "__getitem__") and not isinstance(column, str | bytes | Mapping)
+        is_column = isinstance(column, list | tuple | range | pa.Array | pa.ChunkedArray) or hasattr(column, "dtype")
         if not is_column or getattr(column, "ndim", 1) != 1:
             raise UnreadableError(f"{quoted(wanted.names[role])} is not a column. Give a list, with one value a row.")
         lengths[wanted.names[role]] = len(column)
@@ -113,15 +112,21 @@ def _common_length(columns: dict[str, Any], wanted: Wanted) -> int:
 
 
 def to_arrow(column: Any) -> pa.Array:
-    if isinstance(column, pa.ChunkedArray):
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.Array):
         return column
-    untyped = isinstance(column, Sequence) or column.dtype == object
-    kinds = set(map(type, column)) - {type(None)} if untyped else set()
-    if any(kinds <= mix for mix in SAFE_MIXES):
+    if isinstance(column, pa.ChunkedArray):
+        return in_one_piece(column)
+    if not (isinstance(column, list | tuple | range) or column.dtype == object) or _is_safe_mix(column):
         try:
             return to_arrow(pa.array(column))
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             pass  # huge integers, mixed categories, sparse arrays: text holds them all
     return strings([cell_text(value) for value in column])
+
+
+def _is_safe_mix(values: Iterable[Any]) -> bool:
+    """Whether Arrow converts these Python objects faithfully. It takes a naive time among aware ones for UTC."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {datetime}:
+        return len({value.tzinfo is None for value in values if value}) == 1
+    return kinds <= {int, float} or kinds <= {int, Decimal} or kinds in ({str}, {bool}, {date})

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from rocmonitor.inputs.arrays import in_one_piece
 from rocmonitor.inputs.chunks import Chunk, UnreadableError, Wanted
 from rocmonitor.inputs.frames import to_arrow
 from rocmonitor.inputs.lines import Block, blocks
@@ -67,7 +68,7 @@ def _read_regular(
         table.validate(full=True)
     except pa.ArrowInvalid:
         return None
-    return {role: to_arrow(table[key]) for role, key in found.items()}
+    return {role: in_one_piece(table[key]) for role, key in found.items()}
 
 
 def _records(block: Block) -> Iterator[tuple[int, dict[str, Any]]]:

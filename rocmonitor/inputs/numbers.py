@@ -6,9 +6,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.arrays import Mask
+from rocmonitor.inputs.arrays import matching
 from rocmonitor.inputs.chunks import CellError, refuse_any
 
+NOT_A_NUMBER = "is not a finite number. Mend it, or leave the cell empty."
 MARK_NAMES = {".": "point", ",": "comma"}
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 REWRITES = {
@@ -22,26 +23,11 @@ REWRITES = {
 }
 
 
-def _matching(text: pa.Array, pattern: str) -> Mask:
-    return arrays.trues(pc.match_substring_regex(text, pattern))
-
-
 def _written_with(mark: str) -> str:
     """The pattern of a number with this decimal mark, and maybe the other between thousands (or lakhs)."""
     other = "," if mark == "." else "."
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{2,3}})*[{other}]\d{{3}}"
     return rf"^[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?$"
-
-
-def tidy(text: pa.Array) -> pa.Array:
-    """With no outer spaces, and ordinary digits and spaces for full-width and no-break ones."""
-    if arrays.to_bytes(text)[1].max(initial=0) > 127:
-        text = pc.utf8_normalize(text, "NFKC")
-    return pc.utf8_trim_whitespace(text)
-
-
-def missing(text: pa.Array) -> Mask:
-    return arrays.trues(pc.is_in(pc.ascii_lower(text), arrays.strings(sorted(arrays.MISSING_WORDS))))
 
 
 class NumberColumn:
@@ -57,9 +43,11 @@ class NumberColumn:
         array = arrays.plain(array)
         if arrays.is_number(array) or array.type == pa.bool_():
             values = arrays.floats(array)
+        elif pa.types.is_decimal(array.type):  # through text, which gives the nearest float
+            values = arrays.floats(array.cast(pa.string()).cast(pa.float64()))
         else:
             values = self._from_text(arrays.as_text(array))
-        refuse_any(np.isinf(values), "is not a finite number. Mend it, or leave the cell empty.")
+        refuse_any(np.isinf(values), NOT_A_NUMBER)
         return values
 
     def _from_text(self, text: pa.Array) -> NDArray[np.float64]:
@@ -73,40 +61,43 @@ class NumberColumn:
                     self._mark, self.doubt = ".", None
                 if self._mark or ord(".") not in arrays.to_bytes(text)[1]:
                     return values
-        text = tidy(text)
-        present = np.flatnonzero(~missing(text))
+        text = arrays.tidy(text)
+        present = ~arrays.missing(text)
         values = np.full(len(text), np.nan)
-        try:
-            values[present] = self._spelled(text.take(arrays.integers(present)), present)
-        except CellError as error:
-            raise CellError(int(present[error.position]), error.complaint) from None
+        values[present] = self._spelled(arrays.take(text, present), np.flatnonzero(present))
         return values
 
     def _spelled(self, text: pa.Array, positions: NDArray[np.intp]) -> NDArray[np.float64]:
-        if not (self._mark and _matching(text, _written_with(self._mark)).all()):
-            if _matching(text, r"[^\d.,eE+-]|-$").any():
+        if not self._only_digits_and_mark(text):
+            if matching(text, r"[^\d.,eE+-]|-$").any():
                 for pattern, replacement in REWRITES.items():
                     text = pc.replace_substring_regex(text, pattern, replacement)
             self._settle_mark(text, positions)
-        mark = self._mark or "."
-        text = pc.replace_substring(text, "," if mark == "." else ".", "")
-        return arrays.floats((text if mark == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64()))
+            text = pc.replace_substring(text, "." if self._mark == "," else ",", "")
+        offsets, data = arrays.to_bytes(text)
+        with_points = arrays.from_bytes(offsets, data.tobytes().replace(b",", b"."))
+        return arrays.floats(with_points.cast(pa.float64()))
+
+    def _only_digits_and_mark(self, text: pa.Array) -> bool:
+        return bool(self._mark and matching(text, rf"^-?\d+[{self._mark}]?\d*(?:[eE][+-]?\d+)?$").all())
 
     def _settle_mark(self, text: pa.Array, positions: NDArray[np.intp]) -> None:
-        fits = {mark: _matching(text, _written_with(mark)) for mark in MARK_NAMES}
-        refuse_any(~(fits["."] | fits[","]), "is not a finite number. Mend it, or leave the cell empty.")
+        fits = {mark: matching(text, _written_with(mark)) for mark in MARK_NAMES}
+        if (unfit := ~(fits["."] | fits[","])).any():
+            raise CellError(int(positions[unfit.argmax()]), NOT_A_NUMBER)
         telling = fits["."] != fits[","]
         if self._mark is None and telling.any():
             self._mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
         if self._mark:
-            refuse_any(
-                ~fits[self._mark],
-                f"does not fit the decimal {MARK_NAMES[self._mark]} of this column. "
-                "Write all its numbers one way, and check the setting decimal.",
-            )
-        elif self.doubt is None and (either := _matching(text, EITHER_WAY)).any():
+            if not fits[self._mark].all():
+                raise CellError(
+                    int(positions[fits[self._mark].argmin()]),
+                    f"does not fit the decimal {MARK_NAMES[self._mark]} of this column. "
+                    "Write all its numbers one way, and check the setting decimal.",
+                )
+        elif self.doubt is None and (either := matching(text, EITHER_WAY)).any():
             # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do.
-            if _matching(text, r",|^[+-]?\d{3}$").any():
+            if matching(text, r",|^[+-]?\d{3}$").any():
                 complaint = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
                 self.doubt = CellError(int(positions[either.argmax()]), complaint)
             else:

@@ -102,7 +102,7 @@ class _Checks:
         try:
             for role, array in chunk.columns.items():
                 if pa.types.is_nested(array.type) and not pa.types.is_run_end_encoded(array.type):
-                    raise UnreadableError(f"{quoted(self.wanted.names[role])} holds lists or records. Give one value.")
+                    raise CellError(0, "is a list or a record. Give one value a row.")
                 checked[role] = self._readers[role](array)
             if "label" not in checked:
                 checked["label"] = np.full(len(array), UNLABELLED, np.int8)
@@ -113,6 +113,9 @@ class _Checks:
                 refuse_any(no_id, "is empty, so the label belongs to no row. Give it an id, or remove the row.")
         except CellError as error:
             raise _located(error, role, chunk) from None
+        except pa.ArrowException:
+            name = quoted(self.wanted.names[role])
+            raise UnreadableError(f"the column {name} cannot be read as {role}. Make it text or numbers.") from None
         self.doubts = {
             role: self.doubts.get(role) or _located(column.doubt, role, chunk)
             for role, column in self._doubters.items()
@@ -130,7 +133,7 @@ def _check_weights(checked: Checked) -> None:
 
 
 def _located(error: CellError, role: str, chunk: Chunk) -> UnreadableError:
-    text = arrays.as_text(chunk.columns[role].slice(error.position, 1))[0].as_py()
+    text = arrays.texts(arrays.plain(chunk.columns[role].slice(error.position, 1)))[0]
     subject = f"{role} {quoted(text)}" if text.strip() else f"the {role}"
     return UnreadableError(f"{subject} {error.complaint}", chunk.row_number(error.position))
 
@@ -139,7 +142,7 @@ def _read(
     data: Any, checks: _Checks, config: MonitorConfig, origin: str | None, progress: Progress | None
 ) -> Iterator[Checked]:
     report = progress or (lambda fraction: None)
-    if is_path(data) or hasattr(type(data), "read"):
+    if is_path(data) or callable(getattr(data, "read", None)):
         origin = origin or (os.fspath(data) if is_path(data) else "standard input")
         chunks = file_chunks(data, checks.wanted, config, report)
     else:

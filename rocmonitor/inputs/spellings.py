@@ -35,16 +35,16 @@ YEAR = r"(?P<year>0000|00)"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 HALF = r"[ap]\.? ?m\.?|上午|下午|午前|午後|오전|오후"
 OFFSET = r"(?:z|utc|gmt)?(?: ?(?P<sign>[+-])(?P<offset_hour>00?)(?::?(?P<offset_minute>00))?)?"
-ZONE = rf"(?: ?(?P<zone>(?=[zug+-]){OFFSET})(?: utc| ?\[[\w/+-]+\]| \([\w ]+\))?)?"
+ZONE = rf"(?P<zone>(?=[zug+-]){OFFSET})(?: utc| ?\[[\w/+-]+\]| \([\w ]+\))?"
 CLOCK = (
-    rf"(?:(?:t|_|,? +| at | - |(?<=日))(?P<half_before>{HALF})? ?(?P<hour>00?)"
+    rf"(?:(?:[t_:]|,? +| at | - |(?<=日))(?P<half_before>{HALF})? ?(?P<hour>00?)"
     r"(?:[:.h时時点]?(?P<minute>00|(?<=[:时時点])0)分?(?:[:.]?(?P<second>00|(?<=[:分])0)秒?(?:[.,](?P<fraction>0+))?)?"
-    rf"|[时時点])?(?: ?(?P<half>{HALF}))?)?{ZONE}"
+    rf"|[时時点])?(?: ?(?P<half>{HALF}))?(?: ?{ZONE})?| ?(?P<utc>z|utc))?"
 )
 DATES = (
     r"(?P<year>0000)(?:[-/]|\. ?| ?[年년] ?)(?P<month>00?)(?:[-/]|\. ?| ?[月월] ?)(?P<day>00?)[日号일.]?",
     rf"(?P<one>00?)(?:[-/]|\. ?)(?P<other>00?)(?:[-/]|\. ?){YEAR}",
-    rf"{WEEKDAY}(?P<day>00?)(?:st|nd|rd|th|\.)?(?:[-/ ]| de )?{NAME}(?:[-/ ]|, | de )?{YEAR}:?",
+    rf"{WEEKDAY}(?P<day>00?)(?:st|nd|rd|th|\.)?(?:[-/ ]| de )?{NAME}(?:[-/ ]|, | de )?{YEAR}",
     rf"{WEEKDAY}{NAME}[-/ ] ?(?P<day>00?)(?:st|nd|rd|th)?(?:[-/ ]|, ?){YEAR}",
     rf"(?P<year>0000)[-/ ]{NAME}[-/ ](?P<day>00?)",
     r"(?P<year>0000)(?P<month>00)(?P<day>00)(?=[t_ ])",
@@ -60,39 +60,42 @@ DIRECTIVES = {
     **{"Y": "(?P<year>0000)", "y": "(?P<year>00)", "m": "(?P<month>00?)", "d": " ?(?P<day>00?)", "b": NAME, "B": NAME},
     **{"H": "(?P<hour>00?)", "I": "(?P<hour>00?)", "M": "(?P<minute>00?)", "S": "(?P<second>00?)"},
     **{"f": "(?P<fraction>0+)", "p": f"(?P<half>{HALF})", "z": f"(?P<zone>{OFFSET})", "Z": "(?P<zone>utc|gmt)"},
-    **{"a": r"[^\W\d]+", "A": r"[^\W\d]+", "j": "(?P<day_of_year>000)", "s": "(?P<seconds>0{1,11})", "%": "%"},
+    **{"a": r"[^\W\d]+", "A": r"[^\W\d]+", "j": "(?P<day_of_year>000)", "s": "(?P<seconds>0{1,11})"},
 }
 
 
-@lru_cache(maxsize=1)
-def _usual_patterns() -> list[re.Pattern[str]]:
-    return [re.compile(pattern, re.IGNORECASE) for pattern in (*(date + CLOCK for date in DATES), *WHOLE_TEXTS)]
-
-
 @lru_cache(maxsize=16)
-def _format_pattern(time_format: str) -> re.Pattern[str]:
-    def translate(part: re.Match[str]) -> str:
-        return DIRECTIVES[part[1]] if part[1] else re.escape(re.sub(r"\d", "0", part[0]))
-
+def _patterns(time_format: str | None) -> list[re.Pattern[str]]:
+    """With a format: itself, its date with any clock, and ISO, which is how typed cells arrive."""
+    if time_format is None:
+        return [re.compile(pattern, re.IGNORECASE) for pattern in (*(date + CLOCK for date in DATES), *WHOLE_TEXTS)]
+    whole = time_format.strip().replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    date = re.sub(r"[ T]*%-?[HIMSfpzZ]([^%]|%-?[HIMSfpzZ])*$", "", whole)
     try:
-        spelled_out = time_format.strip().replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
-        pattern = re.compile(re.sub(r"%-?(.)|[^%]+", translate, spelled_out), re.IGNORECASE)
-        if {"year", "seconds"} & set(pattern.groupindex):
-            return pattern
+        patterns = [_translated(whole) + r"(?:\.0)?", DATES[0] + CLOCK]
+        if date and not re.search(r"%-?[HIMSfpzZ]", date):
+            patterns.insert(1, _translated(date) + CLOCK)
+        if re.search("%[Yys]", whole):
+            return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
     except (KeyError, re.error):
         pass
     raise ConfigError(
         'time_format: write it like "%d/%m/%Y %H:%M". It needs a year, and may use each of '
-        f"{' '.join('%' + letter for letter in DIRECTIVES if letter != '%')} once."
+        f"{' '.join('%' + letter for letter in DIRECTIVES)} once."
     )
+
+
+def _translated(time_format: str) -> str:
+    def translate(part: re.Match[str]) -> str:
+        return DIRECTIVES[part[1]] if part[1] else re.escape(re.sub(r"\d", "0", part[0]))
+
+    return re.sub(r"%-?(.)|[^%]+", translate, time_format)
 
 
 def match_shape(shape: str, time_format: str | None) -> re.Match[str] | None:
     if len(shape) > 100:
         return None
-    if time_format and (match := _format_pattern(time_format).fullmatch(shape)):
-        return match
-    return next(filter(None, (pattern.fullmatch(shape) for pattern in _usual_patterns())), None)
+    return next(filter(None, (pattern.fullmatch(shape) for pattern in _patterns(time_format))), None)
 
 
 def month_number(name: str) -> int:

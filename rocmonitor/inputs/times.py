@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from rocmonitor.config import MonitorConfig
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import CellError, refuse_any
-from rocmonitor.inputs.numbers import tidy
 from rocmonitor.inputs.rows import NO_TIME
 from rocmonitor.inputs.spellings import Digits, by_shape, match_shape, month_number
 from rocmonitor.periods import MICROSECOND, to_micros
@@ -35,16 +34,19 @@ class TimeColumn:
 
     def __init__(self, config: MonitorConfig, now: datetime, *, may_be_empty: bool) -> None:
         self._zone = config.calendar.zone
-        self._format = config.time_format
+        self._format = config.time_format or None
         self._now = now
         self._may_be_empty = may_be_empty
-        self._day_first = _day_comes_first(self._format or "")
+        self._day_first: bool | None = None
         self._all_iso = self._format is None
         self.doubt: CellError | None = None
         """Set while the values so far could be read in two ways."""
 
     def read(self, array: pa.Array) -> Integers:
+        order_before = self._day_first
         micros = self._convert(arrays.plain(array))
+        if self._day_first != order_before:  # some rows were read before the one that showed it
+            micros = self._convert(arrays.plain(array))
         latest = to_micros(self._now) + DAY
         if micros.min() < EARLIEST - DAY or micros.max() > latest:
             self._refuse_outliers(micros, latest)
@@ -73,9 +75,9 @@ class TimeColumn:
             micros = _in_micros(arrays.view(array, np.int64), array.type.unit)
             micros = micros if array.type.tz else self._to_utc(micros)
             return np.where(arrays.nulls(array), NO_TIME, micros) if array.null_count else micros
-        if pa.types.is_integer(array.type) and not (array.null_count or self._format):
-            return self._from_number(arrays.view(array.cast(pa.int64(), safe=False), np.int64), 0)
-        text = arrays.as_text(array.cast(pa.float64()) if pa.types.is_floating(array.type) else array)
+        if arrays.is_number(array) and not self._format:
+            return self._from_numeric(array)
+        text = arrays.as_text(array)
         if self._all_iso:
             has_offset = re.search(r":.*[Z+-]", text[0].as_py())
             try:
@@ -83,10 +85,10 @@ class TimeColumn:
             except pa.ArrowInvalid:
                 self._all_iso = False
         micros = np.full(len(text), NOT_A_TIME)
-        for shape, rows, digits in by_shape(tidy(text)):
+        for shape, rows, digits in by_shape(arrays.tidy(text)):
             if shape.lower() in arrays.MISSING_WORDS:
                 micros[rows] = NO_TIME
-            elif match := match_shape(shape.removesuffix(".0") if self._format else shape, self._format):
+            elif match := match_shape(shape, self._format):
                 micros[rows] = self._from_match(match, digits, rows)
             else:
                 break  # the input is refused, at this row or an earlier one
@@ -100,8 +102,8 @@ class TimeColumn:
             return fields["seconds"] * SECOND + fields.get("fraction", 0)
         year = fields["year"]
         if len(words["year"]) == 2:
-            year = year + np.where(year <= self._now.year % 100 + 1, 2000, 1900)
-        month, day = self._month_and_day(fields, words.get("name"), rows)
+            year = year + np.where(year < 69, 2000, 1900)  # as strptime does
+        month, day = self._month_and_day(match, fields, rows)
         hour = fields.get("hour", np.zeros_like(year))
         if half := words.get("half") or words.get("half_before"):
             hour = np.where(hour > 12, hour, hour % 12 + 12 * half.lower().startswith(AFTERNOON))
@@ -109,29 +111,37 @@ class TimeColumn:
         valid = local != NOT_A_TIME
         local += fields.get("fraction", 0) + (fields.get("day_of_year", 1) - 1) * DAY
         offset = (fields.get("offset_hour", 0) * 60 + fields.get("offset_minute", 0)) * MINUTE
-        utc = local + (offset if words.get("sign") == "-" else -offset) if words.get("zone") else self._to_utc(local)
+        if words.get("zone") or words.get("utc"):
+            utc = local + offset if words.get("sign") == "-" else local - offset
+        else:
+            utc = self._to_utc(local)
         return np.where(valid & (offset < DAY), utc, NOT_A_TIME)
 
     def _month_and_day(
-        self, fields: dict[str, Integers], month_name: str | None, rows: NDArray[np.intp]
+        self, match: re.Match[str], fields: dict[str, Integers], rows: NDArray[np.intp]
     ) -> tuple[Field, Field]:
         if "quarter" in fields:
             return fields["quarter"] * 3 - 2, 1
         if "one" not in fields:
-            return month_number(month_name) if month_name else fields.get("month", 1), fields.get("day", 1)
+            name = match.groupdict().get("name")
+            return month_number(name) if name else fields.get("month", 1), fields.get("day", 1)
         one, other = fields["one"], fields["other"]
         if self._day_first is None:
             telling = (one > 12) != (other > 12)
             if telling.any():
                 self._day_first, self.doubt = bool(one[telling.argmax()] > 12), None
             elif self.doubt is None and (one != other).any():
-                clock = " %H:%M" * ("minute" in fields) + ":%S" * ("second" in fields)
-                self.doubt = CellError(
-                    int(rows[(one != other).argmax()]),
-                    "is ambiguous: no row shows whether the day or the month comes first. "
-                    f'Set time_format = "%d/%m/%Y{clock}" or "%m/%d/%Y{clock}".',
-                )
+                self.doubt = CellError(int(rows[(one != other).argmax()]), _ambiguity(match))
         return (other, one) if self._day_first else (one, other)
+
+    def _from_numeric(self, array: pa.Array) -> Integers:
+        values = arrays.floats(array)
+        usable = np.abs(values) < 9e18
+        fraction, whole = np.modf(np.where(usable, values, 0))
+        if pa.types.is_integer(array.type):  # nanoseconds have more digits than a float
+            whole = arrays.view(array.cast(pa.int64(), safe=False), np.int64)
+        micros = self._from_number(whole.astype(np.int64), np.rint(fraction * SECOND).astype(np.int64))
+        return np.where(np.isnan(values), NO_TIME, micros)
 
     def _from_number(self, number: Integers, millionths: Field) -> Integers:
         """The size of a number tells what it is. The ranges do not overlap, and what lies between is refused."""
@@ -177,10 +187,14 @@ def _offsets(steps: Integers, step: int, zone: ZoneInfo) -> tuple[Integers, Inte
     return at_start, at_end
 
 
-def _day_comes_first(time_format: str) -> bool | None:
-    """A format settles the order for its near relations too, such as the same date with a clock after it."""
-    first = re.match(r"\s*%-?([dm])", time_format)
-    return first[1] == "d" if first else None
+def _ambiguity(match: re.Match[str]) -> str:
+    between = match.string[match.end("one") : match.start("other")]
+    year = "%Y" if len(match["year"]) == 4 else "%y"
+    day_first, month_first = (between.join([*order, year]) for order in (("%d", "%m"), ("%m", "%d")))
+    return (
+        "is ambiguous: no row shows whether the day or the month comes first. "
+        f'Set time_format = "{day_first}" or "{month_first}".'
+    )
 
 
 def _in_micros(ticks: Integers, unit: str) -> Integers:

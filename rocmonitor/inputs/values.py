@@ -58,7 +58,7 @@ def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
 def read_label_column(array: pa.Array, config: MonitorConfig) -> NDArray[np.int8]:
     codes, values = arrays.distinct(array)
     meanings = []
-    for code, text in enumerate(arrays.as_text(values).to_pylist()):
+    for code, text in enumerate(arrays.texts(values)):
         meaning = _label_code(text, (config.positive, config.negative, config.ignore))
         if meaning is None:
             raise CellError(_first_with(codes, code), _unknown_label(text, config))
@@ -85,7 +85,7 @@ class SegmentColumn:
     def read(self, array: pa.Array) -> Segment:
         codes, values = arrays.distinct(array)
         renumbered = []
-        for code, text in enumerate(arrays.as_text(values).to_pylist()):
+        for code, text in enumerate(arrays.texts(values)):
             value = text if text in self._codes else _segment_value(text)
             renumbered.append(self._codes.setdefault(value, len(self._codes)))
             if complaint := self._complaint(value):
@@ -117,22 +117,15 @@ def read_id_column(array: pa.Array) -> NDArray[np.uint64]:
         exact_below = 2.0 ** (np.finfo(f"float{array.type.bit_width}").nmant + 1)
         refuse_any(np.abs(arrays.floats(array)) >= exact_below, INEXACT_ID)
         array = array.cast(pa.float64())
-    is_integer = pa.types.is_integer(array.type)
-    text = arrays.as_text(array) if is_integer else pc.utf8_trim_whitespace(arrays.as_text(array))
-    offsets, data = arrays.to_bytes(text)
-    raw, edges = data.tobytes(), offsets.tolist()
-    ids = list(map(raw.__getitem__, map(slice, edges, edges[1:])))
-    if b"." in raw or b"+" in raw:
-        for position in np.flatnonzero(arrays.trues(pc.match_substring_regex(text, ODD_ID))).tolist():
+    text = pc.utf8_trim_whitespace(arrays.as_text(array))
+    ids = text.view(pa.binary()).to_pylist()
+    data = arrays.to_bytes(text)[1]
+    if ord(".") in data or ord("+") in data:
+        for position in np.flatnonzero(arrays.matching(text, ODD_ID)).tolist():
             ids[position] = _exact_id(ids[position].decode(), position).encode()
     hashes = np.frombuffer(b"".join(map(xxh3_128_digest, ids)), ">u8").astype(np.uint64).reshape(-1, 2)
-    for position in np.flatnonzero(np.diff(offsets) <= (0 if is_integer else 6)).tolist():
-        if ids[position].lower() in EMPTY_IDS:
-            hashes[position] = 0
+    hashes[arrays.missing(text)] = 0
     return hashes
-
-
-EMPTY_IDS = {word.encode() for word in arrays.MISSING_WORDS}
 
 
 def _exact_id(text: str, position: int) -> str:
