@@ -46,12 +46,14 @@ class Entry:
 
 def reconcile(stored: Sequence[Entry], replayed: Sequence[Entry], now: datetime) -> Iterator[Entry]:
     """One rule's entries after a replay. One that overlaps a stored entry is that entry; the rest were restated."""
-    unmatched = list(stored)
-    for entry in reversed(replayed):  # the newest first, so that what fires now stays one incident
-        same = next((old for old in reversed(unmatched) if _overlap(old.incident, entry.incident)), None)
-        if same:
+    unmatched, starts = list(stored), {old.incident.started: old for old in stored}
+    # Those that start as before are matched first. Then the newest, so that what fires now stays one incident.
+    for entry in sorted(replayed, key=lambda new: (new.incident.started in starts, new.incident.started), reverse=True):
+        overlapping = (old for old in reversed(unmatched) if _overlap(old.incident, entry.incident))
+        if same := starts.get(entry.incident.started) or next(overlapping, None):
             unmatched.remove(same)
-        yield replace(entry, id=same.id, detected_at=same.detected_at, announced=same.announced) if same else entry
+            entry = replace(entry, id=same.id, detected_at=same.detected_at, announced=same.announced)
+        yield entry
     for old in unmatched:
         yield replace(old, resolution=RESTATED, resolved_at=old.resolved_at or now)
 

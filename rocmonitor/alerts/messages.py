@@ -114,6 +114,11 @@ def describe(segment: str, rule: str, finding: Finding, config: MonitorConfig) -
     return ("" if segment == ALL else f"In {segment}: ") + " ".join(sentences)
 
 
+def describe_errors(errors: Sequence[str]) -> str:
+    more = f" And {len(errors) - MOST_LINES:,} more." if errors[MOST_LINES:] else ""
+    return f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}"
+
+
 def show_period(period: int, config: MonitorConfig) -> str:
     return config.calendar.show(config.calendar.start(period))
 
@@ -128,7 +133,7 @@ def show_span(first: int, last: int, config: MonitorConfig) -> str:
 def _distinguished(scores: dict[str, float]) -> dict[str, str]:
     """With three digits, or as many as tell 0.99991 from 0.99997."""
     for digits in range(3, 17):
-        shown = {name: f"{float(f'{score:.{digits}g}'):.16g}" for name, score in scores.items()}
+        shown = {name: str(float(f"{score:.{digits}g}")).removesuffix(".0") for name, score in scores.items()}
         if len(set(shown.values())) == len(set(scores.values())):
             break
     return shown

@@ -38,10 +38,12 @@ def due(periods: Integers, delay: timedelta, calendar: Calendar) -> datetime:
     gaps = np.diff(busy_periods_to(periods))
     a_year_ago = np.abs(newest - periods[:-1] - YEAR / calendar.length) <= SEASON / calendar.length
     usual = int(_recurring(gaps[-max(len(recent), 8) :].tolist() or [1], enough=15))
-    whole, part = divmod(int(busy_periods_to(periods[-1:])[0]) + 2 * max(usual, *gaps[a_year_ago], 1) - 1, len(busy))
+    missed = max(2 * max(usual, *gaps[a_year_ago], 1), SHORTEST_SILENCE // calendar.length)
+    whole, part = divmod(int(busy_periods_to(periods[-1:])[0]) + missed - 1, len(busy))
     silent_from, moment = calendar.end(newest), calendar.end(int(whole * cycle + busy[part]))
-    moment = max(moment, silent_from + SHORTEST_SILENCE)
-    if not knows_the_week and silent_from.astimezone(calendar.zone).weekday() + (moment - silent_from) / DAY > SATURDAY:
+    if len(periods) == 1:
+        moment = max(moment, silent_from + WEEK + DAY)
+    elif not knows_the_week and any(m.astimezone(calendar.zone).weekday() >= SATURDAY for m in (silent_from, moment)):
         moment += 2 * DAY
     return moment + delay
 

@@ -16,7 +16,8 @@ from rocmonitor.alerts.reference import has_usual_labels
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
-RULES = ("auc_drop", "auc_floor", "fpr_ceiling", "threshold_drift", "score_shift", "no_data", "source_error")
+PRESENT_RULES = ("no_data", "source_error")  # these judge the present, and all others the periods
+RULES = ("auc_drop", "auc_floor", "fpr_ceiling", "threshold_drift", "score_shift", *PRESENT_RULES)
 STRICTNESS = 4.1  # standard errors, for a look of one day
 OVERLAP = 1.2  # how fast that falls as looks grow: to 2.9 at 32 days
 Z_95 = 1.96
@@ -164,7 +165,7 @@ class AucDrop(Rule):
 
     def __init__(self, series: Series, norms: LabelNorms, config: MonitorConfig) -> None:
         self.series, self._norms = series, norms
-        self._means = auc_means(series, norms, config)
+        self._means = _auc_means(series, norms, config)
         self._angle = float(arcsine(norms.auc.mean))
         self._min_drop = config.alerts.min_drop
         self.calm = self._angle - float(arcsine(norms.auc.mean - self._min_drop / 2))
@@ -255,7 +256,7 @@ def rules_for(series: Series, normal: Normal | None, config: MonitorConfig) -> I
     if normal:
         yield ScoreShift(series[series.evidence["effective_rows"] > 0].within(normal.judged), normal.baseline.scores)
     if config.alerts.min_auc is not None:
-        means = auc_means(series.ranked, norms, config)
+        means = _auc_means(series.ranked, norms, config)
         yield AucFloor(series.ranked, means, config.alerts.min_auc, norms.auc if norms else Level(), first)
     if config.alerts.max_fpr is not None and (norms or config.pinned):
         rows = series.labelled[series.labelled.evidence["effective_negatives"] > 0]
@@ -264,7 +265,7 @@ def rules_for(series: Series, normal: Normal | None, config: MonitorConfig) -> I
         yield FprCeiling(rows, means, config.alerts.max_fpr, level, first)
 
 
-def auc_means(series: Series, norms: LabelNorms | None, config: MonitorConfig) -> Means:
+def _auc_means(series: Series, norms: LabelNorms | None, config: MonitorConfig) -> Means:
     variances = records.auc_variances(series.evidence, *([norms.spreads] if norms else []))
     aucs = series.evidence["auc"].astype(float)
     return Means(series.periods, aucs, variances, norms.auc if norms else Level(), config.calendar)

@@ -11,6 +11,7 @@ from rocmonitor.alerts.ledger import RESTATED, Entry
 from rocmonitor.alerts.replay import Observed, normal_of, series_of
 from rocmonitor.alerts.rules import Normal, Series
 from rocmonitor.config import MonitorConfig
+from rocmonitor.evaluation.references import BATCHES
 from rocmonitor.store import incidents
 from rocmonitor.store.schema import Record
 
@@ -32,7 +33,7 @@ def save(connection: sa.Connection, monitor: str, entry: Entry) -> int:
 
 
 def normal_from(row: Record, era: range, config: MonitorConfig) -> Normal:
-    return normal_of(Baseline.from_bytes(row.packed, config), row.periods, era, outside=row.origin == "batches")
+    return normal_of(Baseline.from_bytes(row.packed, config), row.periods, era, outside=row.origin == BATCHES)
 
 
 def series_from(rows: Iterable[Record], config: MonitorConfig) -> dict[str, Series]:

@@ -1,9 +1,8 @@
 """The step of a pass that turns evidence into incidents, and their changes into one message."""
 
-import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,8 +10,10 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.incidents import Finding, Incident
 from rocmonitor.alerts.ledger import ACCEPTED, RECOVERED, Entry, reconcile
-from rocmonitor.alerts.messages import Event, Message, describe, importance
+from rocmonitor.alerts.levels import RECENT
+from rocmonitor.alerts.messages import Event, Message, describe, describe_errors, importance
 from rocmonitor.alerts.replay import LONGEST_LOOK, Key, reach, replay
+from rocmonitor.alerts.rules import PRESENT_RULES
 from rocmonitor.config import ALL
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.job import Job
@@ -23,38 +24,27 @@ from rocmonitor.store.rollups import EVER
 
 log = logging.getLogger("rocmonitor")
 
-CONDITIONS = ("no_data", "source_error")  # the rules that judge the present, not periods
-MOST_ERRORS = 3
-
-Memory = dict[str, Any]
-
 
 def judge(job: Job) -> list[Event]:
     """Bring the incidents up to date, and return the changes that were announced."""
-    before: Memory = job.state.alert_memory
-    since = _earliest_change(job)
+    before, since = job.state.alert_memory, job.state.judge_from
     with job.store.read() as connection:
-        watch = Watch(connection, job.name, job.config, job.now)
-        rows, labels = watch.flows(before, since)
-        conditions = {"no_data": trouble[1]} if (trouble := watch.trouble(rows, labels)) and trouble[0].live else {}
-        if job.source_errors:
-            conditions["source_error"] = _source_trouble(job.source_errors)
-        memory = before | {"rows": asdict(rows), "labels": asdict(labels), "eras": job.state.eras, "open": conditions}
-        changed = [] if since is None else list(_replayed(connection, job, since))
-        if conditions != before.get("open", {}):
-            changed += _conditions_changed(connection, job, conditions)
+        memory, changed = _judge_present(connection, job)
         if since is not None:
+            changed += _replayed(connection, job, since)
             memory["judged"] = _newest_judged(connection, job)
-        held = [entries.entry_of(row) for row in incidents.by_id(connection, job.name, before.get("held", []))]
+        changed_ids = {entry.id for entry in changed}
+        held_ids = [incident for incident in before.get("held", []) if incident not in changed_ids]
+        held = [entries.entry_of(row) for row in incidents.by_id(connection, job.name, held_ids)]
         silenced = silences.active(connection, job.name, job.now) if changed or held or job.reference_changed else {}
-    news = _news(changed, held, before.get("judged", {}))
-    is_silenced = {entry.rule for entry in news if entry.rule in silenced or silences.EVERY_RULE in silenced}
-    is_quiet = since is None and not changed and not job.reference_changed and all(e.rule in is_silenced for e in news)
-    if is_quiet and json.loads(json.dumps(memory)) == before:
+        to_save = [(entry, _should_tell(connection, job, entry, silenced)) for entry in changed]
+        to_save += [(entry, True) for entry in held if _should_tell(connection, job, entry, silenced)]
+        notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
+    if since is None and not to_save and not job.reference_changed and memory == before:
         return []
     with job.write() as connection:
-        events, memory["held"] = _record(connection, job, changed, news, is_silenced)
-        notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
+        events, untold = _save(connection, job.name, to_save)
+        memory["held"] = sorted({*held_ids, *untold} - {event.incident for event in events})
         if events or notice:
             outbox.enqueue(connection, job.name, job.channels, Message.of(job.name, events, notice, job.now), job.now)
         monitors.mark_judged(connection, job.name, memory)
@@ -71,15 +61,34 @@ def firing_events(connection: sa.Connection, monitor: str) -> list[Event]:
     return sorted(found, key=importance)
 
 
-def _earliest_change(job: Job) -> int | None:
-    moved_eras = set(job.state.eras) ^ set(job.state.alert_memory.get("eras", []))
-    return min({job.state.judge_from, *moved_eras} - {None}, default=None)
+def _judge_present(connection: sa.Connection, job: Job) -> tuple[dict[str, Any], list[Entry]]:
+    """The memory for the next pass, and the entries of `no_data` and `source_error` that change."""
+    before, watch = job.state.alert_memory, Watch(connection, job.name, job.config, job.now)
+    rows, labels = watch.flows(before, job.state.judge_from)
+    troubles = {}
+    if (overdue := watch.trouble(rows, labels)) and overdue.is_live:
+        troubles["no_data"] = overdue.text
+    if job.source_errors:
+        troubles["source_error"] = describe_errors(job.source_errors)
+    changed = [] if troubles == before.get("troubles", {}) else list(_with_troubles(connection, job, troubles))
+    return before | {"rows": asdict(rows), "labels": asdict(labels), "troubles": troubles}, changed
+
+
+def _with_troubles(connection: sa.Connection, job: Job, troubles: dict[str, str]) -> Iterator[Entry]:
+    rows = incidents.firing(connection, job.name)
+    firing = {row.rule: entries.entry_of(row) for row in rows if row.rule in PRESENT_RULES}
+    period = job.config.calendar.period_of(job.now)
+    for rule, text in troubles.items():
+        opened = Entry(ALL, rule, Incident((Finding(period, period, 0.0, {}),)), text, job.now, job.now)
+        yield replace(firing.get(rule, opened), message=text)
+    for rule in sorted(firing.keys() - troubles.keys()):
+        yield replace(firing[rule], resolution=RECOVERED, resolved_at=job.now)
 
 
 def _replayed(connection: sa.Connection, job: Job, since: int) -> Iterator[Entry]:
     """The entries that a replay from `since` adds or changes."""
     rows = [*incidents.firing(connection, job.name), *incidents.ended_since(connection, job.name, since - LONGEST_LOOK)]
-    known = sorted((entries.entry_of(row) for row in rows if row.rule not in CONDITIONS), key=lambda e: e.started_at)
+    known = sorted((entries.entry_of(row) for row in rows if row.rule not in PRESENT_RULES), key=lambda e: e.started_at)
     stored, replayed = defaultdict[Key, list[Entry]](list), defaultdict[Key, list[Entry]](list)
     for entry in known:
         if entry.incident.resolved is None or entry.incident.resolved >= since:
@@ -118,60 +127,37 @@ def _entry(job: Job, key: Key, incident: Incident, era: range) -> Entry:
     return entry
 
 
-def _source_trouble(errors: list[str]) -> str:
-    more = f" And {len(errors) - MOST_ERRORS:,} more." if errors[MOST_ERRORS:] else ""
-    return f"A source cannot be read. {' '.join(errors[:MOST_ERRORS])}{more}"
-
-
-def _conditions_changed(connection: sa.Connection, job: Job, conditions: dict[str, str]) -> Iterator[Entry]:
-    firing = {
-        row.rule: entries.entry_of(row) for row in incidents.firing(connection, job.name) if row.rule in CONDITIONS
-    }
-    period = job.config.calendar.period_of(job.now)
-    for rule, text in conditions.items():
-        opened = Entry(ALL, rule, Incident((Finding(period, period, 0.0, {}),)), text, job.now, job.now)
-        yield replace(firing.get(rule, opened), message=text)
-    for rule in sorted(firing.keys() - conditions.keys()):
-        yield replace(firing[rule], resolution=RECOVERED, resolved_at=job.now)
-
-
 def _newest_judged(connection: sa.Connection, job: Job) -> dict[str, int | None]:
     ended = range(EVER.start, job.config.calendar.period_of(job.now))
-    return {what: incidents.newest_with(connection, job.name, ALL, what, ended) for what in ("scores", "verdicts")}
+    return {what: incidents.newest_with(connection, job.name, ALL, what, ended) for what in ("scores", "settled")}
 
 
-def _news(changed: list[Entry], held: list[Entry], judged: dict[str, int | None]) -> list[Entry]:
-    """What changed, and what a silence held back. An incident that came and went is news only in new periods."""
-
-    def came_and_went(entry: Entry) -> bool:
-        newest = judged.get("scores" if entry.rule == "score_shift" else "verdicts")
-        return (
-            entry.id is None
-            and entry.resolution == RECOVERED
-            and newest is not None
-            and entry.incident.started > newest
-        )
-
-    changed_ids = {entry.id for entry in changed}
-    candidates = [*changed, *(entry for entry in held if entry.id not in changed_ids)]
-    return [entry for entry in candidates if entry.is_news or came_and_went(entry)]
+def _should_tell(connection: sa.Connection, job: Job, entry: Entry, silenced: Container[str]) -> bool:
+    if entry.rule in silenced or silences.EVERY_RULE in silenced:
+        return False
+    if entry.id is None and entry.resolution == RECOVERED:  # it came and went, which in a backfill is no news
+        newest = job.state.alert_memory.get("judged", {}).get("scores" if entry.rule == "score_shift" else "settled")
+        return newest is not None and entry.incident.started > newest
+    return entry.is_news and (bool(entry.announced) or not _is_retired(connection, job.name, entry.segment))
 
 
-def _record(
-    connection: sa.Connection, job: Job, changed: list[Entry], news: list[Entry], silenced: set[str]
-) -> tuple[list[Event], list[int]]:
-    """Store the entries. Return the events to announce, and the incidents that wait for a silence to end."""
-    events, held = [], []
-    is_news = set(map(id, news))
-    for entry in sorted({id(entry): entry for entry in (*changed, *news)}.values(), key=lambda entry: entry.started_at):
-        is_told = id(entry) in is_news and entry.rule not in silenced
-        stored = entry.told() if is_told else entry
-        incident = entries.save(connection, job.name, stored)
-        if is_told:
-            events.append(Event.of(replace(stored, id=incident), job.name))
+def _is_retired(connection: sa.Connection, monitor: str, segment: str) -> bool:
+    """A segment that has long had no rows cannot recover, but neither is it going wrong now."""
+    own, newest = (incidents.newest_with(connection, monitor, name, "scores", EVER) for name in (segment, ALL))
+    return own is not None and newest is not None and newest - own > RECENT
+
+
+def _save(connection: sa.Connection, monitor: str, to_save: list[tuple[Entry, bool]]) -> tuple[list[Event], list[int]]:
+    """Store entries, each with whether to tell of it. Return the events, and the incidents whose news must wait."""
+    events, untold = [], []
+    for entry, tell in sorted(to_save, key=lambda pair: pair[0].started_at):
+        stored = entry.told() if tell else entry
+        incident = entries.save(connection, monitor, stored)
+        if tell:
+            events.append(Event.of(replace(stored, id=incident), monitor))
         elif entry.is_news:
-            held.append(incident)
-    return sorted(events, key=importance), held
+            untold.append(incident)
+    return sorted(events, key=importance), untold
 
 
 def _notice(connection: sa.Connection, job: Job) -> str:

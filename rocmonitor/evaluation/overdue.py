@@ -1,8 +1,8 @@
 """Whether rows and labels keep coming. What is known of their rhythm is carried from pass to pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -23,12 +23,17 @@ class Flow:
     """Of rows, or of labels."""
 
     newest: int | None = None  # the period
-    delays: tuple[float, ...] = ()  # the seconds from a period's end until its data came
+    delays: list[float] = field(default_factory=list)  # the seconds from a period's end until its data came
     due: int | None = None  # in microseconds; worked out only once it may be near
     live: bool = False  # it was once on time, so this is no archive
 
     def overdue(self, now: datetime) -> bool:
         return self.due is not None and now > from_micros(self.due)
+
+
+class Overdue(NamedTuple):
+    text: str
+    is_live: bool
 
 
 @dataclass(frozen=True)
@@ -47,21 +52,18 @@ class Watch:
             rows, labels = self._moved(rows, "scores", changed_from), self._moved(labels, labelled, changed_from)
         rows = self._timed(rows, "scores", rhythm.usual_delay(rows.delays) if rows.delays else None)
         if rows.overdue(self.now):
-            return rows, replace(labels, due=None, delays=())
+            return rows, replace(labels, due=None, delays=[])
         delay = rhythm.usual_delay(labels.delays) if len(labels.delays) >= 3 else self.config.labels.wait
         return rows, self._timed(labels, labelled, max(delay, self.config.labels.wait * (labelled == "positives")))
 
-    def trouble(self, rows: Flow, labels: Flow) -> tuple[Flow, str] | None:
-        """The flow that is overdue, and a sentence on it."""
+    def trouble(self, rows: Flow, labels: Flow) -> Overdue | None:
         for flow, what in ((rows, "Rows"), (labels, "Labels")):
-            awaited = flow is rows or labels.newest != rows.newest
-            if awaited and flow.overdue(self.now) and flow.newest is not None and flow.due is not None:
-                due = from_micros(flow.due).astimezone(self.config.calendar.zone)
+            is_awaited = flow is rows or labels.newest != rows.newest
+            if is_awaited and flow.overdue(self.now) and flow.newest is not None and flow.due is not None:
                 newest = show_period(flow.newest, self.config)
-                return (
-                    flow,
-                    f"{what} are overdue: the newest are of {newest}, and more were due by {due:%Y-%m-%d %H:%M}.",
-                )
+                due = from_micros(flow.due).astimezone(self.config.calendar.zone).strftime("%Y-%m-%d %H:%M")
+                text = f"{what} are overdue: the newest are of {newest}, and more were due by {due}."
+                return Overdue(text, flow.live)
         return None
 
     def _moved(self, flow: Flow, what: str, changed_from: int) -> Flow:
@@ -73,7 +75,7 @@ class Watch:
             )
             delay = max(self.now - self.config.calendar.end(first), timedelta(0))
             if what != "scores" or delay < BACKFILL:
-                delays = (*delays, delay.total_seconds())[-rhythm.DELAYS_KEPT :]
+                delays = [*delays, delay.total_seconds()][-rhythm.DELAYS_KEPT :]
         return Flow(newest, delays, None, flow.live)
 
     def _timed(self, flow: Flow, what: str, delay: timedelta | None) -> Flow:

@@ -10,13 +10,14 @@ import sqlalchemy as sa
 from rocmonitor.alerts.evidence import Baseline, label_counts
 from rocmonitor.alerts.messages import importance, show_period, show_span
 from rocmonitor.alerts.power import HORIZONS, detectable_drops
-from rocmonitor.alerts.reference import Volume, learning_progress, period_word
+from rocmonitor.alerts.reference import learning_progress, period_word
 from rocmonitor.alerts.replay import looks_for
-from rocmonitor.alerts.rules import FEWEST_LABELS, Normal, Series, auc_means
+from rocmonitor.alerts.rules import FEWEST_LABELS, Normal, Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.overdue import Watch
-from rocmonitor.store import baselines, incidents, rollups
+from rocmonitor.evaluation.references import AUTOMATIC, BATCHES, volumes_of
+from rocmonitor.store import baselines, history, incidents, rollups
 from rocmonitor.store.schema import Record
 
 State = Literal["learning", "healthy", "firing", "no_data"]
@@ -43,7 +44,7 @@ def verdict(
     found = Verdict(
         *(_trouble(connection, name, config, state, now) or _standing(connection, name, config, era, row, recent))
     )
-    if recent and _looks_reversed(recent, config):
+    if _looks_reversed(connection, name, normal):
         other = "negative" if config.higher_is == "positive" else "positive"
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
     if row and normal and normal.baseline.labels:
@@ -54,7 +55,7 @@ def verdict(
 
 def reference_phrase(row: Record, config: MonitorConfig) -> str:
     first, last = (show_period(period, config) for period in (row.periods[0], row.periods[-1]))
-    what = "the reference batches" if row.origin == "batches" else first if first == last else f"{first} to {last}"
+    what = "the reference batches" if row.origin == BATCHES else first if first == last else f"{first} to {last}"
     labels = Baseline.from_bytes(row.packed, config).labels
     return f"{what}, AUC {labels.pooled_auc:.3f}, {labels.positives:,} positives" if labels else f"{what}, scores only"
 
@@ -63,7 +64,7 @@ def _recent(
     connection: sa.Connection, name: str, config: MonitorConfig, era: range, normal: Normal | None
 ) -> Series | None:
     """The longest look that ends at the newest settled period."""
-    newest = incidents.newest_with(connection, name, ALL, "verdicts", era)
+    newest = incidents.newest_with(connection, name, ALL, "settled", era)
     if newest is None:
         return None
     periods = range(max(newest + 1 - looks_for(normal, config).longest, era.start), newest + 1)
@@ -82,7 +83,7 @@ def _trouble(
     if rows.newest is None:
         return "no_data", "No scored rows have been evaluated."
     overdue = watch.trouble(rows, labels)
-    return ("no_data", overdue[1]) if overdue else None
+    return ("no_data", overdue.text) if overdue else None
 
 
 def _standing(
@@ -111,21 +112,15 @@ def _standing(
 
 def _learning(connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None) -> str:
     has_range = config.reference_periods is not None and era.start == baselines.FIRST_ERA
-    if row.origin != "automatic" if row else has_range:
+    if row.origin != AUTOMATIC if row else has_range:
         return "The reference needs both labels, in periods that have settled."
-    volumes = [
-        Volume(found.period, found.positives, found.negatives, found.unlabelled, found.settled)
-        for found in rollups.outline(connection, name, ALL, era)
-        if found.ended
-    ]
-    if config.labels.missing == "negative":
-        volumes = [v._replace(negatives=v.negatives + v.unlabelled, unlabelled=0) if v.settled else v for v in volumes]
+    volumes = volumes_of(rollups.outline(connection, name, ALL, era), config)
     return f"Learning what is normal: {learning_progress(volumes, config)}."
 
 
-def _looks_reversed(recent: Series, config: MonitorConfig) -> bool:
-    """Clearly under 0.5; or, in however few rows, with every pair in the wrong order."""
-    if not (rows := len(recent.ranked.periods)):
-        return False
-    auc, noise, _ = auc_means(recent.ranked, None, config).over(np.array([0]), np.array([rows]))
-    return bool(auc[0] < 0.5 - 2 * noise[0] or auc[0] == 0)
+def _looks_reversed(connection: sa.Connection, name: str, normal: Normal | None) -> bool:
+    """Clearly under 0.5; or, while there is no reference, with every pair in the wrong order."""
+    if normal and (norms := normal.baseline.labels):
+        return bool(norms.auc.mean + 2 * np.sqrt(norms.auc.noise) < 0.5)
+    latest = history.latest_auc(connection, name, ALL)
+    return latest is not None and (latest.auc_ci_high < 0.5 or (latest.auc == 0 and latest.positives > 1))

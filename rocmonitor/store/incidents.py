@@ -23,7 +23,7 @@ _HOLDS = {
     "scores": rollups.c.positives + rollups.c.negatives + rollups.c.unlabelled > 0,
     "labels": rollups.c.positives + rollups.c.negatives > 0,
     "positives": rollups.c.positives > 0,
-    "verdicts": rollups.c.settled,
+    "settled": rollups.c.settled,
 }
 _PERIODS = {
     what: sa.select(rollups.c.period).where(_HISTORY, _OF_SEGMENT, _IN_RANGE, holds) for what, holds in _HOLDS.items()
@@ -69,12 +69,12 @@ def all_baselines(connection: sa.Connection, monitor: str, era: int) -> Sequence
 
 
 def periods_with(connection: sa.Connection, monitor: str, segment: str, what: str, periods: range) -> list[int]:
-    """Those that hold "scores", "labels" or "positives", in order."""
+    """Those that hold "scores", "labels" or "positives", or that are "settled", in order."""
     return sorted(connection.scalars(_PERIODS[what], _within(monitor, segment, periods)))
 
 
 def newest_with(connection: sa.Connection, monitor: str, segment: str, what: str, periods: range) -> int | None:
-    """As `periods_with`; "verdicts" is any period that has settled."""
+    """The last that `periods_with` would give."""
     newest: int | None = connection.scalar(_NEWEST[what], _within(monitor, segment, periods))
     return newest
 

@@ -1,0 +1,60 @@
+"""Simulated scores for the tests of alerts."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from rocmonitor.alerts.evidence import Baseline, observe
+from rocmonitor.alerts.reference import Volume, choose_reference
+from rocmonitor.alerts.replay import Observed, normal_of, replay, series_of
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
+
+START = datetime(2026, 1, 5, tzinfo=UTC)  # a Monday
+
+
+def day(number):
+    return START + timedelta(days=number)
+
+
+def draw(rng, auc=0.85, positives=100, negatives=400, shift=0.0):
+    labels = np.repeat([1, 0], [positives, negatives])
+    return labels, rng.normal(size=len(labels)) + labels * math.sqrt(2) * NormalDist().inv_cdf(auc) + shift
+
+
+def frame(rng, days, **shape):
+    """Rows for each of these day numbers."""
+    parts = []
+    for number in days:
+        labels, scores = draw(rng, **shape)
+        parts.append(pd.DataFrame({"score": scores, "label": labels, "time": day(number) + timedelta(hours=12)}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def counted(rng, count, unlabelled_above=math.inf, weight=None, pinned=(), **shape):
+    """The counters of so many periods."""
+    periods = []
+    for _ in range(count):
+        labels, scores = draw(rng, **shape)
+        codes = np.where(scores > unlabelled_above, UNLABELLED, np.where(labels, POSITIVE, NEGATIVE)).astype(np.int8)
+        periods.append(Counters.from_rows(scores, codes, weight and weight(len(scores)), pinned))
+    return periods
+
+
+def judged(periods, reference=None, **keys):
+    """Each rule's incidents over these periods, numbered from 0, with no database. None is a period with no rows."""
+    config = MonitorConfig(**keys)
+    periods = {number: counters for number, counters in enumerate(periods) if counters}
+    source = dict(enumerate(reference)) if reference else periods
+    volumes = [Volume(n, *(part.count for part in counters.histograms), True) for n, counters in source.items()]
+    choice, baseline, normals = choose_reference(volumes, config, given=bool(reference)), None, {}
+    if choice:
+        baseline = Baseline.learn([source[number] for number in choice.periods], choice, config)
+        baseline = Baseline.from_bytes(baseline.to_bytes(), config)
+        normals[ALL] = normal_of(baseline, choice.periods, range(2**62), outside=bool(reference))
+    evidence = [observe(counters, baseline, config) for counters in periods.values()]
+    series = series_of({ALL: Observed(periods, [True] * len(periods), evidence)}, config)
+    return {rule: incidents for (_, rule), incidents in replay(series, normals, {}, 0, config).items()}

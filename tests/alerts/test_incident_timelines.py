@@ -1,0 +1,117 @@
+"""The transitions, on a rule whose periods are simply so many standard errors worse than normal."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rocmonitor.alerts.evidence import EVIDENCE
+from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
+from rocmonitor.alerts.ledger import Entry, reconcile
+from rocmonitor.alerts.levels import Sums
+from rocmonitor.alerts.rules import Reading, Rule, Series
+
+LEVELS = {".": 0, "1": 1, "2": 2, "3": 3, "5": 5, "9": 9, "X": 30}  # a space is a period with too little data
+LOOKS = Looks(longest=16, patience=8)
+NOW = datetime(2026, 6, 1, tzinfo=UTC)
+
+
+class Drawn(Rule):
+    def __init__(self, timeline):
+        periods = np.array([period for period, mark in enumerate(timeline) if mark != " "], np.int64)
+        ones = np.ones(len(periods), np.int64)
+        self.series = Series(periods, ones > 0, ones, np.zeros(len(periods), EVIDENCE), 1.0)
+        self.sums = Sums(np.array([LEVELS[timeline[period]] for period in periods]))
+
+    def read(self, starts, stops):
+        excess, error = self.sums(starts, stops) / (stops - starts), (stops - starts) ** -0.5
+        return Reading(excess, error, excess > 4 * error)
+
+    def figures(self, start, stop):
+        return {}
+
+
+def picture(incidents, length):
+    marks = ["."] * length
+    for incident in incidents:
+        stop = length if incident.resolved is None else incident.resolved
+        marks[incident.started : stop] = "=" * (stop - incident.started)
+        for finding in incident.findings:
+            marks[finding.period] = "!"
+    return "".join(marks)
+
+
+TIMELINES = {
+    "noise": (
+        "..3...2.1..3....",
+        "................",
+    ),
+    "an outage ends with the first good period": (
+        "...999....",
+        "...!==....",
+    ),
+    "a small drop adds up": (
+        "...2222222222",
+        "........!====",
+    ),
+    "one period that looks fine does not end a small drop": (
+        "3333.3333",
+        ".!=======",
+    ),
+    "a slight incident ends after a long calm": (
+        "22222...........",
+        "....!=======....",
+    ),
+    "too little data resolves nothing": (
+        "..99                    9",
+        "..!======================",
+    ),
+    "a relapse is a new incident, not the echo of the old": (
+        "99...99..",
+        "!=...!=..",
+    ),
+    "a drop that doubles is told again": (
+        "555999XXX",
+        "!=====!==",
+    ),
+    "a partial recovery is none": (
+        "XXX555555555555555555555",
+        "!=======================",
+    ),
+}
+
+
+@pytest.mark.parametrize(("timeline", "expected"), TIMELINES.values(), ids=TIMELINES)
+def test_timeline(timeline, expected):
+    assert picture(advance(Drawn(timeline), LOOKS, None, 0), len(timeline)) == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from([*LEVELS, ".", " "]), st.integers(1, 60)), min_size=1), st.data())
+def test_a_replay_from_any_period_gives_the_same_incidents(runs, data):
+    timeline = "".join(mark * count for mark, count in runs)
+    since = data.draw(st.integers(0, len(timeline)))
+    other_future = advance(Drawn(timeline[:since] + "X.9...."), LOOKS, None, 0)
+    *earlier, last = [None, *(incident.before(since) for incident in other_future if incident.started < since)]
+    assert earlier[1:] + advance(Drawn(timeline), LOOKS, last, since) == advance(Drawn(timeline), LOOKS, None, 0)
+
+
+def entry(started, resolved=None, id=None):
+    incident = Incident((Finding(started, started, 1.0, {}),), resolved)
+    return Entry("all", "auc_drop", incident, "", NOW, NOW, resolution=resolved and "recovered", id=id)
+
+
+@pytest.mark.parametrize(
+    ("stored", "replayed", "expected"),
+    [
+        ([entry(5, id=1)], [entry(7)], {(7, 1, None)}),
+        ([entry(5, id=1)], [], {(5, 1, "restated")}),
+        ([entry(5, id=1)], [entry(5, 8), entry(12)], {(5, 1, "recovered"), (12, None, None)}),
+        ([entry(5, 8, id=1), entry(12, id=2)], [entry(6)], {(6, 2, None), (5, 1, "restated")}),
+        ([entry(5, 8, id=1)], [entry(20)], {(5, 1, "restated"), (20, None, None)}),
+    ],
+    ids=["moves", "vanishes", "splits", "joins", "another"],
+)
+def test_a_restated_incident_keeps_its_identity(stored, replayed, expected):
+    assert {(e.incident.started, e.id, e.resolution) for e in reconcile(stored, replayed, NOW)} == expected

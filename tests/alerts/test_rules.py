@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+from alert_streams import counted, draw, judged
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from rocmonitor.alerts.levels import between_periods
+from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+def counters_of(labels, scores, tenfold=0):
+    counters = Counters.from_rows(scores, np.where(labels, POSITIVE, NEGATIVE).astype(np.int8))
+    for _ in range(tenfold):
+        counters = Counters.merge([counters] * 10)
+    return counters
+
+
+def test_an_unchanged_model_raises_nothing(rng):
+    assert judged(counted(rng, 200), alerts={"min_auc": 0.82, "max_fpr": 0.3}) == {}
+
+
+def test_a_drop_is_one_incident_whose_figures_are_those_of_the_rows(rng):
+    labels, scores = draw(rng, auc=0.6)
+    (incident,) = judged([*counted(rng, 40), counters_of(labels, scores), *counted(rng, 60, auc=0.6)])["auc_drop"]
+    assert (incident.findings[0].since, incident.started, incident.resolved) == (40, 40, None)
+    figures = incident.findings[0].figures
+    fpr, tpr, thresholds = roc_curve(labels, scores)
+    assert figures["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-6)
+    assert figures["best_threshold"] == pytest.approx(thresholds[np.argmax(tpr - fpr)])
+    assert figures["reference_auc"] == pytest.approx(0.85, abs=0.01)
+    assert (figures["positives"], figures["negatives"]) == (100, 400)
+
+
+def test_a_better_model_raises_no_auc_drop(rng):
+    assert "auc_drop" not in judged([*counted(rng, 30), *counted(rng, 40, auc=0.95)])
+
+
+def test_case_6_a_period_with_one_label_neither_fires_nor_resolves(rng):
+    negatives_only = counted(rng, 200, positives=0)
+    assert judged([*counted(rng, 30), *negatives_only]) == {}
+    (incident,) = judged([*counted(rng, 30), *counted(rng, 3, auc=0.6), *negatives_only])["auc_drop"]
+    assert incident.resolved is None
+
+
+def test_case_14_a_one_class_period_in_the_reference_changes_nothing(rng):
+    reference, periods = counted(rng, 10), [*counted(rng, 5), *counted(rng, 20, auc=0.78)]
+    found = judged(periods, reference)
+    assert "auc_drop" in found
+    assert judged(periods, [*reference, *counted(rng, 1, positives=0, shift=3)]) == found
+
+
+def test_case_15_a_significant_drop_under_min_drop_is_no_alert(rng):
+    normal, lower = (counters_of(*draw(np.random.default_rng(1), auc, 500, 500), tenfold=4) for auc in (0.9, 0.899))
+    assert 0.0005 < normal.roc().auc - lower.roc().auc < 0.0015
+    periods = [normal] * 30 + [lower] * 30
+    assert judged(periods) == {}
+    assert "auc_drop" in judged(periods, alerts={"min_drop": 0.0001})
+
+
+def test_case_17_two_positives_a_day_almost_never_alert(rng):
+    years = [[counted(rng, 1, positives=rng.poisson(2), negatives=100)[0] for _ in range(415)] for _ in range(10)]
+    assert sum(bool(judged(year)) for year in years) <= 1
+
+
+def test_rare_positives_are_pooled_until_they_show_a_drop(rng):
+    rare = {"positives": 1, "negatives": 50}
+    (incident,) = judged([*counted(rng, 100, **rare), *counted(rng, 128, auc=0.65, **rare)])["auc_drop"]
+    assert incident.findings[0].figures["positives"] >= 10
+
+
+def test_scores_that_shift_with_their_ranking_intact_are_no_auc_drop(rng):
+    found = judged([*counted(rng, 40), *counted(rng, 20, shift=1.0)])
+    assert {rule: len(incidents) for rule, incidents in found.items()} == {"threshold_drift": 1, "score_shift": 1}
+    figures = found["threshold_drift"][0].findings[-1].figures
+    assert figures["best_threshold"] - figures["reference_best_threshold"] == pytest.approx(1.0, abs=0.4)
+
+
+def test_scores_that_leave_the_reference_range_shift_by_a_finite_psi(rng):
+    found = judged([*counted(rng, 30), *counted(rng, 2, shift=50)])
+    assert list(found) == ["score_shift"]
+    assert 1 < found["score_shift"][0].findings[0].figures["psi"] < 20
+
+
+@pytest.mark.parametrize("positives", [10, 1000])
+def test_another_share_of_positives_is_neither_a_drop_nor_a_drift(rng, positives):
+    assert judged([*counted(rng, 30), *counted(rng, 60, positives=positives)]).keys() <= {"score_shift"}
+
+
+def test_a_threshold_that_was_never_the_best_is_judged_by_the_growth_of_its_regret(rng):
+    calm = counted(rng, 90)
+    assert judged(calm, threshold=2.0) == {}
+    assert "threshold_drift" in judged([*calm, *counted(rng, 10, shift=-0.6)], threshold=2.0)
+
+
+def test_scores_that_differ_each_weekend_are_normal(rng):
+    def weeks(count, shift=0.0):
+        return [c for _ in range(count) for c in (*counted(rng, 5, shift=shift), *counted(rng, 2, shift=shift + 1.2))]
+
+    assert judged(weeks(20)) == {}
+    assert "score_shift" in judged([*weeks(6), *weeks(2, shift=2.0)])
+
+
+def test_score_shift_needs_no_labels(rng):
+    unlabelled = {"unlabelled_above": -np.inf}
+    found = judged([*counted(rng, 35, **unlabelled), *counted(rng, 5, shift=1, **unlabelled), *counted(rng, 5)])
+    assert [(incident.started, incident.resolved) for incident in found["score_shift"]] == [(35, 40)]
+
+
+def test_periods_whose_riskiest_rows_are_still_in_review_are_not_judged(rng):
+    large = {"positives": 500, "negatives": 2000}
+    partial = counted(rng, 5, unlabelled_above=1.7, **large)
+    assert max(counters.roc().auc for counters in partial) < 0.81
+    assert judged([*counted(rng, 35, **large), *partial]) == {}
+
+
+def test_production_may_have_fewer_labels_than_a_validation_set(rng):
+    found = judged(counted(rng, 5, auc=0.6, unlabelled_above=1.0), reference=counted(rng, 1, positives=1000))
+    assert "auc_drop" in found
+
+
+def test_an_undated_reference_borrows_the_wobble_of_production(rng):
+    large = {"positives": 1000, "negatives": 1000}
+    wobbling = [counted(rng, 1, auc=rng.normal(0.85, 0.02), **large)[0] for _ in range(200)]
+    reference = counted(rng, 1, positives=5000, negatives=5000)
+    assert "auc_drop" not in judged(wobbling, reference)
+    assert judged([*wobbling, *counted(rng, 3, auc=0.6, **large)], reference)["auc_drop"][0].started == 200
+
+
+def test_weights_that_leave_few_effective_rows_raise_nothing(rng):
+    assert judged(counted(rng, 200, weight=lambda rows: rng.lognormal(0, 1.5, rows))) == {}
+
+
+def test_scorecard_points_are_judged_the_other_way_round(rng):
+    periods = [*counted(rng, 35, auc=0.15), *counted(rng, 5, auc=0.4)]
+    assert judged(periods, higher_is="negative")["auc_drop"][0].started == 35
+    assert "auc_drop" not in judged(periods)
+
+
+def test_the_limits_fire_while_the_monitor_is_learning(rng):
+    periods = counted(rng, 3, auc=0.7, pinned=[0.0])
+    found = judged(periods, threshold=0.0, alerts={"min_auc": 0.8, "max_fpr": 0.35})
+    assert {rule: incidents[0].started for rule, incidents in found.items()} == {"auc_floor": 0, "fpr_ceiling": 0}
+    assert found["fpr_ceiling"][0].findings[0].figures["fpr"] == pytest.approx(periods[0].roc().at(0.0).fpr)
+    assert judged(periods, threshold=0.0, alerts={"min_auc": 0.65, "max_fpr": 0.55}) == {}
+
+
+def test_the_ceiling_needs_no_positives_and_resolves(rng):
+    periods = [*counted(rng, 35), *counted(rng, 5, positives=0, shift=0.5), *counted(rng, 10)]
+    (incident,) = judged(periods, alerts={"max_fpr": 0.3})["fpr_ceiling"]
+    assert incident.started == 35
+    assert 40 <= incident.resolved < 44
+
+
+def test_the_variance_between_periods_is_that_of_a_published_meta_analysis():
+    # The BCG trials of Colditz et al.: cases and non-cases, vaccinated and not. The known tau² of log RR is 0.3088.
+    a, b, c, d = np.array(
+        [
+            [4, 6, 3, 62, 33, 180, 8, 505, 29, 17, 186, 5, 27],
+            [119, 300, 228, 13536, 5036, 1361, 2537, 87886, 7470, 1699, 50448, 2493, 16886],
+            [11, 29, 11, 248, 47, 372, 10, 499, 45, 65, 141, 3, 29],
+            [128, 274, 209, 12619, 5761, 1079, 619, 87892, 7232, 1600, 27197, 2338, 17825],
+        ]
+    )
+    ratios, variances = np.log(a / (a + b) * (c + d) / c), 1 / a - 1 / (a + b) + 1 / c - 1 / (c + d)
+    assert between_periods(ratios, variances) == pytest.approx(0.3088, abs=1e-4)
