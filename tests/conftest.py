@@ -1,4 +1,5 @@
 import os
+import socket
 import uuid
 from pathlib import Path
 
@@ -67,3 +68,11 @@ def database(request, new_database):
 @pytest.fixture
 def sqlite(new_database):
     return new_database("sqlite")
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback port that is ours and refuses connections."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]

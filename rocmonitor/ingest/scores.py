@@ -102,7 +102,7 @@ class ScoreBatch:
 
     def _refuse_repeats(self, connection: sa.Connection, draft: Draft) -> None:
         calendar = self.config.calendar
-        fingerprints = {} if draft.repeats_on_purpose else _period_fingerprints(draft)
+        fingerprints = {} if draft.repeats_on_purpose or draft.extends_earlier else _period_fingerprints(draft)
         if stored := batches.repeating(connection, self.monitor, fingerprints, self.reference):
             raise InputError(
                 f"The rows of {calendar.show(calendar.start(stored.period))} are the same as in {stored.name}, and "

@@ -1,0 +1,186 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_history_is, scored
+
+from rocmonitor import Monitor, RocMonitorError
+
+
+@pytest.fixture
+def monitor(database):
+    return Monitor("m", database=database)
+
+
+@pytest.fixture
+def local(sqlite):
+    return Monitor("m", database=sqlite)
+
+
+def history_of(monitor):
+    monitor.evaluate()
+    return monitor.history()
+
+
+def saved(rows, path):
+    rows.to_csv(path, index=False)
+    return path
+
+
+def test_the_same_rows_count_once_in_any_order_or_format(monitor, tmp_path):
+    rows = scored()
+    assert monitor.ingest(rows).outcome == "added"
+    for again in (rows, rows[::-1], saved(rows, tmp_path / "copy.csv")):
+        receipt = monitor.ingest(again)
+        assert receipt.outcome == "unchanged"
+        assert "Nothing changed" in str(receipt)
+    assert_history_is(history_of(monitor), rows)
+
+
+def test_a_new_name_or_time_makes_the_same_rows_a_new_batch(local):
+    rows, undated = scored(1), scored(1, seed=1).drop(columns="time")
+    names = [local.ingest(rows, batch).outcome for batch in ("a", "b", "b")]
+    times = [local.ingest(undated, at=at).outcome for at in ("2026-02-01", "2026-02-02", "2026-02-02", None)]
+    assert (names, times) == (["added", "added", "unchanged"], ["added", "added", "unchanged", "unchanged"])
+    assert history_of(local)["row_count"].tolist() == [200, 100, 100]
+
+
+def test_a_few_rows_can_be_alike_by_chance(local):
+    few = {"score": [0.1, 0.9], "label": [0, 1]}
+    assert [local.ingest(few, batch).outcome for batch in (None, None, "a", "a")] == ["added"] * 3 + ["unchanged"]
+
+
+def test_a_known_name_with_other_rows_needs_replace_or_append(monitor):
+    first, second, third = (scored(seed=seed) for seed in range(3))
+    monitor.ingest(first, "a")
+    monitor.evaluate()
+    with pytest.raises(RocMonitorError, match=r"replace.*append.*Nothing was stored"):
+        monitor.ingest(second, "a")
+    assert [monitor.ingest(second[:150], "a", replace=True).outcome for _ in range(2)] == ["replaced", "unchanged"]
+    assert_history_is(history_of(monitor), second[:150])
+    assert [monitor.ingest(third, "a", append=True).outcome for _ in range(2)] == ["added", "unchanged"]
+    assert monitor.batches()["batch"].tolist() == ["a#1", "a#2"]
+    assert_history_is(history_of(monitor), pd.concat([second[:150], third]))
+    monitor.retract("a#1")
+    assert_history_is(history_of(monitor), third)
+    monitor.retract("a")
+    assert history_of(monitor).empty
+    assert monitor.history(7).empty
+
+
+def test_a_file_that_is_overwritten_each_day_adds_up(local, tmp_path, monkeypatch):
+    days = [scored(1, start=f"2026-01-0{day}", seed=day) for day in (1, 2, 3)]
+    for rows in days:
+        local.ingest(saved(rows, tmp_path / "today.csv"))
+    assert_history_is(history_of(local), pd.concat(days))
+    monkeypatch.chdir(tmp_path)
+    assert local.retract("today.csv").batch.endswith("today.csv#3")
+    assert_history_is(history_of(local), pd.concat(days[:2]))
+
+
+@pytest.mark.parametrize(("step", "outcome"), [(1, "extended"), (-1, "replaced")])
+def test_a_file_that_only_grew_is_brought_up_to_date(monitor, tmp_path, step, outcome):
+    rows = scored(4)
+    monitor.ingest(saved(rows[:150][::step], tmp_path / "log.csv"))
+    for end in (260, 400):
+        monitor.evaluate()
+        assert monitor.ingest(saved(rows[:end][::step], tmp_path / "log.csv")).outcome == outcome
+    assert_history_is(history_of(monitor), rows)
+    assert monitor.batches()["row_count"].tolist() == [400]
+
+
+def test_the_old_rows_of_a_grown_file_without_times_stay_where_they_were(local, tmp_path):
+    rows = scored(1).drop(columns="time")
+    local.ingest(saved(rows[:60], tmp_path / "log.csv"), at="2026-01-01")
+    local.ingest(saved(rows, tmp_path / "log.csv"))
+    assert history_of(local)["row_count"].tolist() == [60, 40]
+
+
+def test_overlapping_exports_without_ids_are_refused_until_append(monitor):
+    rows = scored(3)
+    monitor.ingest(rows[:200], "monday")
+    with pytest.raises(RocMonitorError, match=r"2026-01-02 are the same as in monday.*append"):
+        monitor.ingest(rows[100:], "tuesday")
+    monitor.ingest(rows[100:], "tuesday", append=True)
+    assert history_of(monitor)["row_count"].tolist() == [100, 200, 100]
+
+
+def test_overlapping_exports_with_ids_count_once_and_outlive_each_other(monitor):
+    rows = scored(3, ids=True)
+    monitor.ingest(pd.concat([rows[:170], rows[:10]]), "monday")
+    monitor.ingest(rows[120:], "tuesday")
+    assert_history_is(history_of(monitor), rows)
+    assert monitor.status().repeated_rows == 60
+    monitor.retract("monday")
+    assert_history_is(history_of(monitor), rows[120:])
+
+
+def test_a_bad_row_late_in_the_input_stores_nothing(monitor):
+    good, bad = scored(ids=True), scored(seed=1, ids=True).assign(label="maybe")
+    with pytest.raises(RocMonitorError, match=r"maybe.*Nothing was stored"):
+        monitor.ingest(iter([good, bad]))
+    assert monitor.batches().empty
+
+
+def test_an_empty_input_replaces_nothing(local):
+    local.ingest(scored(), "a")
+    assert local.ingest(scored()[:0], "a", replace=True).outcome == "empty"
+    assert history_of(local)["row_count"].sum() == 300
+
+
+def test_a_reference_stands_outside_the_history_and_attracts_no_labels(local):
+    rows = scored(ids=True)
+    local.ingest(rows.assign(time=rows["time"] - pd.Timedelta(days=30)), reference=True)
+    local.ingest(rows.drop(columns="label"))
+    local.add_labels(rows[["id", "label"]])
+    assert_history_is(history_of(local), rows)
+    assert local.batches()["reference"].tolist() == [True, False]
+
+
+def test_an_id_given_as_a_segment_is_refused_even_in_small_batches(sqlite):
+    monitor = Monitor("m", database=sqlite, segments=["user"])
+    monitor.ingest({"score": np.ones(600), "user": np.arange(600)})
+    with pytest.raises(RocMonitorError, match=r'"user" would have 1,200 values'):
+        monitor.ingest({"score": np.ones(600), "user": np.arange(600, 1200)})
+    assert len(monitor.batches()) == 1
+
+
+def test_a_span_of_too_many_periods_is_refused(sqlite):
+    with pytest.raises(RocMonitorError, match="over 1,000,000 periods"):
+        Monitor("m", database=sqlite, period="5m").ingest({"score": [1, 2], "time": ["1970-01-01", "2026-01-01"]})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"replace": True}, "which batch"),
+        ({"batch": "a", "replace": True, "append": True}, "not both"),
+        ({"at": "2999-01-01"}, "over a day ahead"),
+        ({"at": "soon"}, "is not a time"),
+        ({"batch": " "}, "name"),
+    ],
+)
+def test_wrong_arguments_are_named(local, arguments, message):
+    with pytest.raises(RocMonitorError, match=message):
+        local.ingest({"score": [1]}, **arguments)
+
+
+def test_retracting_an_unknown_batch_suggests_a_known_one(local):
+    local.ingest(scored(), "january")
+    with pytest.raises(RocMonitorError, match='Did you mean "january"'):
+        local.retract("janury")
+
+
+def test_racing_retries_and_evaluations_on_a_new_database_count_once(database):
+    pieces = [scored(2, seed=seed, ids=seed % 2) for seed in range(6)]
+
+    def work(turn):
+        monitor = Monitor("m", database=database)
+        outcome = monitor.ingest(pieces[turn % 6]).outcome
+        monitor.evaluate()
+        return outcome
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(18))).count("added") == 6
+    assert_history_is(Monitor("m", database=database).history(), pd.concat(pieces))

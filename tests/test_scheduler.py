@@ -1,0 +1,86 @@
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+from support import COMMAND, assert_history_is, eventually, run, scored
+
+from rocmonitor import Monitor
+from rocmonitor.store.lease import Lease, LeaseLostError
+from rocmonitor.store.monitors import update
+
+
+@contextmanager
+def scheduler(folder, config):
+    """Yields a function that reads its log. It must stop cleanly on SIGTERM."""
+    (folder / "rocmonitor.toml").write_text(config)
+    with (folder / "log").open("w") as log, subprocess.Popen([*COMMAND, "run"], cwd=folder, stderr=log) as process:
+        try:
+            eventually(lambda: "Evaluating" in (folder / "log").read_text())
+            yield (folder / "log").read_text
+        finally:
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 0
+    assert "Traceback" not in (folder / "log").read_text()
+
+
+def test_the_history_grows_as_another_process_ingests(tmp_path, database):
+    rows = scored(4)
+    with scheduler(tmp_path, f"database = '{database}'\nevery = '0.2s'\n[monitors.m]"):
+        monitor = Monitor.open("m", tmp_path / "rocmonitor.toml")
+        for days in (2, 4):
+            assert run("ingest", "m", "-", cwd=tmp_path, input=rows[: days * 100][-200:].to_csv()).returncode == 0
+            eventually(lambda days=days: len(monitor.history()) == days)
+    assert_history_is(monitor.history(), rows)
+
+
+def test_it_evaluates_at_once_and_goes_on_past_a_monitor_that_fails(tmp_path, sqlite):
+    for name in ("broken", "good"):
+        Monitor(name, database=sqlite).ingest(scored())
+    config = f"database = '{sqlite}'\nevery = '1h'\n[monitors.broken]\nperiod = 'week'\n[monitors.good]"
+    with scheduler(tmp_path, config) as log:
+        eventually(lambda: "good: 3 periods evaluated" in log())
+        assert "period cannot become 'week'" in log()
+
+
+def test_a_bad_edit_of_the_config_changes_nothing_and_a_good_one_takes_hold(tmp_path, sqlite):
+    config = f"database = '{sqlite}'\nevery = '0.2s'\n[monitors.m]\n"
+    with scheduler(tmp_path, config) as log:
+        (tmp_path / "rocmonitor.toml").write_text(config + "treshold = 0.5")
+        eventually(lambda: 'Did you mean "threshold"' in log())
+        monitor = Monitor("m", database=sqlite)
+        monitor.ingest(scored())
+        eventually(lambda: len(monitor.history()) == 3)
+        (tmp_path / "rocmonitor.toml").write_text(config + "threshold = 0.5")
+        eventually(lambda: set(monitor.history()["threshold"]) == {0.5})
+        assert log().count("Did you mean") == 1
+
+
+def test_labels_filled_in_by_update_restate_the_history(tmp_path, new_database):
+    url, rows = new_database("postgresql"), scored(3)
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    rows.assign(truth=rows["label"], label=float("nan")).to_sql("predictions", engine)
+    with scheduler(
+        tmp_path, f"every = '0.2s'\n[monitors.m]\nsource = {{ url = '{url}', table = 'public.predictions' }}"
+    ):
+        monitor = Monitor.open("m", tmp_path / "rocmonitor.toml")
+        eventually(lambda: monitor.history()["unlabelled"].sum() == 300)
+        with engine.begin() as connection:
+            connection.exec_driver_sql("UPDATE predictions SET label = truth")
+        eventually(lambda: monitor.history()["unlabelled"].sum() == 0)
+    assert_history_is(monitor.history(), rows)
+
+
+def test_one_holds_the_lease_and_one_that_lost_it_cannot_write(database):
+    monitor = Monitor("m", database=database)
+    store = monitor.records.deployment.store
+    first, second = Lease(store, "m"), Lease(store, "m")
+    state = first.acquire(monitor.config)
+    assert state is not None
+    assert second.acquire(monitor.config) is None
+    with store.write() as connection:
+        update(connection, "m", lease_until=monitor.config.calendar.moment("2020-01-01"))
+    assert second.acquire(monitor.config) is not None
+    with pytest.raises(LeaseLostError), first.write():
+        pass
