@@ -24,6 +24,8 @@ def from_ordinals(numbers: Integers) -> Floats:
 
 
 def _mirror_negatives(bits: Integers) -> Integers:
+    if not len(bits) or bits.min() >= 0:
+        return bits
     sign = bits >> 63
     return (bits ^ (sign & _MAGNITUDE)) - sign
 

@@ -92,7 +92,9 @@ class Curve(NamedTuple):
             fn=positives - tp,
             tn=negatives - fp,
             precision=tp / (tp + fp) if tp + fp else None,
-            exact=bool(self.positives.ranks.is_exact_at(cut)[0] and self.negatives.ranks.is_exact_at(cut)[0]),
+            exact=all(
+                ranks.exact or ranks.is_exact_at(cut)[0] for ranks in (self.positives.ranks, self.negatives.ranks)
+            ),
         )
 
     def frame(self) -> "pd.DataFrame":

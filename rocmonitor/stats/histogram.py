@@ -20,9 +20,7 @@ MAX_BINS = 8000  # three weighted histograms then fit in 1 MB
 MAX_PINNED = 32
 MAX_COUNT = 2**63 - 1
 MAX_WEIGHT = 1e250  # MAX_COUNT of these still have a finite sum
-
-# From here on, counting in cells is worth its set-up.
-MANY_ROWS, MANY_WEIGHTED_ROWS = 250_000, 100_000
+MANY_ROWS = 200_000  # from here on, counting in cells is worth its set-up
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +67,7 @@ class Histogram:
     def weighted(self) -> bool:
         return self.bins.weights is not None
 
-    @property
+    @cached_property
     def weight(self) -> float:
         return float(self.count) if self.bins.weights is None else self.ranks.total
 
@@ -135,7 +133,7 @@ def _bins_of(scores: Floats, weights: Floats | None, pinned: tuple[float, ...]) 
     if _is_sorted(scores[::-1]):
         scores, weights = scores[::-1], None if weights is None else weights[::-1]
     elif not _is_sorted(scores):
-        if count >= (MANY_ROWS if weights is None else MANY_WEIGHTED_ROWS):
+        if count >= MANY_ROWS:
             bins = fine_bins(scores, weights, pinned, EXACT_BINS)
             return bins if len(bins.low) <= EXACT_BINS else bins.fuse(_cut(bins.low, bins.mass, count, pinned))
         scores, weights = sort_rows(scores, weights)

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats, union, unit_of
+from rocmonitor.stats.arrays import Floats, ordinals, union, unit_of
+from rocmonitor.stats.bins import Bins
 from rocmonitor.stats.curve import Curve
 from rocmonitor.stats.edges import just_above
 from rocmonitor.stats.histogram import Histogram
@@ -24,9 +25,7 @@ class Ranking:
         self.exact = positives.ranks.exact and negatives.ranks.exact
         cuts, self._added = union(positives.bins.low, negatives.bins.low, _TOP), _TOP[:0]
         if not self.exact:
-            # A bin of one score must be a slice of one score, or it would tie with the other label's rows above it.
-            points = [part.bins.low[part.bins.low == part.bins.high] for part in (positives, negatives)]
-            ends = just_above(np.concatenate(points))
+            ends = just_above(np.concatenate([_early_ends(positives.bins), _early_ends(negatives.bins)]))
             self._added = ends[cuts[cuts.searchsorted(ends)] != ends]
             cuts = union(cuts, self._added)
         self.walk = Curve.at(positives, negatives, sign, cuts[::-1].copy())
@@ -64,7 +63,8 @@ class Ranking:
         tp, fp, found = walk.tp[1:], walk.fp[1:], _steps(walk.tp)
         if not self.positives.ranks.exact:
             # Rows of one score are flagged together, but those spread over a slice one after another.
-            spread = just_above(walk.cuts[1:]) < walk.cuts[:-1]
+            places = ordinals(walk.cuts)
+            spread = places[1:] + 1 < places[:-1]
             tp, fp = np.where(spread, _middles(walk.tp), tp), np.where(spread, _middles(walk.fp), fp)
         precision = tp / np.where(tp > 0, tp + fp, 1.0)
         return float((found * precision).sum() / found.sum())
@@ -77,6 +77,17 @@ class Ranking:
         positives = positives / unit_of(self.positives.weight)
         won, lost = (positives * (self.negatives.weight - negatives_above)).sum(), (positives * negatives_above).sum()
         return min(1.0, max(0.0, float(won / (won + lost))))
+
+
+def _early_ends(bins: Bins) -> Floats:
+    """The high ends of bins with a gap after them of 1/32 of their width: those of one score, or of few rows.
+
+    A slice must end with them, or they would tie with the other label's rows in the gap.
+    """
+    low, high = ordinals(bins.low) >> 1, ordinals(bins.high) >> 1  # halved, so that differences fit
+    early = np.ones(len(low), dtype=bool)
+    early[:-1] = low[1:] - high[:-1] >= (high - low)[:-1] >> 5
+    return bins.high[early]
 
 
 def _steps(running: Floats) -> Floats:

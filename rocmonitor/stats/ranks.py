@@ -49,7 +49,8 @@ class Ranks:
         knots, sums = self._table
         places = ordinals(scores)
         after = knots.searchsorted(places, "right")
-        start, first, last = knots[after - 1], sums[after - 1], sums[after]
+        before = after - 1
+        start, first, last = knots[before], sums[before], sums[after]
         return np.maximum(first - (first - last) * (_span(start, places) / _span(start, knots[after])), last)
 
     def is_exact_at(self, scores: Floats) -> Flags:

@@ -10,7 +10,7 @@ import pytest
 from sklearn import metrics
 
 from rocmonitor.stats import Counters, Histogram, Roc
-from rocmonitor.stats.histogram import EXACT_BINS, MANY_ROWS, MANY_WEIGHTED_ROWS
+from rocmonitor.stats.histogram import EXACT_BINS, MANY_ROWS
 
 shapes = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "shapes.py")
 SHAPES, draw = shapes["SHAPES"], shapes["draw"]
@@ -119,7 +119,7 @@ def test_exact_up_to_2048_distinct_scores(shape):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_many_rows_get_true_and_fine_bins_without_a_sort(shape, weighted):
-    _, scores = draw(shape, MANY_WEIGHTED_ROWS if weighted else MANY_ROWS)
+    _, scores = draw(shape, MANY_ROWS)
     weights = np.random.default_rng(0).random(len(scores)) if weighted else np.ones(len(scores))
     histogram = Histogram.from_scores(scores, weights if weighted else None, [scores[7]])
     bins, order = histogram.bins, scores.argsort()
@@ -143,6 +143,12 @@ def test_many_rows_are_exact_even_in_scores_too_rare_for_the_sample(distinct):
     assert (bins.low == bins.high).all() == (distinct == EXACT_BINS)
 
 
+@pytest.mark.parametrize("shape", ["fraud", "overconfident", "spikes in noise"])
+def test_auc_of_many_rows(shape):
+    labels, scores = draw(shape, 2 * MANY_ROWS)
+    assert Roc.from_scores(labels, scores).auc == pytest.approx(metrics.roc_auc_score(labels, scores), abs=1e-4)
+
+
 def test_order_of_rows_changes_nothing():
     _, scores = draw("logits", 20_000)
     rising = np.sort(scores)
@@ -155,6 +161,13 @@ def test_a_few_rows_of_one_label_among_many_of_the_other(rare):
     labels = (np.arange(200_000) < 5) == rare
     scores = rng.normal(size=len(labels)) + labels
     assert Roc.from_scores(labels, scores).auc == pytest.approx(metrics.roc_auc_score(labels, scores), abs=5e-5)
+
+
+@pytest.mark.parametrize(("positives", "negatives"), [(2100, 50_000), (40_000, 3000), (3000, 6000)])
+def test_bins_of_two_or_three_rows_add_no_bias(positives, negatives):
+    labels = np.arange(positives + negatives) < positives
+    scores = np.random.default_rng(0).normal(size=len(labels)) + 0.7 * labels
+    assert Roc.from_scores(labels, scores).auc == pytest.approx(metrics.roc_auc_score(labels, scores), abs=2e-5)
 
 
 def test_a_spike_of_one_label_inside_a_bin_of_the_other():

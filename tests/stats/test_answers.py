@@ -8,7 +8,7 @@ from rocmonitor import Roc
 
 
 class Rows:
-    """`ranked` is the score turned so that higher is positive. `points` tries each score as a threshold."""
+    """`ranked` is the score turned so that higher is positive. `rates` tries each score as a threshold."""
 
     def __init__(self, rows, decimals, weighted, higher_is, tolerance):
         rng = np.random.default_rng(0)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from rocmonitor.errors import InputError
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, Counters, Histogram, Roc, count_groups
+from rocmonitor.stats.bins import Bins
 from rocmonitor.stats.histogram import MAX_PINNED
 
 
@@ -85,15 +86,13 @@ def test_bytes_are_compact():
 
 def test_bins_that_refuse_to_line_up_still_fit_in_a_megabyte():
     rng = np.random.default_rng(0)
-    batches = []
-    for _ in range(150):
-        # Clumps far apart give wide bins, at places that no other batch shares.
-        scores = (rng.random((60, 1)) + 1e-9 * rng.random((60, 50))).ravel()
-        batches.append(Histogram.from_scores(scores, rng.pareto(0.5, len(scores)), [0.5, rng.random()]))
-    pool = Histogram.merge([*batches, Histogram.from_scores(rng.random(10**5), np.full(10**5, 1e13), [0.5])])
-    for _ in range(40):
-        pool = Histogram.merge([pool, pool])
-    assert pool.bins.counts.sum() == pool.count == 550_000 * 2**40
+    low, high = np.sort(rng.random((2, 50_000)), axis=0)
+    weights = rng.random(len(low))
+    tangle = Bins(low, high, np.full(len(low), 2**40), weights, weights / 2).in_order()
+    pinned = Histogram.from_scores(1 + rng.random(5000), pinned=np.linspace(1, 2, MAX_PINNED))
+    pool = Histogram.merge([Histogram(tangle, len(low) * 2**40), pinned])
+    assert pool.bins.counts.sum() == pool.count
+    assert pool.ranks.is_exact_at(np.array(pinned.pinned)).all()
     assert len(Counters(pool, pool, pool).to_bytes()) < 1_000_000
 
 
