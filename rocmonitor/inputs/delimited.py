@@ -20,6 +20,7 @@ from rocmonitor.inputs.lines import BLOCK_BYTES, Block, blocks, count_byte
 SEPARATORS = ",;\t| "
 # A comment, or the count that a database client prints last.
 NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
+RULE = re.compile(r"[-+ ]*---[-+ ]*")  # which such a client draws under the header
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     if best is None:
         return None
     separator, ((header_lines, names), *rows) = best.separator, best.rows
+    if rows and RULE.fullmatch("".join(rows[0][1])):
+        (header_lines, _), *rows = rows
     body = "".join(lines[header_lines:])
     if _has_row_names(names, [cells for _, cells in rows], body):
         names = ["", *names]
@@ -111,7 +114,7 @@ def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]
             return
         except csv.Error:
             continue  # the wrong separator can make one overlong cell of a row
-        if "".join(cells).strip():
+        if "".join(cells).strip(SEPARATORS):
             yield reader.line_num, cells[: MAX_COLUMNS + 1]
 
 

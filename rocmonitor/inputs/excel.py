@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -117,15 +117,21 @@ def _with_all_digits(workbook: Any, sheet: Sheet, found: dict[str, int]) -> dict
         return {role: cells.to_arrow().column(positions.index(at)) for role, at in roles.items()}
 
     columns = load(None)
-    numeric_ids = "id" in columns and arrays.is_number(columns["id"])
-    if numeric_ids and (rounded := np.abs(arrays.floats(columns["id"])) >= 1e15).any():  # Excel keeps 15 digits
-        raise UnreadableError(f"the id {INEXACT_ID}", sheet.header + 2 + int(rounded.argmax()))
+    if "id" in columns:
+        _refuse_rounded_ids(columns["id"], load, first_row=sheet.header + 2)
     if mixed := [role for role in columns if role != "id" and columns[role].type == pa.string()]:
         numbers = load("float")
         for role in mixed:
             pairs = zip(columns[role].to_pylist(), numbers[role].to_pylist(), strict=True)
             columns[role] = arrays.strings([_fuller(text or "", number) for text, number in pairs])
     return columns
+
+
+def _refuse_rounded_ids(ids: pa.Array, load: Callable[[str], dict[str, pa.Array]], first_row: int) -> None:
+    """Excel keeps 15 digits of a number. Only a cell that holds a number, not text, can be loaded as a boolean."""
+    long = arrays.matching(arrays.as_text(ids), r"^-?\d{16}")
+    if long.any() and (rounded := long & ~arrays.nulls(load("boolean")["id"])).any():
+        raise UnreadableError(f"the id {INEXACT_ID}", first_row + int(rounded.argmax()))
 
 
 def _fuller(text: str, number: float | None) -> str:

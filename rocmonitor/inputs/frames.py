@@ -89,7 +89,8 @@ def _unwrapped(column: Any) -> Any:
         if isinstance(column.dtype, np.dtype):
             return column.values
         if _is(column.dtype, "pandas", "DatetimeTZDtype"):
-            return pa.array(column.values, pa.timestamp(column.dtype.unit, "UTC"))
+            unit = column.dtype.unit
+            return pa.array(column.to_numpy(f"M8[{unit}]"), pa.timestamp(unit, "UTC"))
         if _is(column.dtype, "pandas", "PeriodDtype"):
             return column.array.to_timestamp().to_numpy()
         return column.array

@@ -35,7 +35,7 @@ YEAR = r"(?P<year>0000|00)"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 HALF = r"[ap]\.? ?m\.?|上午|下午|午前|午後|오전|오후"
 OFFSET = r"(?:z|utc|gmt)?(?: ?(?P<sign>[+-])(?P<offset_hour>00?)(?::?(?P<offset_minute>00))?)?"
-ZONE = rf"(?P<zone>(?=[zug+-]){OFFSET})(?: utc| ?\[[\w/+-]+\]| \([\w ]+\))?"
+ZONE = rf"(?P<zone>(?=[zug+-]){OFFSET})(?:(?<=0) [a-z]{{3,5}}| ?\[[\w/+-]+\]| \([\w ]+\))?"
 CLOCK = (
     rf"(?:(?:[t_:]|,? +| at | - |(?<=日))(?P<half_before>{HALF})? ?(?P<hour>00?)"
     r"(?:[:.h时時点]?(?P<minute>00|(?<=[:时時点])0)分?(?:[:.]?(?P<second>00|(?<=[:分])0)秒?(?:[.,](?P<fraction>0+))?)?"
@@ -72,7 +72,7 @@ def _patterns(time_format: str | None) -> list[re.Pattern[str]]:
     whole = time_format.strip().replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
     date = re.sub(r"[ T]*%-?[HIMSfpzZ]([^%]|%-?[HIMSfpzZ])*$", "", whole)
     try:
-        patterns = [_translated(whole) + r"(?:\.0)?", DATES[0] + CLOCK]
+        patterns = [_translated(whole) + ("" if "%f" in whole else r"(?:\.(?P<fraction>0+))?"), DATES[0] + CLOCK]
         if date and not re.search(r"%-?[HIMSfpzZ]", date):
             patterns.insert(1, _translated(date) + CLOCK)
         if re.search("%[Yys]", whole):

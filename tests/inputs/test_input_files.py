@@ -1,0 +1,225 @@
+import gzip
+import io
+import json
+import subprocess
+import sys
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from input_helpers import NOW, chunks, column, read, refusal
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.inputs import lines, read_scores
+
+CLEAN = "id,score,label,time,city\n007,0.9,1,2026-01-13,Zürich\n8,0.25,0,2026-01-14,北京\n9,1e-12,,2026-01-15,\n"
+FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"id": str}, parse_dates=["time"])
+HEADER, *BODY = CLEAN.splitlines()
+
+
+def saved(write, **options):
+    file = io.BytesIO()
+    write(file, **options)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return saved(book.save)
+
+
+FILES = {
+    "clean": CLEAN,
+    "no last line feed": CLEAN.strip(),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "german excel": CLEAN.replace(",", ";").replace(".", ","),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "titles": 'Score\n"Model 3, daily",,,,\nlabel,fraud\n\n' + CLEAN,
+    "empty rows": "\n".join([HEADER, "", BODY[0], ",,,,", BODY[1], " , , , , ", "  ", BODY[2], ",,,,", ""]),
+    "short rows": "\n".join([HEADER, *(row.rstrip(",") for row in BODY), ""]),
+    "trailing separators": "\n".join([HEADER, *(row + "," for row in BODY), ""]),
+    "client footer": CLEAN + "(3 rows)\n",
+    "psql": "\n".join([HEADER, "----+-----+---", *BODY, "(3 rows)", ""]).replace(",", " | "),
+    "numpy header": "# " + CLEAN,
+    "spaced quotes": "\n".join(", ".join(f'"{cell}"' for cell in row.split(",")) for row in [HEADER, *BODY]),
+    "quoted newlines": "\n".join([HEADER + ',"a\nb"', *(row + ',"x\n""y"",\nz"' for row in BODY)]),
+    "stray quote": "\n".join([HEADER + ",size", *(row + ',5" disk' for row in BODY), ""]),
+    "r row names": "\n".join([HEADER, *(f'"{n}",{row}' for n, row in zip((4, 2, 9), BODY, strict=True)), ""]),
+    "r table": '"id" "score" "label" "time" "city"\n"1" "007" 0.9 1 2026-01-13 "Zürich"\n'
+    '"2" "8" 0.25 0 2026-01-14 "北京"\n"3" "9" 1e-12 NA 2026-01-15 ""\n',
+    "pandas": FRAME.to_csv(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": FRAME.to_json(orient="records", lines=True, date_format="iso", double_precision=15),
+    "parquet": saved(FRAME.to_parquet),
+    "packed parquet": gzip.compress(saved(FRAME.to_parquet)),
+    "xlsx": saved(FRAME.to_excel, startrow=2, startcol=1, engine="openpyxl"),
+}
+
+
+class Pipe:
+    """Gives a few bytes at a time, and cannot go back."""
+
+    def __init__(self, data):
+        self._file = io.BytesIO(data)
+
+    def read(self, size):
+        return self._file.read(min(size, 5))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_way_to_save_gives_the_same_rows(name, tmp_path):
+    content = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
+    (tmp_path / "scores").write_bytes(content)
+    for data in (tmp_path / "scores", Pipe(content)):
+        assert read(data, segments="city") == {
+            "score": [0.9, 0.25, 1e-12],
+            "label": [1, 0, 2],
+            "time": [f"2026-01-{day} 00:00:00" for day in (13, 14, 15)],
+            "id": column("id", ["007", 8, 9]),
+            "city": ["Zürich", "北京", "(missing)"],
+        }
+
+
+@pytest.mark.parametrize("size", range(64, 90, 3))
+def test_blocks_may_end_anywhere(size, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", size)
+    text = "score,note,s\r\n" + "".join(f'{n},"a\r\n""b"",\nc",中{n}\r\n\r\n' for n in range(30))
+    rows = read(text.encode(), segments="s")
+    assert (rows["score"], rows["s"]) == (list(range(30)), [f"中{n}" for n in range(30)])
+    assert "row 122: " in refusal(text.encode() + b"x,,\r\n")
+    assert "row 122: the text is not utf-8" in refusal(text.encode() + b"1,\xff,\r\n")
+
+
+def test_a_single_column_may_have_decimal_commas():
+    assert read(b"score\n0,5\n0,25\n")["score"] == [0.5, 0.25]
+
+
+def test_a_row_with_other_cells_is_unscored_and_not_dropped():
+    assert read(b"score,label,note\n,,kept\n,,\n1,1,\n")["score"] == [None, 1]
+
+
+def test_an_error_names_the_file_and_the_row_as_an_editor_counts_it(tmp_path):
+    path = tmp_path / "scores.csv"
+    path.write_text("Title\n\nscore,label\n" + "0.5,1\n" * 1200 + "\n0.5,0.5\n")
+    assert refusal(path).startswith(f'{path}, row 1,205: label "0.5" is neither positive (1, true, yes) nor negative')
+    assert refusal(b'\n{"score": 1}\n\n{"score": "x"}\n').startswith('standard input, row 4: score "x"')
+    assert 'row 5: score "x"' in refusal(workbook(a=[[], ["score"], [1], [], ["x"]]))
+
+
+def test_the_encoding_is_set_and_never_guessed():
+    chinese = "分数,标签\n0.5,是\n".encode("gbk")
+    assert read(chinese, score="分数", label="标签", encoding="gbk") == {"score": [0.5], "label": [1]}
+    for content in (chinese, CLEAN.encode("utf-16-le"), "score\n1\n".encode("utf-16-be")):
+        assert "the text is not utf-8" in refusal(content)
+    assert read("score\n1\n".encode("utf-8-sig"), encoding="gbk")["score"] == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"score,label,Score \n1,1,1\n", 'named alike, "score" and "Score "'),
+        (b"score,label\n0,5,1\n0,7,0\n", "row 2: it has 3 cells, and the header has 2"),
+        (b"score,label\n0.5,1\n0.", "row 3: the file ends in the middle"),
+        (b'score,note\n1,a\n2,"b\n3,c\n', "row 3: a quote is never closed"),
+        (b"name,risk score\na,1\nb,2\n", 'Did you mean "risk score"'),
+        (b"0.5,1\n0.2,0\n", 'no column "score"'),
+        (b'[{"score": 1}]', "Write JSON Lines"),
+        (b'{"score": 1}\n{"score": ', "row 2: it is not one whole JSON object"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "xls workbook"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(content, cause):
+    assert cause in refusal(content)
+
+
+def test_paths_that_are_no_files(tmp_path):
+    assert "no such file" in refusal(tmp_path / "absent.csv")
+    assert "is a folder" in refusal(tmp_path)
+    assert 'mode "rb"' in refusal(io.StringIO(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\r\n,,\n", b"score,label", b"score,label\n,\n", workbook(a=[], b=[["score"]])]
+)
+def test_a_file_with_no_rows_gives_no_chunks(content):
+    assert chunks(content) == []
+
+
+def test_json_lines_may_change_keys_and_types():
+    records = [{"score": 1, "time": "2026-01-01T12:00:00+02:00", "id": 2**60 + 1, "extra": 1}] * 150
+    late = {"score": "0.5", "time": "2026-01-01 12:00:00", "id": "x", "Label": True, "extra": [{}]}
+    for rows in (records, [*records, late], [*records, records[0] | {"Label": 1}]):
+        content = "\n".join(map(json.dumps, rows)).encode()
+        frame = {key: [row.get(key) for row in rows] for key in late}
+        assert read(content, timezone="Asia/Tokyo") == read(frame, timezone="Asia/Tokyo")
+
+
+def test_xlsx_keeps_every_digit_of_a_column_with_text_in_it():
+    rows = [["score", "time"], [0.123456789012345, datetime(2026, 1, 2, 3, 4, 5)], ["NA", "13/01/2026"], [1e-12, 46035]]
+    found = read(workbook(a=rows))
+    assert found["score"] == [0.123456789012345, None, 1e-12]
+    assert found["time"] == ["2026-01-02 03:04:05", "2026-01-13 00:00:00", "2026-01-13 00:00:00"]
+
+
+@pytest.mark.parametrize("other", [5, "a"])
+def test_xlsx_ids_past_fifteen_digits_must_be_text(other):
+    assert "row 3: " in refusal(workbook(a=[["score", "id"], [1, other], [1, 1234567890123450]]))
+    ids = [other, "1234567890123456789"]
+    assert read(workbook(a=[["score", "id"], *([1, each] for each in ids)]))["id"] == column("id", ids)
+
+
+def test_the_sheet_is_the_one_named_or_the_one_with_the_columns():
+    def sheet(score):
+        return [["score", "label"], [score, 1]]
+
+    assert read(workbook(notes=[["Score"], ["see the next sheet"]], data=sheet(1)))["score"] == [1]
+    both = workbook(May=sheet(1), June=sheet(2))
+    assert '"May", "June" all have the columns' in refusal(both)
+    assert read(both, sheet="june")["score"] == [2]
+    assert 'Did you mean "June"' in refusal(both, sheet="Juni")
+
+
+def test_progress_follows_the_bytes(tmp_path):
+    (tmp_path / "big.csv").write_text("score,padding\n" + f"0.5,{'x' * 100}\n" * 60_000)
+    seen = []
+    assert sum(map(len, read_scores(tmp_path / "big.csv", MonitorConfig(), NOW, progress=seen.append))) == 60_000
+    assert seen == sorted(seen)
+    assert 0 < seen[0] < seen[-1] == 1
+
+
+def test_reading_files_does_not_import_pandas(tmp_path):
+    for name, content in FILES.items():
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    script = """
+import datetime, pathlib, sys
+from rocmonitor.config import MonitorConfig
+from rocmonitor.inputs import read_scores
+config = MonitorConfig(segments="city", timezone="Europe/Berlin")
+for path in pathlib.Path().iterdir():
+    assert list(read_scores(path, config, datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC)))
+    assert "pandas" not in sys.modules, path
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_public_files_match_pandas(shared_data):
+    (rows,) = chunks(shared_data / "nba.csv", score="prob1", label="prob1_outcome", time="date")
+    frame = pd.read_csv(shared_data / "nba.csv", dtype={"prob1": str})
+    assert np.array_equal(rows.scores, list(map(float, frame.prob1)))
+    assert np.array_equal(rows.labels, frame.prob1_outcome)
+    assert np.array_equal(rows.times.astype("M8[us]"), pd.to_datetime(frame.date))
+    census = read(shared_data / "census_reference.parquet", score="predicted_probability", time="year")
+    assert set(census["time"]) == {"2015-01-01 00:00:00"}
