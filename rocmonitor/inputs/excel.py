@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ import pyarrow.compute as pc
 
 from rocmonitor.errors import did_you_mean, needs_extra
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import MAX_TITLE_ROWS, Chunk, UnreadableError, Wanted, listing, quoted
+from rocmonitor.inputs.chunks import MAX_COLUMNS, MAX_TITLE_ROWS, Chunk, UnreadableError, Wanted, listing, quoted
 from rocmonitor.inputs.values import INEXACT_ID
 
 MAX_UNPACKED = 1 << 30
 MAX_CELLS = 30_000_000
-FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,9})(\d{1,12})["'][^>/]*>""")
+FILLED_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{1,99})(\d{1,99})["'][^>/]*>""")
 
 
 class Sheet(NamedTuple):
@@ -46,7 +47,9 @@ def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Ite
         if not len(filled):
             return
         columns = {role: body.column(at) for role, at in found.items()} | _with_all_digits(workbook, sheet, found)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError):
+    except UnreadableError:
+        raise
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
         raise UnreadableError("the xlsx file is cut short or damaged. Copy or export it again.") from None
     picked = {role: column.take(arrays.integers(filled)) for role, column in columns.items()}
     yield Chunk(picked, (filled + sheet.header + 2).item)
@@ -60,19 +63,28 @@ def _check_size(file: IO[bytes]) -> None:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise UnreadableError(f"it unpacks to over {MAX_UNPACKED >> 30} GB. Save the sheet as CSV.")
         for member in archive.infolist():
-            letters, rows, tail = {b"A"}, 0, b""
             with archive.open(member) as xml:
-                for piece in iter(partial(xml.read, 1 << 20), b""):
-                    if cells := FILLED_CELL.findall(tail + piece):
-                        letters.update(column for column, _ in cells)
-                        rows = max(rows, max(int(row) for _, row in cells))
-                    tail = piece[-200:]
-            if rows * max(map(_column_number, letters)) > MAX_CELLS:
-                raise UnreadableError(f"a sheet spans over {MAX_CELLS:,} cells. Clear stray cells, or save it as CSV.")
+                rows, columns = _extent(xml)
+            if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+                raise UnreadableError(
+                    f"a sheet spans over {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns. "
+                    "Clear stray cells, or save it as CSV."
+                )
+
+
+def _extent(xml: IO[bytes]) -> tuple[int, int]:
+    """The last row and column that hold a cell. What a sheet says of its own size is often wrong."""
+    rows, columns, tail = 0, 0, b""
+    for piece in iter(partial(xml.read, 1 << 20), b""):
+        if cells := FILLED_CELL.findall(tail + piece):
+            rows = max(rows, *map(int, set(map(itemgetter(1), cells))))
+            columns = max(columns, *map(_column_number, set(map(itemgetter(0), cells))))
+        tail = piece[-500:]
+    return rows, columns
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
 def _filled(column: pa.Array) -> arrays.Mask:
@@ -113,8 +125,10 @@ def _with_all_digits(workbook: Any, sheet: Sheet, found: dict[str, int]) -> dict
 
     def load(dtypes: str | None) -> dict[str, pa.Array]:
         options = {"header_row": None, "skip_rows": sheet.header + 1, "schema_sample_rows": None, "dtypes": dtypes}
-        cells = workbook.load_sheet(sheet.name, use_columns=lambda column: column.index in positions, **options)
-        return {role: cells.to_arrow().column(positions.index(at)) for role, at in roles.items()}
+        cells = workbook.load_sheet(
+            sheet.name, use_columns=lambda column: column.index in positions, **options
+        ).to_arrow()
+        return {role: cells.column(positions.index(at)) for role, at in roles.items()}
 
     columns = load(None)
     if "id" in columns:

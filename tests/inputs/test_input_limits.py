@@ -110,6 +110,14 @@ def test_xlsx_bombs_are_refused(monkeypatch):
     assert "unpacks to over" in refusal(FILES["xlsx"])
 
 
+def test_a_mangled_cell_address_is_refused():
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(FILES["xlsx"])) as whole, zipfile.ZipFile(file, "w") as mangled:
+        for name in whole.namelist():
+            mangled.writestr(name, whole.read(name).replace(b'r="D5"', b'r="Dnull5"'))
+    assert "a sheet spans over" in refusal(file.getvalue())
+
+
 def test_a_zip_is_no_workbook():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
