@@ -19,8 +19,8 @@ from rocmonitor.inputs.lines import BLOCK_BYTES, Block, blocks, count_byte
 
 SEPARATORS = ",;\t| "
 # A comment, or the count that a database client prints last.
-NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
-RULE = re.compile(r"[-+ ]*---[-+ ]*")  # which such a client draws under the header
+NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*+|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
+RULE = re.compile(r"(?=.*---)[-+ ]+")  # which such a client draws under the header
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def delimited_chunks(first: bytes, pieces: Iterator[bytes], wanted: Wanted) -> I
     """`pieces` starts with `first`."""
     layout = _find_layout(first, wanted)
     header = first.split(b"\n", layout.header_lines) if layout else []
-    if layout is None or (len(header) <= layout.header_lines and len(first) >= BLOCK_BYTES // 4):
+    if layout is None or (len(header) <= layout.header_lines and len(first) >= BLOCK_BYTES // 4):  # it never ends
         if any(piece.strip(SEPARATORS.encode() + b'"\r\n') for piece in pieces):
             raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
         return
@@ -85,7 +85,7 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     if rows and RULE.fullmatch("".join(rows[0][1])):
         (header_lines, _), *rows = rows
     body = "".join(lines[header_lines:])
-    if _has_row_names(names, [cells for _, cells in rows], body):
+    if _has_row_names(names, [cells for _, cells in rows], body, separator):
         names = ["", *names]
     return Layout(separator, names, header_lines, spaced_quotes=f'{separator} "' in "".join(lines))
 
@@ -118,12 +118,13 @@ def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]
             yield reader.line_num, cells[: MAX_COLUMNS + 1]
 
 
-def _has_row_names(names: list[str], rows: list[list[str]], body: str) -> bool:
+def _has_row_names(names: list[str], rows: list[list[str]], body: str, separator: str) -> bool:
     """R starts each row with a name that the header leaves out. A decimal comma must not pass for that."""
     firsts = [cells[0] for cells in rows]
     named = body.startswith('"') or firsts == [str(number + 1) for number in range(len(rows))]
     wider = all(len(cells) == len(names) + 1 for cells in rows[:-1] or rows)
-    return named and wider and any(cells[-1].strip() for cells in rows)
+    may_be_split = separator == "," and "." not in body
+    return named and wider and not may_be_split and any(cells[-1].strip() for cells in rows)
 
 
 def _read_regular(block: Block, layout: Layout, found: dict[str, int]) -> dict[str, pa.Array] | None:
@@ -177,10 +178,11 @@ def _read_irregular(block: Block, layout: Layout, found: dict[str, int]) -> dict
     columns: dict[int, list[str]] = {position: [] for position in found.values()}
     line, cells = 0, layout.names
     for line, cells in _records(block, layout):
-        if len(cells) > width and "".join(cells[width:]).strip():
+        is_stray_text = len(cells) == 1 < width and found.get("score") != 0
+        if is_stray_text or "".join(cells[width:]).strip():
             raise UnreadableError(
-                f"it has {len(cells):,} cells, and the header has {width:,}. "
-                f"Put quotes around each value that holds the separator {layout.separator!r}.",
+                f"it has {len(cells):,} cell{'s' * (len(cells) > 1)}, and the header has {width:,}. "
+                f"Put {layout.separator!r} between cells, and quotes around each value that holds it.",
                 line,
             )
         for position, column in columns.items():

@@ -19,7 +19,7 @@ from rocmonitor.inputs.values import INEXACT_ID
 
 MAX_UNPACKED = 1 << 30
 MAX_CELLS = 30_000_000
-FILLED_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{1,99})(\d{1,99})["'][^>/]*>""")
+FILLED_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{1,99})(\d{1,99})["'][^>/]{0,200}>""")
 
 
 class Sheet(NamedTuple):

@@ -13,6 +13,7 @@ from rocmonitor.inputs.arrays import cell_text, in_one_piece, strings
 from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from, folded, quoted
 
 Progress = Callable[[float], None]
+LIBRARIES = ("pandas", "polars")
 
 
 def frame_chunks(data: Any, wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
@@ -34,13 +35,11 @@ def _is(data: object, library: str, kind: str) -> bool:
 
 
 def _frames(data: Any, wanted: Wanted) -> Iterator[Any]:
-    if isinstance(data, Mapping | pa.Table | pa.RecordBatch) or _is(data, "pandas", "DataFrame"):
+    if isinstance(data, Mapping | pa.Table | pa.RecordBatch) or any(_is(data, each, "DataFrame") for each in LIBRARIES):
         yield data
-    elif _is(data, "polars", "DataFrame"):
-        yield data.to_dict()
     elif _is(data, "polars", "LazyFrame"):
         positions = sorted(set(wanted.find_in(data.collect_schema().names()).values()))
-        yield data.select(sys.modules["polars"].nth(positions)).collect().to_dict()
+        yield data.select(sys.modules["polars"].nth(positions)).collect()
     elif hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         yield from data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -58,18 +57,18 @@ def _frames(data: Any, wanted: Wanted) -> Iterator[Any]:
 def _columns(frame: Any, wanted: Wanted) -> dict[str, Any]:
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return {role: frame.column(at) for role, at in wanted.find_in(frame.schema.names).items()}
+    if _is(frame, "polars", "DataFrame"):
+        frame = frame.to_dict()
     if isinstance(frame, Mapping):
         values = list(frame.values())
         return {role: _unwrapped(values[at]) for role, at in wanted.find_in(list(map(str, frame))).items()}
     keys = frame.columns.tolist()
     levels = _index_columns(frame, keys, wanted)
-
-    def column(at: int) -> Any:
-        return (
-            frame[keys[at]] if at < len(keys) else frame.index.get_level_values(list(levels.values())[at - len(keys)])
-        )
-
-    return {role: _unwrapped(column(at)) for role, at in wanted.find_in([*map(str, keys), *levels]).items()}
+    names = [*map(str, keys), *levels]
+    return {
+        role: _unwrapped(frame[keys[at]] if at < len(keys) else frame.index.get_level_values(levels[names[at]]))
+        for role, at in wanted.find_in(names).items()
+    }
 
 
 def _index_columns(frame: Any, keys: list[Any], wanted: Wanted) -> dict[str, int]:

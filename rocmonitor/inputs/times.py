@@ -79,7 +79,7 @@ class TimeColumn:
             return self._from_numeric(array)
         text = arrays.as_text(array)
         if self._all_iso:
-            has_offset = re.search(r":.*[Z+-]", text[0].as_py())
+            has_offset = re.search(r":.*[Z+-]", text[0].as_py()[:100])
             try:
                 return self._convert(text.cast(pa.timestamp("us", "UTC" if has_offset else None)))
             except pa.ArrowInvalid:

@@ -132,6 +132,8 @@ def test_the_encoding_is_set_and_never_guessed():
     [
         (b"score,label,Score \n1,1,1\n", 'named alike, "score" and "Score "'),
         (b"score,label\n0,5,1\n0,7,0\n", "row 2: it has 3 cells, and the header has 2"),
+        (b'name,score,label\n"Ann",0,5,1\n"Bo",0,7,0\n', "row 2: it has 4 cells"),
+        (b"id,score,label\n1,0.5,1\n2;0.7;0\n", "row 3: it has 1 cell, and the header has 3"),
         (b"score,label\n0.5,1\n0.", "row 3: the file ends in the middle"),
         (b'score,note\n1,a\n2,"b\n3,c\n', "row 3: a quote is never closed"),
         (b"name,risk score\na,1\nb,2\n", 'Did you mean "risk score"'),
