@@ -128,7 +128,7 @@ def as_text(array: pa.Array) -> pa.Array:
 
 def tidy(text: pa.Array) -> pa.Array:
     """With no outer spaces, and ordinary digits and spaces for full-width and no-break ones."""
-    if to_bytes(text)[1].max(initial=0) > 127:
+    if to_bytes(text)[1].max(initial=0) > 127 and matching(text, r"[^\P{Zs} ]|[\x{ff01}-\x{ffee}]").any():
         text = pc.utf8_normalize(text, "NFKC")
     return pc.utf8_trim_whitespace(text)
 
