@@ -6,15 +6,17 @@ import typer
 from typer.core import TyperGroup
 
 from rocmonitor import __version__
-from rocmonitor.cli import adding, alerting, reading, running, trying
+from rocmonitor.cli import adding, alerting, analysing, reading, running, trying
 from rocmonitor.cli.options import ConfigPath
 from rocmonitor.cli.output import say
 from rocmonitor.errors import RocMonitorError
 
 COMMANDS = (
     *(trying.demo, trying.check),
-    *(adding.init, adding.ingest, adding.labels, running.evaluate, running.run),
-    *(alerting.status, reading.history, reading.roc, reading.alerts, reading.batches),
+    *(adding.init, adding.ingest, adding.labels, running.evaluate, running.run, running.serve),
+    *(alerting.status, reading.history, reading.alerts, reading.batches, reading.report),
+    *(analysing.roc, analysing.gains, analysing.precision_recall, analysing.partial_auc),
+    *(analysing.threshold, analysing.compare),
     *(alerting.silence, alerting.accept, alerting.test_message, adding.retract, adding.prune),
 )
 

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from rocmonitor.cli import views
 from rocmonitor.cli.options import AnyName, ConfigPath, Format, Name, Now, Output, open_deployment, open_monitor
 from rocmonitor.cli.output import print_facts, print_rows, printable, say
 from rocmonitor.cli.running import NO_MONITORS
 from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.showing import state_word, status_facts
 
 FIRING_EXIT_STATUS = 3
 COLOURS = {"firing": "red", "healthy": "green"}
@@ -29,11 +29,9 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
     statuses = [monitor.status(now) for monitor in monitors]
     if output is Format.TABLE:
         for monitor, found in zip(monitors, statuses, strict=True):
-            state = typer.style(
-                views.STATES.get(found.state, found.state), COLOURS.get(found.state, "yellow"), bold=True
-            )
+            state = typer.style(state_word(found.state), COLOURS.get(found.state, "yellow"), bold=True)
             typer.echo(f"{printable(found.monitor)}: {state}")
-            print_facts(views.status_facts(found, monitor.config.calendar), indent=2)
+            print_facts(status_facts(found, monitor.config.calendar), indent=2)
     else:
         names = [field.name for field in dataclasses.fields(Status)]
         print_rows([dataclasses.asdict(found) for found in statuses], names, output, ())

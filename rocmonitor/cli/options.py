@@ -32,6 +32,9 @@ Output = Annotated[Format, typer.Option("--format", case_sensitive=False, help="
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="The first period to include, like 2026-01-31.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="The first period to leave out.")]
 Segment = Annotated[str, typer.Option(metavar="COLUMN=VALUE", help="Only these rows.")]
+Window = Annotated[int, typer.Option(metavar="N", help="Pool the last N periods in each row.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the ROC curve: .png, .svg or .html.")]
+LogFpr = Annotated[bool, typer.Option("--log-fpr", help="Plot the false positive rate on a log scale.")]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Act as if this were the time.")]
 
 # The keys of a monitor that `init` and `check` take as options: their type, placeholder and help.

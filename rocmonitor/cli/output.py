@@ -6,10 +6,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmonitor.cli.options import Format
 from rocmonitor.serialising import plain, to_json
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Row = Mapping[str, Any]
 
@@ -67,6 +70,18 @@ def print_rows(rows: Sequence[Row], names: Iterable[str], output: Format, table:
         writer = csv.DictWriter(sys.stdout, list(names), lineterminator="\n")
         writer.writeheader()
         writer.writerows({name: _csv_cell(value) for name, value in row.items()} for row in rows)
+
+
+def print_frame(frame: "pd.DataFrame", output: Format, table: Sequence[Column]) -> None:
+    print_rows(frame.to_dict("records"), frame.columns, output, table)  # type: ignore[arg-type]
+
+
+def print_answer(row: Row, output: Format, facts: Mapping[str, str | None]) -> None:
+    """One row, which people get as sentences."""
+    if output is Format.TABLE:
+        print_facts(facts)
+    else:
+        print_rows([row], row, output, ())
 
 
 def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:

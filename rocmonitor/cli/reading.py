@@ -1,13 +1,15 @@
 """Commands that print what is stored."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rocmonitor.cli import views
-from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, open_monitor, open_records
-from rocmonitor.cli.output import Row, print_facts, print_rows, say
+from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, Window, open_records
+from rocmonitor.cli.output import Row, print_rows, say
+from rocmonitor.showing import awaited_estimate
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 def history(
     name: Name,
-    window: Annotated[int, typer.Option(metavar="N", help="Pool the last N periods in each row.")] = 1,
+    window: Window = 1,
     segment: Segment = "all",
     since: Since = None,
     until: Until = None,
@@ -34,30 +36,14 @@ def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> 
     print_rows(rows, rows[0] if rows else _history_columns(), output, views.history_table(calendar))
     if output is Format.TABLE and not all(row["settled"] for row in rows):
         say("* provisional: not ended yet, or waiting for labels")
+    if output is Format.TABLE and any(map(awaited_estimate, rows)):
+        say("est.: estimated from the scores alone, so blind to a change in what they mean")
 
 
 def _history_columns() -> list[str]:
     from rocmonitor.records import HISTORY_COLUMNS
 
     return list(HISTORY_COLUMNS)
-
-
-def roc(
-    name: Name,
-    since: Since = None,
-    until: Until = None,
-    segment: Segment = "all",
-    output: Output = Format.TABLE,
-    config: ConfigPath = None,
-) -> None:
-    """The ROC of a range of periods. CSV and JSON give the curve."""
-    monitor = open_monitor(name, config)
-    pooled = monitor.roc(since, until, segment)
-    if output is Format.TABLE:
-        print_facts(views.roc_facts(pooled, monitor.config.threshold))
-    else:
-        curve = pooled.curve()
-        print_rows(curve.to_dict("records"), curve.columns, output, ())  # type: ignore[arg-type]
 
 
 def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
@@ -80,3 +66,19 @@ def batches(name: Name, output: Output = Format.TABLE, config: ConfigPath = None
     print_rows(rows, BATCH_COLUMNS, output, views.batches_table(records.config.calendar))
     if not rows:
         say("No batches yet. `rocmonitor ingest` adds one.")
+
+
+def report(
+    name: Name,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    window: Window = 1,
+    segment: Segment = "all",
+    since: Since = None,
+    until: Until = None,
+    config: ConfigPath = None,
+) -> None:
+    """Write one HTML file with the verdict and the charts."""
+    from rocmonitor.web.report import write_report
+
+    write_report(open_records(name, config), out, window, segment, since, until)
+    say(f"Wrote {out}.")

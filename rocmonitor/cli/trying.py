@@ -2,20 +2,27 @@
 
 import logging
 import shlex
+import shutil
+import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
 from rocmonitor.cli import views
-from rocmonitor.cli.options import Format, Output, input_named, with_monitor_keys
+from rocmonitor.cli.analysing import write_plot
+from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, with_monitor_keys
 from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
 from rocmonitor.cli.reading import print_history
+from rocmonitor.errors import RocMonitorError
 
 if TYPE_CHECKING:
     from rocmonitor.checking import Checked
+    from rocmonitor.records import Records
 
 DEMO_DAYS_SHOWN = 14
 SEGMENTS_SHOWN = 20
@@ -34,18 +41,34 @@ def demo() -> None:
     print("\nThe alert:\n")
     print_table(records.alerts(), views.alerts_table(records.config.calendar))
     print(f"""
+{_demo_report(records, folder / "report.html")}
+
 Try next, on this data:
   cd {shlex.quote(str(folder))}
   rocmonitor status
   rocmonitor history fraud --window 7 --segment channel=app
+  rocmonitor threshold fraud --fpr 0.01
+  rocmonitor serve
 
 Or on a file of your own:
   rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
 
 
+def _demo_report(records: "Records", path: Path) -> str:
+    try:
+        from rocmonitor.web.report import write_report
+    except RocMonitorError as missing_extra:
+        return str(missing_extra)
+    write_report(records, path)
+    return f"The report, with charts: {path.as_uri()}"
+
+
 @with_monitor_keys
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Parquet, JSON Lines or xlsx. - is stdin.")],
+    plot: Plot = None,
+    log_fpr: LogFpr = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report with charts.")] = None,
     output: Output = Format.TABLE,
     *,
     keys: dict[str, Any],
@@ -54,10 +77,17 @@ def check(
     from rocmonitor import checking
     from rocmonitor.config import MonitorConfig
 
+    if log_fpr and not plot:
+        raise typer.BadParameter("--log-fpr needs --plot FILE.")
     config = MonitorConfig.parse(keys, "The options")
     calendar = config.calendar
-    with progress_bar(file) as progress:
-        checked = checking.check(input_named(file), config, calendar.now(), progress)
+    with _readable(file, twice=report is not None) as from_start:
+        with progress_bar(file) as progress:
+            checked = checking.check(from_start(), config, calendar.now(), progress)
+        if report:
+            _write_report(report, from_start(), Path(file).name, checked, keys)
+    if plot:
+        write_plot(plot, checked.pooled().roc(config.higher_is), log_fpr=log_fpr)
     for note in checked.notes:
         say(note)
     if checked.has_times or output is not Format.TABLE:
@@ -71,6 +101,39 @@ def check(
         print_history(rows, calendar, output)
     if output is Format.TABLE:
         _print_summary(checked)
+
+
+@contextmanager
+def _readable(file: str, *, twice: bool) -> Iterator[Callable[[], str | BinaryIO]]:
+    """A pipe can be read only once, so it may have to be copied."""
+    if not (twice and (file == "-" or Path(file).is_fifo())):
+        yield lambda: input_named(file)
+        return
+    with tempfile.TemporaryFile() as copy, sys.stdin.buffer if file == "-" else Path(file).open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+
+        def from_start() -> BinaryIO:
+            copy.seek(0)
+            return copy
+
+        yield from_start
+
+
+def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked", keys: dict[str, Any]) -> None:
+    """Through a throw-away monitor, judged as of the file's last period so that its age is no alert."""
+    from rocmonitor.config import ALL, MAX_MONITOR_NAME
+    from rocmonitor.monitor import Monitor
+    from rocmonitor.web.report import write_report
+
+    logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # incidents go in the report
+    calendar, periods = checked.config.calendar, checked.periods[ALL]
+    name = "standard input" if name == "-" else "".join(filter(str.isprintable, name))[:MAX_MONITOR_NAME]
+    monitor = Monitor(name, database="sqlite://", windows=[1], **keys)
+    monitor.ingest(data, batch=name)
+    now = min(calendar.now(), calendar.end(max(periods)))
+    monitor.evaluate(now)
+    write_report(monitor.records, path, since=calendar.start(min(periods)), now=now)
+    say(f"Wrote {path}.")
 
 
 def _print_summary(checked: "Checked") -> None:

@@ -4,24 +4,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rocmonitor.cli.output import Column, Row
+from rocmonitor.showing import awaited_estimate, flagged, score
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
     from rocmonitor.stats import Point, Roc
-    from rocmonitor.status import Status
-
-STATES = {"no_data": "without data"}
 
 
 def figure(name: str, form: str = ".3f") -> Callable[[Row], str]:
     return lambda row: "" if row[name] is None else format(row[name], form)
-
-
-def score(value: float | None) -> str:
-    """Four digits, and more for a probability that would otherwise round to 1."""
-    if value is None:
-        return ""
-    return f"{value:.10g}" if 0.9995 < value < 1 or abs(value) >= 1e4 else f"{value:.4g}"
 
 
 def history_table(calendar: "Calendar") -> list[Column]:
@@ -30,11 +21,16 @@ def history_table(calendar: "Calendar") -> list[Column]:
             return str(row["note"]).partition(";")[0]
         return "" if row["auc_ci_low"] is None else f"{row['auc_ci_low']:.3f}–{row['auc_ci_high']:.3f}"
 
+    def auc(row: Row) -> str:
+        """The estimate goes where the AUC will be, or under a provisional one, as there is no room for a column."""
+        estimate = awaited_estimate(row)
+        return "\n".join(filter(None, [figure("auc")(row), "" if estimate is None else f"est. {estimate:.3f}"]))
+
     return [
         Column("period", lambda row: calendar.show(row["period_start"]) + (" " if row["settled"] else "*")),
         Column("rows", figure("row_count", ",")),
         Column("positives", figure("positives", ",")),
-        Column("AUC", figure("auc")),
+        Column("AUC", auc),
         Column("95% interval", interval),
         Column("best\nthreshold", lambda row: score(row["best_threshold"])),
         Column("drift", figure("threshold_drift", "+.2g")),
@@ -66,6 +62,27 @@ def batches_table(calendar: "Calendar") -> list[Column]:
     ]
 
 
+def gains_table(higher_is: str) -> list[Column]:
+    return [
+        Column("band", figure("band", "d")),
+        _threshold_column(higher_is),
+        Column("rows", figure("row_count", ",.0f")),
+        Column("positives", figure("positives", ",.0f")),
+        Column("bad rate", figure("bad_rate", ".2%")),
+        Column("lift", figure("lift", ".2f")),
+        Column("caught\nso far", figure("tpr", ".1%")),
+        Column("KS", figure("ks")),
+    ]
+
+
+def precision_table(higher_is: str) -> list[Column]:
+    return [_threshold_column(higher_is), Column("recall", figure("recall")), Column("precision", figure("precision"))]
+
+
+def _threshold_column(higher_is: str) -> Column:
+    return Column(flagged("", higher_is).strip(), lambda row: score(row["threshold"]))
+
+
 def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
     facts: dict[str, str | None] = {"Labels": f"{roc.positives:,} positives, {roc.negatives:,} negatives"}
     interval = roc.auc_interval()
@@ -83,37 +100,14 @@ def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
 def point_facts(point: "Point | None", higher_is: str) -> str | None:
     if point is None:
         return None
-    rates = {"TPR": point.tpr, "FPR": point.fpr, "precision": point.precision}
-    shown = ", ".join(f"{name} {rate:.3g}" for name, rate in rates.items() if rate is not None)
-    return f"score {'≥' if higher_is == 'positive' else '≤'} {score(point.threshold)}: {shown}"
+    return f"{flagged(score(point.threshold), higher_is)}: {rates(point)}"
 
 
-def status_facts(status: "Status", calendar: "Calendar") -> dict[str, str | None]:
-    detectable = [f"{drop:.3f} in a {span}" for span, drop in status.detectable.items() if drop is not None]
-    rows = {
-        "in all": status.row_count,
-        "await labels": status.awaiting_labels,
-        "repeats left out": status.repeated_rows,
-    }
-    latest = status.latest_period
-    evaluated = f"{status.evaluated_at:%Y-%m-%d %H:%M %Z}" if status.evaluated_at else "never"
-    return {
-        "Why": status.reason,
-        "Latest AUC": f"{status.latest_auc:.3f} ({calendar.show(latest)})" if latest else None,
-        "Reference": status.reference,
-        "Can detect": f"a drop of {', '.join(detectable)}" if detectable else None,
-        "Rows": ", ".join(f"{count:,} {what}" for what, count in rows.items() if count),
-        "Unmatched": _counted(
-            status.unmatched_labels,
-            "labels matched nothing: their id was not scored (at their time, if they have one), or its row was "
-            "dropped. If their time is that of the outcome, set labels.match_time = false and add them again.",
-        ),
-        "Ambiguous": _counted(status.ambiguous_labels, "labels fit several scorings of their id. Give them a time."),
-        "Undelivered": _counted(status.undelivered, " ".join(["waiting.", *status.delivery_errors])),
-        "Silenced": ", ".join(f"{rule} until {until:%Y-%m-%d %H:%M}" for rule, until in status.silenced.items()),
-        "Evaluated": evaluated + ". New data waits for `rocmonitor evaluate`." * status.is_behind,
-    }
+def rates(point: "Point") -> str:
+    named = {"TPR": point.tpr, "FPR": point.fpr, "precision": point.precision}
+    return ", ".join(f"{name} {rate:.3g}" for name, rate in named.items() if rate is not None)
 
 
-def _counted(count: int, text: str) -> str | None:
-    return f"{count:,} {text}" if count else None
+def selection(monitor: str, since: str | None, until: str | None, segment: str) -> str:
+    parts = [monitor, segment != "all" and f"in {segment}", since and f"from {since}", until and f"before {until}"]
+    return " ".join(part for part in parts if part)

@@ -1,0 +1,87 @@
+"""A chart is a layout and its data. Altair takes longer over a layout than a browser does, so layouts are cached."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import altair as alt
+import vl_convert
+
+from rocmonitor.errors import InputError
+
+BLUE, PALE_BLUE, RED, PALE_RED, AMBER, GREY = "#2159b3", "#d3e0f5", "#d21f26", "#fce9e7", "#b26a00", "#7a8494"
+INK, SOFT_INK, GRID = "#1c2430", "#566070", "#e9ecf1"
+FONT = "Helvetica, Arial, sans-serif"
+DASH = [5, 4]
+SCORE_FORMAT = ".10~g"
+
+Datasets = dict[str, list[dict[str, Any]]]
+
+
+class Key(NamedTuple):
+    """An entry of the legend, which a page sets as text so that it wraps on a phone."""
+
+    name: str
+    colour: str
+    shape: Literal["line", "dashes", "area", "dot", "ring"]
+
+
+class Layout:
+    """Layers that read their rows from named datasets."""
+
+    def __init__(self, *layers: alt.Chart, height: int) -> None:
+        self.altair: alt.LayerChart = (
+            alt.LayerChart(layer=list(layers), height=height, padding=4)
+            .configure(font=FONT, aria=False)
+            .configure_view(stroke=None)
+            .configure_axis(gridColor=GRID, domainColor=GREY, tickColor=GREY, labelColor=SOFT_INK, labelFontSize=12)
+            .configure_axisX(labelOverlap="greedy", labelSeparation=10)
+            .configure_axisY(domain=False, ticks=False, labelPadding=6)
+        )
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        return self.altair.to_dict(validate=False)
+
+
+@dataclass(frozen=True)
+class Chart:
+    layout: Layout
+    datasets: Datasets
+    legend: tuple[Key, ...] = ()
+
+    def spec(self, width: int | Literal["container"]) -> dict[str, Any]:
+        """Vega-Lite, where `width` includes the axes."""
+        sizing = {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
+        return self.layout.spec | sizing | {"datasets": self.datasets}
+
+    def svg(self, width: int) -> str:
+        return vl_convert.vegalite_to_svg(self.spec(width))
+
+    def altair(self) -> alt.LayerChart:
+        """Square, and the caller's to change."""
+        chart = self.layout.altair.copy()
+        chart.datasets, chart.width, chart.padding = self.datasets, chart.height, 12
+        return chart
+
+    def file(self, path: Path) -> bytes:
+        """What a file of this name should hold."""
+        spec = self.altair().to_dict(validate=False)
+        match path.suffix.lower():
+            case ".png":
+                return vl_convert.vegalite_to_png(spec, scale=2)
+            case ".svg":
+                return vl_convert.vegalite_to_svg(spec).encode()
+            case ".html":
+                return vl_convert.vegalite_to_html(spec, bundle=True).encode()
+        raise InputError(f"{path} names no kind of picture. End it in .png, .svg or .html.")
+
+
+def rows_of(dataset: str) -> alt.Chart:
+    return alt.Chart(alt.NamedData(dataset))
+
+
+def needs_log_scale(low: float, middle: float, high: float) -> bool:
+    """Whether a plain axis would press most of these scores against its end, as with tiny probabilities."""
+    return low > 0 and middle < high / 100

@@ -1,0 +1,65 @@
+// Draws the charts that the page carries as JSON, and works its controls.
+
+const form = document.getElementById("controls");
+const dataAfter = (element) => JSON.parse(element.nextElementSibling.textContent);
+const views = {};
+
+async function draw(chart) {
+  // `ast` has Vega interpret its expressions, as the Content-Security-Policy forbids compiling them.
+  const options = { actions: false, defaultStyle: false, renderer: "svg", ast: true, tooltip: { disableDefaultStyle: true } };
+  views[chart.parentElement.id] = (await vegaEmbed(chart, dataAfter(chart), options)).view;
+}
+
+function setUpSlider(slider) {
+  const { stops, positives, negatives } = dataAfter(slider);
+  const presets = [...document.querySelectorAll(".presets button")];
+  const count = (value) => value.toLocaleString("en", { maximumFractionDigits: positives < 100 ? 2 : 0 });
+  const rate = (value) => (isNaN(value) ? "–" : value.toLocaleString("en", { style: "percent", maximumSignificantDigits: 3 }));
+
+  slider.oninput = () => {
+    const { threshold, label, tp, fp } = stops[slider.value];
+    const [tpr, fpr] = [tp / positives, fp / negatives];
+    const counts = { tp: count(tp), fp: count(fp), fn: count(positives - tp), tn: count(negatives - fp) };
+    const texts = { label, ...counts, tpr: rate(tpr), fpr: rate(fpr), precision: rate(tp / (tp + fp)) };
+    for (const cell of document.querySelectorAll("[data-shows]")) cell.textContent = texts[cell.dataset.shows];
+    for (const preset of presets) preset.ariaPressed = Number(preset.value) === threshold;
+    slider.ariaValueText = label;
+    views.roc?.data("chosen", [{ tpr, fpr }]).runAsync();
+  };
+  for (const preset of presets) {
+    preset.onclick = () => {
+      slider.value = stops.findIndex((stop) => stop.threshold === Number(preset.value));
+      slider.oninput();
+    };
+  }
+  presets[0].click();
+}
+
+function showChoice(anchor = "") {
+  const chosen = [...new FormData(form)].filter(([, value]) => value);
+  location.assign(`?${new URLSearchParams(chosen)}${anchor}`);
+}
+
+async function main() {
+  const slider = document.getElementById("slider");
+  if (slider) setUpSlider(slider);
+  if (form) {
+    form.onsubmit = (event) => (event.preventDefault(), showChoice());
+    form.elements.window.onchange = form.elements.segment.onchange = () => showChoice();
+    form.elements.log_fpr?.addEventListener("change", () => showChoice("#pooled"));
+  }
+  for (const chart of document.querySelectorAll(".chart")) {
+    await draw(chart);
+    await new Promise((resolve) => setTimeout(resolve)); // lets the browser paint it before the next
+  }
+  slider?.oninput();
+  views.segments?.addEventListener("click", (_, item) => {
+    if (!item?.datum?.segment) return;
+    form.elements.segment.value = item.datum.segment;
+    showChoice();
+  });
+  if (location.hash === "#pooled") document.getElementById("pooled")?.scrollIntoView();
+  document.body.dataset.drawn = "";
+}
+
+main();
