@@ -189,8 +189,9 @@ def report_detection(calm, false_rates, rng):
 
     rows = [[positives, f"{drop:.2f}", *map(cell, found.values())] for (positives, drop), found in days.items()]
     table("Median days to detect (caught within 30 days)", ["positives a day", "drop", *found], rows)
+    print(f"\nAt an equal rate, the median setting catches {median(gains):.2f} times as many as mean − 3σ in 30 days.")
     print(
-        f"\nAt an equal rate the median setting catches {median(gains):.1f} times as many within 30 days as mean − 3σ."
+        f"Of {len(gains)} settings, {sum(g >= 2 for g in gains)} gain 2 or more and {sum(g < 1 for g in gains)} lose."
     )
 
 
@@ -235,15 +236,15 @@ def report_detectable(calm, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2026)
-    parser.add_argument("--runs", type=int, default=16, help="years for each setting; a quarter as many with segments")
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--runs", type=int, default=24, help="years for each setting; a quarter as many with segments")
     arguments = parser.parse_args()
     rng, runs = np.random.default_rng(arguments.seed), arguments.runs
     settings = [Setting(*values) for values in product((2, 10, 50, 200), (0.75, 0.87, 0.97), (False, True))]
     calm = {s: [calm_history(s, rng, YEAR) for _ in range(runs)] for s in settings}
     segmented = {s: [calm_history(s, rng, YEAR, segments=True) for _ in range(max(runs // 4, 1))] for s in settings}
     report_detection(calm, report_false_incidents(calm, segmented), rng)
-    report_one_fall(6 * runs, rng)
+    report_one_fall(8 * runs, rng)
     report_detectable(calm, rng)
 
 

@@ -21,6 +21,7 @@ GRID = np.arange(1, 16) / 16
 # and a reference with few positives cannot tell how near.
 USUAL_SPREAD, USUAL_SPREAD_ROWS = 1 / 3, 100
 
+# Stored as it is. A migration that changes it, or the norms, must clear the monitors' `settings` to restate them.
 EVIDENCE = np.dtype(
     [
         *((name, "<i8") for name in ("positives", "negatives", "unlabelled")),
@@ -28,7 +29,7 @@ EVIDENCE = np.dtype(
         ("auc", "<f4"),
         ("best_threshold", "<f8"),
         ("shares", "<f4", BANDS),  # of the scores, in the reference's deciles
-        *((name, "<f4", 1 + len(GRID)) for name in ("tpr", "fpr")),  # at `Norms.thresholds`
+        *((name, "<f4", 1 + len(GRID)) for name in ("tpr", "fpr")),  # at `LabelNorms.thresholds`
     ]
 )
 Evidence = NDArray[np.void]
@@ -195,9 +196,7 @@ def _spreads(roc: Roc) -> tuple[float, float]:
     largest = (roc.auc or 0.0) * (1 - (roc.auc or 0.0))
     if roc.placement_variances is None or not largest:
         return USUAL_SPREAD, USUAL_SPREAD
-    seen, counts = (
-        np.array(roc.placement_variances) / largest,
-        np.array([roc.effective_positives, roc.effective_negatives]),
-    )
+    seen = np.array(roc.placement_variances) / largest
+    counts = np.array([roc.effective_positives, roc.effective_negatives])
     positive, negative = ((seen * counts + USUAL_SPREAD * USUAL_SPREAD_ROWS) / (counts + USUAL_SPREAD_ROWS)).tolist()
     return positive, negative

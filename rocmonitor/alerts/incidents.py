@@ -9,7 +9,7 @@ from rocmonitor.alerts.rules import Figures, Flags, Reading, Rule
 from rocmonitor.stats.arrays import Integers
 
 BLOCK = 256  # periods judged at once
-SURELY = 3.5  # standard errors, for a change within an incident
+SURELY = 3.75  # standard errors, for a change within an incident
 
 
 class Finding(NamedTuple):

@@ -11,11 +11,11 @@ from rocmonitor.alerts.rules import FEWEST_LABELS, AucDrop, Normal, Series
 from rocmonitor.config import MonitorConfig
 
 HORIZONS = {"day": DAY, "week": 7 * DAY, "month": timedelta(days=31)}
-Z_80 = 0.84
+MARGIN = 1.1  # standard errors. In theory 0.84 catches four in five, but the error is itself an estimate
 
 
 def detectable_drops(recent: Series, normal: Normal, config: MonitorConfig) -> dict[str, float | None]:
-    """The drop that is caught within each horizon four times in five, if volumes stay as in the `recent` periods.
+    """The drop that is caught within each horizon about four times in five, at the `recent` volumes.
 
     None where the horizon is shorter than a period, holds too few labels, or would miss even a fall to chance.
     """
@@ -34,7 +34,7 @@ def detectable_drops(recent: Series, normal: Normal, config: MonitorConfig) -> d
             # Fewer periods are at hand than the horizon will hold, so take off the noise that the others will.
             noise = 1 / float((1 / auc_variances(series.evidence, norms.spreads)).mean())
             error = np.sqrt(max(error**2 - noise * max(1 / rows - 1 / count, 0), 0))
-            angle = arcsine(norms.auc.mean) - (series.strictness(-1, max(count, 1)) + Z_80) * error
+            angle = arcsine(norms.auc.mean) - (series.strictness(-1, max(count, 1)) + MARGIN) * error
             if angle > np.pi / 4:
                 drops[horizon] = max(norms.auc.mean - float(np.sin(angle) ** 2), config.alerts.min_drop)
     return drops

@@ -41,9 +41,8 @@ def verdict(
     row = baselines.of_segment(connection, name, ALL).get(era.start)
     normal = entries.normal_from(row, era, config) if row else None
     recent = _recent(connection, name, config, era, normal)
-    found = Verdict(
-        *(_trouble(connection, name, config, state, now) or _standing(connection, name, config, era, row, recent))
-    )
+    trouble = _trouble(connection, name, config, state, now)
+    found = Verdict(*(trouble or _standing(connection, name, config, era, row, recent)))
     if _looks_reversed(connection, name, normal):
         other = "negative" if config.higher_is == "positive" else "positive"
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
@@ -104,10 +103,7 @@ def _standing(
         return "no_data", f"There is no AUC to judge {span}: a label is absent, or unusually many rows have none."
     if min(counts.sum() for counts in label_counts(ranked.evidence)) < FEWEST_LABELS:
         return "no_data", f"Too few labels to judge: it takes {FEWEST_LABELS} of each."
-    return (
-        "healthy",
-        f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}.",
-    )
+    return "healthy", f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}."
 
 
 def _learning(connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None) -> str:
@@ -115,7 +111,8 @@ def _learning(connection: sa.Connection, name: str, config: MonitorConfig, era: 
     if row.origin != AUTOMATIC if row else has_range:
         return "The reference needs both labels, in periods that have settled."
     volumes = volumes_of(rollups.outline(connection, name, ALL, era), config)
-    return f"Learning what is normal: {learning_progress(volumes, config)}."
+    watched = " The scores are already watched for a shift." if row else ""
+    return f"Learning what is normal: {learning_progress(volumes, config) or 'ready at the next pass'}.{watched}"
 
 
 def _looks_reversed(connection: sa.Connection, name: str, normal: Normal | None) -> bool:

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 from alert_streams import counted, draw, judged
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rocmonitor.alerts.levels import between_periods
-from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
+from rocmonitor.alerts.messages import describe
+from rocmonitor.config import MonitorConfig
+from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
 
 
 @pytest.fixture
@@ -153,6 +157,28 @@ def test_the_ceiling_needs_no_positives_and_resolves(rng):
     (incident,) = judged(periods, alerts={"max_fpr": 0.3})["fpr_ceiling"]
     assert incident.started == 35
     assert 40 <= incident.resolved < 44
+
+
+ODD_PERIOD = st.tuples(
+    st.lists(st.sampled_from([-1e300, 0.0, 1e-300, 0.5, 1 - 1e-12, 1.0, 1e300]), min_size=1, max_size=4),
+    st.lists(st.sampled_from([POSITIVE, NEGATIVE, UNLABELLED]), min_size=1, max_size=4),
+    st.sampled_from([None, [0.0], [0.0, 1.0], [1e-200, 1e200]]),
+    st.sampled_from([1, 3, 240]),
+)
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.lists(ODD_PERIOD, min_size=1, max_size=8), st.lists(ODD_PERIOD, max_size=7))
+def test_odd_periods_give_finite_figures_and_a_message(periods, reference):
+    def counters(scores, labels, weights, rows):
+        weights = weights and np.resize(weights, rows)
+        return Counters.from_rows(np.resize(scores, rows), np.resize(labels, rows).astype(np.int8), weights)
+
+    periods, reference = ([counters(*odd) for odd in part] for part in (periods, reference))
+    for rule, incidents in judged(periods, reference, alerts={"min_auc": 1, "max_fpr": 0}).items():
+        for finding in (finding for incident in incidents for finding in incident.findings):
+            assert np.isfinite([finding.excess, *finding.figures.values()]).all()
+            assert "1-01-0" in describe("all", rule, finding, MonitorConfig())  # period 0 is 1 January of the year 1
 
 
 def test_the_variance_between_periods_is_that_of_a_published_meta_analysis():
