@@ -2,18 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-
-import numpy as np
 
 from rocmonitor.alerts.evidence import Baseline
 from rocmonitor.alerts.reference import Volume, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.counting.draft import place
-from rocmonitor.counting.joining import join
-from rocmonitor.counting.packing import unpack_rows
 from rocmonitor.counting.tally import Tally
 from rocmonitor.errors import InputError
 from rocmonitor.evaluation.figures import figures, history_key
@@ -57,12 +53,10 @@ class Checked:
 def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None) -> Checked:
     tally, has_times = Tally(config), False
     notes: tuple[str, ...] = ()
-    for rows in read_scores(data, config, now, progress=progress):
+    for rows in read_scores(data, config, now, progress=progress, labels_may_follow=False):
         has_times, notes = rows.times is not None, rows.notes
         tally.add(*place(rows, config.calendar, now))
-    for period, chunks in tally.kept.items():
-        distinct = join(unpack_rows(map(tally.spool.read, chunks))).rows
-        tally.add(replace(distinct, ids=None), np.full(len(distinct), period))
+    tally.count_kept()
     periods: dict[str, dict[int, Counters]] = defaultdict(dict)
     for (period, segment), counters in tally.drain():
         if counters.row_count:

@@ -23,6 +23,7 @@ from rocmonitor.periods import PERIODS, Calendar
 
 ALL = "all"  # the segment that holds every row
 MAX_MONITOR_NAME = 100
+MAX_SCORE = 1e300  # beyond it, the difference of two scores overflows
 MAX_SEGMENT_VALUES = 1000
 MAX_WINDOW = 366
 DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
@@ -153,7 +154,7 @@ class MonitorConfig(Section):
     positive: LabelValues = ("1",)
     negative: LabelValues = ("0",)
     ignore: LabelValues = ()
-    threshold: float | None = None
+    threshold: Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)] | None = None
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"

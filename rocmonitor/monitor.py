@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rocmonitor import config_file
+from rocmonitor import config_file, spark
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
 from rocmonitor.deployment import Deployment
@@ -78,11 +78,24 @@ class Monitor:
             name, moment = BatchName.of(data, batch), None if at is None else self._calendar.moment(at)
             scores = ScoreBatch(self._store, self.name, self.config, name, now, moment, replace, append, reference)
             # A validation set often numbers its rows as production does, so its ids must not attract labels.
-            chunks = read_scores(data, self.config, now, with_ids=not reference, progress=progress)
+            with_ids = not reference
+            if spark.is_frame(data):
+                return scores.land(spark.draft_of(data, self.config, now, moment, with_ids))
+            chunks = read_scores(data, self.config, now, with_ids=with_ids, progress=progress)
             return scores.land(scores.read(chunks, may_have_grown=is_path(data)))
+
+    def sink(self, stream: str | None = None) -> Callable[[Any, int], None]:
+        """For `foreachBatch` of Spark Structured Streaming. A micro-batch that is replayed counts once."""
+
+        def store(frame: Any, number: int) -> None:
+            self.ingest(frame, f"stream {stream or spark.query_id(frame)} {number}", replace=True)
+
+        return store
 
     def add_labels(self, frame_or_path: Any, batch: str | None = None, *, progress: Progress | None = None) -> Receipt:
         """Add or correct labels by id, before or after their scores. The next evaluation joins them."""
+        if spark.is_frame(frame_or_path):
+            raise InputError("Join labels to their scores in Spark, and ingest the result with replace=True.")
         now = self._calendar.now()
         with _storing_nothing_on_error():
             labels = LabelBatch(self._store, self.name, self.config, BatchName.of(frame_or_path, batch), now)

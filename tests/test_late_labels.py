@@ -31,7 +31,6 @@ def test_public_data_in_any_order_gives_the_history_of_a_plain_join(shared_data,
     scores, labels = (pd.read_parquet(shared_data / f"{name}_{part}.parquet") for part in ("scores", "labels"))
     labels, third = labels.sample(frac=1, random_state=0), len(scores) // 3
     monitor = Monitor("m", database=database, **keys)
-    scores = scores.assign(**{keys["label"]: None})
     monitor.add_labels(labels[:third])
     monitor.add_labels(flipped(labels[third : third + 500], keys["label"]))
     monitor.ingest(scores[third:])
@@ -40,7 +39,7 @@ def test_public_data_in_any_order_gives_the_history_of_a_plain_join(shared_data,
     monitor.add_labels(labels[third:])
     monitor.evaluate()
 
-    joined = scores.drop(columns=keys["label"]).merge(labels[["id", keys["label"]]], on="id")
+    joined = scores.merge(labels[["id", keys["label"]]], on="id")
     rows = joined.rename(columns={keys["score"]: "score", keys["label"]: "label"})
     period = rows["year"] if name == "census" else pd.to_datetime(rows["timestamp"]).dt.to_period("Q")
     assert_history_is(monitor.history(), rows, by=period)

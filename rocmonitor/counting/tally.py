@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.counting.joining import NOT_RECORDED
-from rocmonitor.counting.packing import CHUNK_ROWS, pack_rows
+from rocmonitor.counting.joining import NOT_RECORDED, join
+from rocmonitor.counting.packing import CHUNK_ROWS, pack_rows, unpack_rows
 from rocmonitor.errors import InputError, RocMonitorError
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.stats import Counters, count_groups
@@ -105,6 +105,13 @@ class Tally:
                 f"The rows fall in over {MAX_CELLS:,} pairs of period and segment. "
                 "Split the input by time, or use a longer period or fewer segments."
             )
+
+    def count_kept(self) -> None:
+        """Count each distinct row that was set aside, where there is no store to keep them."""
+        while self.kept:
+            period, chunks = self.kept.popitem()
+            distinct = join(unpack_rows(map(self.spool.read, chunks))).rows
+            self.add(replace(distinct, ids=None), np.full(len(distinct), period))
 
     def drain(self) -> Iterator[tuple[Cell, Counters]]:
         """The counters of each cell, which leave the tally as they are handed out."""

@@ -20,7 +20,7 @@ from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.labels import LabelBatch, gather, hash_labels
 from rocmonitor.ingest.naming import BatchName
 from rocmonitor.ingest.scores import ScoreBatch
-from rocmonitor.inputs import NO_TIME, Rows, read_labels, read_scores
+from rocmonitor.inputs import NO_TIME, Rows, label_columns, read_labels, read_scores, score_columns
 from rocmonitor.inputs.sql import SqlFeed
 from rocmonitor.periods import from_micros
 from rocmonitor.store import labels, monitors
@@ -71,8 +71,7 @@ def pull_score_table(job: Job, folder: Path) -> None:
     config, calendar = job.config, job.config.calendar
     feed, bookmark = SqlFeed(config.source, "source", folder), _Bookmark(job, "source", config.source)
     first = calendar.period_of(bookmark.since) if bookmark.since else None
-    wanted = [config.score, config.label, config.time, config.id, *filter(None, [config.weight]), *config.segments]
-    frames = feed.frames(wanted, config.time, None if first is None else calendar.start(first))
+    frames = feed.frames(score_columns(config), None if first is None else calendar.start(first))
     drafts = _draft_each_period(job, read_scores(frames, config, job.now, origin=feed.origin), first)
     for period, draft in sorted(drafts.items()):
         name = BatchName(f"source {calendar.start(period).astimezone(calendar.zone):%Y-%m-%dT%H:%M%z}", is_chosen=True)
@@ -101,7 +100,7 @@ def pull_label_table(job: Job, folder: Path) -> None:
     if bookmark.is_resting:
         return
     since = None if config.labels.lookback is None else bookmark.since
-    frames = feed.frames([config.label, config.id, config.time], config.time, since)
+    frames = feed.frames(label_columns(config), since)
     late = latest(gather(read_labels(frames, config, job.now, origin=feed.origin)))
     hashes = hash_labels(late)
     with job.write() as connection:

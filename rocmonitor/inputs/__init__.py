@@ -1,7 +1,6 @@
 """Files and frames in, checked rows out."""
 
-from rocmonitor.inputs.chunks import find_column
-from rocmonitor.inputs.reader import is_path, read_labels, read_scores
+from rocmonitor.inputs.reader import is_path, label_columns, read_labels, read_scores, score_columns
 from rocmonitor.inputs.rows import MISSING_SEGMENT, NO_TIME, Labels, Rows, Segment
 
 __all__ = [
@@ -10,8 +9,9 @@ __all__ = [
     "Labels",
     "Rows",
     "Segment",
-    "find_column",
     "is_path",
+    "label_columns",
     "read_labels",
     "read_scores",
+    "score_columns",
 ]

@@ -157,5 +157,10 @@ def distinct(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
         return codes, plain(array.dictionary).take(used)
     if array.null_count == len(array):
         return np.zeros(len(array), np.int32), strings([""])
+    if array.type == pa.string() and not array.null_count:
+        offsets, data = to_bytes(array)
+        if len(data) == len(array) and np.diff(offsets).all():  # one letter each, as most labels are: no hashing
+            codes, letters = distinct(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
+            return codes, strings(list(map(chr, letters.to_pylist())))
     encoded = plain(array).dictionary_encode(null_encoding="encode")
     return view(encoded.indices, np.int32), encoded.dictionary

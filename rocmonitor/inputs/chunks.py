@@ -16,6 +16,7 @@ from rocmonitor.errors import InputError, did_you_mean
 CHUNK_ROWS = 1 << 17
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 100
+SEGMENT = "segment "  # and the column's name: the role of a segment column
 
 # What else a column is often called, when the default name finds nothing.
 OTHER_NAMES = {
@@ -96,12 +97,6 @@ def _position(names: tuple[str, ...], wanted: str) -> int | None:
     return found[0] if found else None
 
 
-def find_column(names: Sequence[str], wanted: str) -> str | None:
-    """The name that is `wanted` but for letter case and spacing. Two such names are refused."""
-    position = _position(tuple(names), wanted)
-    return None if position is None else names[position]
-
-
 @lru_cache(maxsize=64)
 def _near_miss(role: str, names: tuple[str, ...]) -> str | None:
     """A column that may well hold this role. A whole name counts before a last word, as in `scored_at`."""
@@ -118,6 +113,7 @@ class Wanted:
     names: dict[str, str]
     """From role to the column's name in the settings."""
     optional: set[str]
+    labels_may_follow: bool = False
     notes: tuple[str, ...] = ()
     _found: set[str] | None = field(default=None, init=False)
 
@@ -129,7 +125,7 @@ class Wanted:
 
     def fits(self, names: Sequence[str]) -> bool:
         absent = self.absent_from(names)
-        return all(role in self.optional for role, name in self.names.items() if folded(name) in absent)
+        return all(self._may_lack(role, names) for role, name in self.names.items() if folded(name) in absent)
 
     def find_in(self, header: Sequence[str]) -> dict[str, int]:
         """The position of each role's column."""
@@ -139,7 +135,7 @@ class Wanted:
         found = {role: at for role, name in self.names.items() if (at := _position(names, name)) is not None}
         unused = tuple(name for at, name in enumerate(names) if at not in found.values())
         for role in self.names:
-            if role not in found and role not in self.optional:
+            if role not in found and not self._may_lack(role, names):
                 raise self._missing(role, names, unused)
         if self._found is None:
             self._found = set(found)
@@ -148,11 +144,18 @@ class Wanted:
             raise UnreadableError(f"only some of its parts have the column {quoted(self.names[role])}. Add it to all.")
         return found
 
+    def _may_lack(self, role: str, names: Sequence[str]) -> bool:
+        """The label column is named for the labels that follow by id too, so the scores need not have it."""
+        if role == "label" and role not in self.optional and self.labels_may_follow and "id" in self.names:
+            is_mistyped = bool(did_you_mean(self.names[role], names))
+            return folded(self.names["id"]) in map(folded, names) and not is_mistyped
+        return role in self.optional
+
     def _missing(self, role: str, names: tuple[str, ...], unused: tuple[str, ...]) -> UnreadableError:
         hint = did_you_mean(self.names[role], (name for name in unused if name.isprintable()))
         if not hint and (close := _near_miss(role, unused)):
             hint = f" Did you mean {quoted(close)}?"
-        setting = "segments" if role.startswith("segment") else role
+        setting = "segments" if role.startswith(SEGMENT) else role
         return UnreadableError(
             f"there is no column {quoted(self.names[role])}.{hint} The columns found: {listing(names)}. "
             f"Name the right one with the setting {setting}."
@@ -160,7 +163,9 @@ class Wanted:
 
     def _note(self, role: str, unused: tuple[str, ...]) -> str | None:
         absent = f"There is no column {quoted(self.names[role])}, so {WITHOUT[role]}."
-        if close := _near_miss(role, unused):
+        if role in self.optional and (close := _near_miss(role, unused)):
             return f"{absent} If it is {quoted(close)}, set {role} = {quoted(close)}."
+        if role not in self.optional:
+            return f"There is no column {quoted(self.names[role])}, so the rows await their labels."
         never_labelled = role == "label" and "id" in self.names and "id" not in (self._found or ())
         return f"{absent} With no id column either, they will stay so." if never_labelled else None

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rocmonitor.config import MAX_SCORE
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.arrays import matching
 from rocmonitor.inputs.chunks import CellError, refuse_any
@@ -47,7 +48,7 @@ class NumberColumn:
             values = arrays.floats(array.cast(pa.string()).cast(pa.float64()))
         else:
             values = self._from_text(arrays.as_text(array))
-        refuse_any(np.isinf(values), NOT_A_NUMBER)
+        refuse_any(np.abs(values) > MAX_SCORE, NOT_A_NUMBER)
         return values
 
     def _from_text(self, text: pa.Array) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import CellError, Chunk, UnreadableError, Wanted, quoted, refuse_any
+from rocmonitor.inputs.chunks import SEGMENT, CellError, Chunk, UnreadableError, Wanted, quoted, refuse_any
 from rocmonitor.inputs.files import file_chunks
 from rocmonitor.inputs.frames import Progress, frame_chunks
 from rocmonitor.inputs.numbers import NumberColumn
@@ -33,24 +33,34 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_follow: bool = True) -> Wanted:
+    names = {"score": config.score, "label": config.label, "time": config.time}
+    names |= {"id": config.id} if with_ids else {}
+    names |= {"weight": config.weight} if config.weight else {}
+    names |= {SEGMENT + name: name for name in config.segments}
+    return Wanted(names, {role for role in ("label", "time", "id") if not config.names(role)}, labels_may_follow)
+
+
+def label_columns(config: MonitorConfig) -> Wanted:
+    names = {"id": config.id, "label": config.label} | ({"time": config.time} if config.labels.match_time else {})
+    return Wanted(names, optional={"time"})
+
+
 def read_scores(
     data: Any,
     config: MonitorConfig,
     now: datetime,
     *,
     origin: str | None = None,
-    with_ids: bool = True,
     progress: Progress | None = None,
+    with_ids: bool = True,
+    labels_may_follow: bool = True,
 ) -> Iterator[Rows]:
     """The rows of a path, a binary stream, a frame or an iterator of frames, in order, in chunks that are never empty.
 
     A bad row raises `InputError`, maybe after some chunks have come, so store nothing before the last.
     """
-    segments = {f"segment {name}": name for name in config.segments}
-    names = {"score": config.score, "label": config.label, "time": config.time}
-    names |= {"id": config.id} if with_ids else {}
-    names |= {"weight": config.weight} if config.weight else {}
-    wanted = Wanted(names | segments, optional={role for role in ("label", "time", "id") if not config.names(role)})
+    wanted = score_columns(config, with_ids=with_ids, labels_may_follow=labels_may_follow)
     checks = _Checks(wanted, config, now, late_labels=False)
     for columns in _read(data, checks, config, origin, progress):
         yield Rows(
@@ -59,7 +69,7 @@ def read_scores(
             times=columns.get("time"),
             ids=columns.get("id"),
             weights=columns.get("weight"),
-            segments={name: columns[role] for role, name in segments.items()},
+            segments={name: columns[SEGMENT + name] for name in config.segments},
             notes=wanted.notes,
         )
 
@@ -68,8 +78,7 @@ def read_labels(
     data: Any, config: MonitorConfig, now: datetime, *, origin: str | None = None, progress: Progress | None = None
 ) -> Iterator[Labels]:
     """As `read_scores`, for late labels. Rows with an empty label are left out."""
-    names = {"id": config.id, "label": config.label} | ({"time": config.time} if config.labels.match_time else {})
-    checks = _Checks(Wanted(names, optional={"time"}), config, now, late_labels=True)
+    checks = _Checks(label_columns(config), config, now, late_labels=True)
     for columns in _read(data, checks, config, origin, progress):
         labelled = columns["label"] != UNLABELLED
         if labelled.any():
@@ -89,7 +98,7 @@ class _Checks:
             "time": TimeColumn(config, now, may_be_empty=late_labels),
         }
         self._readers: dict[str, Callable[[pa.Array], Any]] = {
-            **{role: SegmentColumn().read for role in wanted.names if role.startswith("segment")},
+            **{role: SegmentColumn().read for role in wanted.names if role.startswith(SEGMENT)},
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,

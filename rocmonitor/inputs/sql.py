@@ -1,7 +1,7 @@
 """The rows of a table or query in the user's own database, streamed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import Feed
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import find_column
+from rocmonitor.inputs.chunks import Wanted
 from rocmonitor.urls import cause, open_engine, parse_url, shown
 
 FETCH_ROWS = 50_000
@@ -23,14 +23,14 @@ class SqlFeed:
         self._url = parse_url(feed.url or "", f"{key}.url", folder)
         self.origin = f'the table "{feed.table}"' if feed.table else f"the {key} query"
 
-    def frames(self, wanted: Sequence[str], time_column: str, since: datetime | None) -> Iterator[dict[str, Any]]:
+    def frames(self, wanted: Wanted, since: datetime | None) -> Iterator[dict[str, Any]]:
         """At least the rows from `since` on, and maybe earlier ones."""
         if self._url.get_backend_name() == "sqlite" and not Path(self._url.database or "").is_file():
             raise InputError(f"There is no database at {self._url.database}. Mend `{self._key}.url`.")
         engine = open_engine(self._url, f"{self._key}.url", poolclass=sa.NullPool)
         try:
             with engine.connect() as connection:
-                query = self._query(connection, wanted, time_column, since)
+                query = self._query(connection, wanted, since)
                 result = connection.execution_options(yield_per=FETCH_ROWS).execute(query)
                 for rows in result.partitions(FETCH_ROWS):
                     yield dict(zip(result.keys(), map(list, zip(*rows, strict=True)), strict=True))
@@ -42,20 +42,17 @@ class SqlFeed:
         finally:
             engine.dispose()
 
-    def _query(
-        self, connection: sa.Connection, wanted: Sequence[str], time_column: str, since: datetime | None
-    ) -> sa.Select[Any]:
+    def _query(self, connection: sa.Connection, wanted: Wanted, since: datetime | None) -> sa.Select[Any]:
         everything: sa.Select[Any] = sa.select(sa.literal_column("*")).select_from(self._rows())
         probe = connection.execute(everything.limit(1))
-        names, sample = list(probe.keys()), probe.mappings().first()
-        found = {column: find_column(names, column) for column in wanted}
-        columns: dict[str, sa.ColumnClause[Any]] = {
-            name: sa.column(sa.quoted_name(name, quote=True)) for name in filter(None, found.values())
+        names, sample = list(probe.keys()), probe.first()
+        found = wanted.find_in(names)
+        columns: dict[int, sa.ColumnClause[Any]] = {
+            at: sa.column(sa.quoted_name(names[at], True)) for at in found.values()
         }
-        # Without a column that we need, take them all, so that the error can say what is there.
-        query = everything.with_only_columns(*columns.values()) if found[wanted[0]] else everything
-        if since and sample and (name := found.get(time_column)) and (bound := _bound_like(sample[name], since)):
-            query = query.where(columns[name] >= bound)
+        query = everything.with_only_columns(*columns.values())
+        if since and sample and "time" in found and (bound := _bound_like(sample[found["time"]], since)):
+            query = query.where(columns[found["time"]] >= bound)
         return query
 
     def _rows(self) -> sa.FromClause:

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
-from rocmonitor.config import MonitorConfig, label_key
+from rocmonitor.config import MAX_SEGMENT_VALUES, MonitorConfig, label_key
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import CellError, quoted, refuse_any
 from rocmonitor.inputs.rows import MISSING_SEGMENT, Segment
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 
-MAX_SEGMENT_VALUES = 1_000
 MAX_SEGMENT_LENGTH = 150
 
 # How Excel writes booleans, in its most used languages.

@@ -10,7 +10,7 @@ from input_helpers import NOW, chunks, column, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import find_column, read_scores
+from rocmonitor.inputs import read_scores
 
 COLUMNS = {
     "score": [0.9, None, 0.25],
@@ -139,11 +139,17 @@ def test_ids_can_be_left_unread():
     assert rows.ids is None
 
 
-def test_find_column():
-    assert find_column(["a", " Model  Score"], "model score") == " Model  Score"
-    assert find_column(["scores"], "score") is None
-    with pytest.raises(InputError, match='named alike, "score" and "Score"'):
-        find_column(["score", "Score"], "score")
+def test_a_named_label_column_is_needed_unless_labels_can_follow_by_id():
+    config = MonitorConfig(label="fraud")
+    (rows,) = read_scores({"id": [1], "score": [0.5]}, config, NOW)
+    assert "await their labels" in rows.notes[0]
+    for columns, options in (
+        ({"score": [0.5]}, {}),
+        ({"id": [1], "score": [0.5], "frauds": [1]}, {}),
+        ({"id": [1], "score": [0.5]}, {"labels_may_follow": False}),
+    ):
+        with pytest.raises(InputError, match='no column "fraud"'):
+            list(read_scores(columns, config, NOW, **options))
 
 
 @pytest.mark.parametrize(
