@@ -58,8 +58,13 @@ class Calendar:
         if self.within_day:
             return (micros - to_micros(self._first_tick)) // (self.length // MICROSECOND)
         first, last = (self.period_of(from_micros(int(edge))) for edge in (micros.min(), micros.max()))
-        ends = np.array([to_micros(self.end(period)) for period in range(first, last)], np.int64)
-        return first + ends.searchsorted(micros, side="right").astype(np.int64, copy=False)
+        if first == last:
+            return np.full(len(micros), first)
+        starts = np.array([to_micros(self.start(period)) for period in range(first, last + 2)])
+        lengths = np.diff(starts)
+        if (lengths == lengths[0]).all():  # dividing is quicker than searching
+            return (micros - int(starts[0])) // int(lengths[0]) + first
+        return starts.searchsorted(micros, side="right").astype(np.int64, copy=False) + (first - 1)
 
     def first_from(self, moment: datetime) -> int:
         """The first period that starts at or after `moment`."""

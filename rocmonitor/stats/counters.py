@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
 
 _KIND = b"ROCC"
+_LONG_RUN = 10_000  # keys that come in runs this long are counted where they lie
 _SLOTS = 4  # one for each label code
 
 
@@ -94,8 +95,14 @@ def count_groups(
     if not len(keys):
         return {}
     first, last, pinned = int(keys.min()), int(keys.max()), tuple(pinned)
-    if first == last:
-        return {first: Counters.from_rows(scores, labels, weights, pinned)}
+    if first == last or (len(keys) > _LONG_RUN * (last - first) and (keys[:-1] <= keys[1:]).all()):
+        runs = starmap(slice, pairwise(run_bounds(keys).tolist()))
+        return {
+            int(keys[run.start]): Counters.from_rows(
+                scores[run], labels[run], None if weights is None else weights[run], pinned
+            )
+            for run in runs
+        }
 
     names, groups = _numbered(keys.astype(np.int64, copy=False), first, last)
     missing = np.isnan(scores)
