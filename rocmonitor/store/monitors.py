@@ -1,13 +1,16 @@
 """A monitor's own row: the lock that writers share, what its counters mean, and how far the evaluation has come."""
 
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError
 from rocmonitor.store import schema
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
+from rocmonitor.store.types import MYSQL
 
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
@@ -78,12 +81,14 @@ def _meaning(config: MonitorConfig) -> dict[str, Any]:
 
 
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
+    """Unless another process adds it first."""
     row = {"monitor": monitor, "meaning": _meaning(config), "eras": [], "alert_memory": {}, "source_memory": {}}
-    try:
-        with connection.begin_nested():
-            connection.execute(sa.insert(monitors), {**row, "has_untimed_labels": False, "reference_changed": False})
-    except sa.exc.IntegrityError:
-        pass  # another process added it first
+    row |= {"has_untimed_labels": False, "reference_changed": False}
+    if connection.dialect.name in MYSQL:  # there a failed insert keeps a shared lock, and two of those deadlock
+        connection.execute(mysql.insert(monitors).on_duplicate_key_update(monitor=monitor), row)
+        return
+    with suppress(sa.exc.IntegrityError), connection.begin_nested():
+        connection.execute(sa.insert(monitors), row)
 
 
 def _forget_periods(connection: sa.Connection, monitor: str) -> None:
