@@ -1,0 +1,76 @@
+"""Whole processes, start-up included, beside the scripts in `peers/`."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from data import write_csv
+from measure import cost_of_process, print_header, print_row
+
+HERE = Path(__file__).parent
+ROCMONITOR = [Path(sys.executable).with_name("rocmonitor")]
+DAYS = 100
+
+
+def peer(name):
+    """NannyML and Evidently each need an environment of their own, which `make bench` builds."""
+    own = HERE.parent / f".venv-{name}" / "bin" / "python"
+    return [own if name in ("nannyml", "evidently") else sys.executable, HERE / "peers" / f"with_{name}.py"]
+
+
+def check(folder):
+    races = {
+        10_000_000: {"duckdb": ("a DuckDB rank query", 2)},
+        1_000_000: {
+            "sklearn": ("pandas with scikit-learn", 2),
+            "nannyml": ("NannyML", 4),
+            "evidently": ("Evidently", 10),
+            "duckdb": ("a DuckDB rank query", None),
+        },
+    }
+    for count, peers in races.items():
+        file = folder / f"{count}.csv"
+        write_csv(str(file), count, DAYS)
+        ours = cost_of_process([*ROCMONITOR, "check", file])
+        for name, (title, target) in peers.items():
+            theirs = cost_of_process([*peer(name), file], repeat=2)
+            print_row(f"`check`, {count // 10**6}M-row CSV to {DAYS} days", ours, title, theirs, at_least=target)
+
+
+def stored(folder):
+    quiet = {"cwd": folder, "stderr": subprocess.DEVNULL}
+    steps = [
+        cost_of_process([*ROCMONITOR, *words], 1, **quiet) for words in (["ingest", "m", "1000000.csv"], ["evaluate"])
+    ]
+    theirs = cost_of_process([*peer("nannyml"), folder / "1000000.csv"], 1)
+    for work, cost in zip(("`ingest`, 1M-row CSV", f"`evaluate`, {DAYS} days, three windows"), steps, strict=True):
+        print_row(work, cost, "NannyML on that file", theirs)
+    pandas = cost_of_process([sys.executable, "-c", "import pandas"], 7)
+    print_row("`--help`", cost_of_process([*ROCMONITOR, "--help"], 7), "importing pandas", pandas, at_most=0.5)
+    history = cost_of_process([*ROCMONITOR, "history", "m"], 7, **quiet)
+    print_row(f"`history`, {DAYS} days", history, "importing pandas", pandas, at_most=1.5)
+
+
+def memory(folder):
+    for words in (["check", "-"], ["ingest", "piped", "-"]):
+        costs = []
+        for count in (100_000_000, 10_000_000):
+            writing = [sys.executable, HERE / "data.py", str(count), str(DAYS)]
+            with subprocess.Popen(writing, stdout=subprocess.PIPE) as writer:
+                options = {"stdin": writer.stdout, "stderr": subprocess.DEVNULL, "cwd": folder}
+                costs.append(cost_of_process([*ROCMONITOR, *words], 1, **options))
+        large, small = costs
+        work = f"`{words[0]}`, 100M rows piped, peak {large.peak_mb:.0f} MB"
+        print_row(work, large, f"10M rows, peak {small.peak_mb:.0f} MB", small, at_most=10)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        for part in (memory, check, stored):  # memory first: a child's peak counts this process's, at the fork
+            part(Path(name))
+
+
+if __name__ == "__main__":
+    print_header()
+    main()
