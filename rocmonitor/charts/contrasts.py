@@ -27,7 +27,7 @@ from rocmonitor.stats import Histogram
 from rocmonitor.stats.arrays import Floats
 
 FEWEST_BANDS, MOST_BANDS = 12, 35
-ROW_HEIGHT = 38
+ROW_HEIGHT = 44
 SHORTEST_AXIS = 0.1  # of AUC, so that a small drop looks small
 
 
@@ -115,7 +115,7 @@ def _segments_layout(count: int, has_reference: bool) -> Layout:
         alt.Y("rank:O", axis=None, scale=alt.Scale(type="point", padding=0.55)),
         tooltip=[alt.Tooltip("segment:N", title="Segment"), alt.Tooltip("positives:Q", title="Positives", format=",")],
     )
-    text: dict[str, Any] = {"dy": -13, "fontSize": 13, "color": INK}
+    text: dict[str, Any] = {"dy": -12, "fontSize": 13, "color": INK}
     compared = rows.transform_filter("isValid(datum.reference_auc)")
     falls = [
         compared.mark_rule(strokeWidth=2).encode(now, x2="reference_auc:Q", color=colour),

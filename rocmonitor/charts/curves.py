@@ -82,7 +82,7 @@ def _layout(edge: float) -> Layout:
         padding=4,
     )
     colour = alt.Color("curve:N", scale=alt.Scale(range=[BLUE, GREY]), legend=legend)
-    curves = rows_of("curves").encode(x, y, colour, order=alt.value(None))
+    curves = rows_of("curves").encode(x, y, colour)
     best = rows_of("best").encode(x, y)
     no_room = "scale('x', datum.fpr) > width - 120"
     label = best.mark_text(
@@ -94,8 +94,8 @@ def _layout(edge: float) -> Layout:
     )
     return Layout(
         rows_of("chance").mark_line(color=GREY, strokeDash=DASH, strokeWidth=1).encode(x, y),
-        curves.transform_filter("datum.rank").mark_line(strokeWidth=1.5),
-        curves.transform_filter("!datum.rank").mark_line(strokeWidth=2.25, strokeJoin="round"),
+        curves.transform_filter("datum.rank").mark_line(strokeWidth=1.5, order=False),
+        curves.transform_filter("!datum.rank").mark_line(strokeWidth=2.25, strokeJoin="round", order=False),
         rows_of("chosen").mark_point(color=INK, size=170, strokeWidth=1.5, opacity=1).encode(x, y),
         best.mark_circle(color=RED, size=80, opacity=1),
         label.encode(text="label:N"),

@@ -105,6 +105,7 @@ class Timeline:
     ) -> Chart | None:
         """It shades the incidents of `rules`, and draws `levels` as the line to judge by."""
         datasets = {"periods": periods, "levels": self._runs(levels), "incidents": self._spans(rules)}
+        datasets["whole"] = [self._span(self._times[0], self._times[-1])]
         drawn = {field for row in periods for field in row} | {name for name, rows in datasets.items() if rows}
         if not drawn & {"settled", "draft", "estimate"}:
             return None
@@ -136,7 +137,7 @@ class Timeline:
             fields = {"settled": row["settled"], "draft": is_draft, "dot": has_dot, "alone": not near}
             period = {field: value for field, applies in fields.items() if applies and value is not None}
             period |= {field: column[index] for field, column in (extras or {}).items() if column[index] is not None}
-            periods.append(period | {"time": time, "period": self._names[index], "tip": tips[index] or "none"})
+            periods.append(period | {"time": time, "tip": f"{self._names[index]}: {tips[index] or 'none'}"})
             if index in self._before_gap:
                 periods.append({"time": time + self._step})
         return periods
@@ -180,7 +181,7 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
         title=None,
         format=MONTH_TICKS if is_long else DAY_TICKS,
         grid=False,
-        tickCount=alt.expr("width / 110"),
+        tickCount=alt.expr("width / 80"),
         tickMinStep=1.5 * step,
     )
     scale = alt.Scale(type="log") if style.is_log else alt.Scale(zero=style.from_zero, nice=4)
@@ -208,15 +209,7 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
         ),
     }
     drawn |= {"whisker"} if {"alone", "low"} <= drawn else set()
-    hover = (
-        rows_of("periods")
-        .transform_filter("datum.period")
-        .transform_calculate(start=f"+datum.time - {step // 2}", end=f"+datum.time + {step // 2}")
-        .mark_rect(color="transparent")
-        .encode(
-            x("start"),
-            x2="end:T",
-            tooltip=[alt.Tooltip("period:N", title="Period"), alt.Tooltip("tip:N", title=style.name)],
-        )
-    )
-    return Layout(*(layer for part, layer in parts.items() if part in drawn), hover, height=style.height)
+    whole = (
+        rows_of("whole").mark_rule(opacity=0).encode(x("start"), x2="end:T")
+    )  # so that all charts span the same dates
+    return Layout(*(layer for part, layer in parts.items() if part in drawn), whole, height=style.height)

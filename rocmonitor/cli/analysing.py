@@ -59,7 +59,7 @@ def gains(
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
-    """Bad rate, lift and KS by band of scores, the riskiest first."""
+    """Bad rate, lift and KS by band of scores."""
     pooled = _ranked(open_monitor(name, config), since, until, segment)
     print_frame(pooled.gains(bands), output, views.gains_table(pooled.higher_is))
 

@@ -98,8 +98,11 @@ def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:
         table.add_column(title, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text)
     for texts in zip(*shown.values(), strict=True):
         table.add_row(*map(Text, texts))
+    console = Console()
+    if not any(column.is_text for column in shown):  # nothing can wrap, and a figure cut short would be a wrong one
+        console.width = max(console.width, console.measure(table, options=console.options.update(width=1000)).maximum)
     if rows:
-        Console().print(table)
+        console.print(table)
 
 
 def print_facts(facts: Mapping[str, str | None], indent: int = 0) -> None:

@@ -37,7 +37,7 @@ def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> 
     if output is Format.TABLE and not all(row["settled"] for row in rows):
         say("* provisional: not ended yet, or waiting for labels")
     if output is Format.TABLE and any(map(awaited_estimate, rows)):
-        say("est.: estimated from the scores alone, so blind to a change in what they mean")
+        say("~ estimated from the scores alone, so blind to a change in what they mean")
 
 
 def _history_columns() -> list[str]:

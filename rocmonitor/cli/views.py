@@ -24,7 +24,7 @@ def history_table(calendar: "Calendar") -> list[Column]:
     def auc(row: Row) -> str:
         """The estimate goes where the AUC will be, or under a provisional one, as there is no room for a column."""
         estimate = awaited_estimate(row)
-        return "\n".join(filter(None, [figure("auc")(row), "" if estimate is None else f"est. {estimate:.3f}"]))
+        return "\n".join(filter(None, [figure("auc")(row), "" if estimate is None else f"~{estimate:.3f}"]))
 
     return [
         Column("period", lambda row: calendar.show(row["period_start"]) + (" " if row["settled"] else "*")),

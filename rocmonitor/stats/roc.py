@@ -18,6 +18,7 @@ from rocmonitor.stats.ranking import Ranking
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, checked_rows, histogram_of
 
 if TYPE_CHECKING:
+    import altair as alt
     import pandas as pd
 
 _KIND = b"ROCR"
@@ -157,6 +158,12 @@ class Roc:
     def curve(self) -> "pd.DataFrame":
         """The points from (0, 0), whose threshold is infinite, to (1, 1)."""
         return self._curve.frame()
+
+    def plot(self, reference: "Roc | None" = None, *, log_fpr: bool = False) -> "alt.LayerChart":
+        """The curve with its best point, as an Altair chart to show or `save`. It needs the extra `charts`."""
+        from rocmonitor.charts import roc_chart
+
+        return roc_chart(self, reference, log_fpr=log_fpr).altair()
 
     def precision_recall(self) -> "pd.DataFrame":
         """Threshold, recall and precision, by rising recall."""

@@ -103,6 +103,7 @@ async def add_scores(
     reference: bool = False,
     at: str | None = None,
 ) -> Response:
+    _check_options(request, "batch", "replace", "append", "reference", "at")
     if replace and append:
         raise InputError("Give replace or append, not both.")
     add = partial(monitor.ingest, batch=batch, replace=replace, append=append, reference=reference, at=at)
@@ -111,4 +112,12 @@ async def add_scores(
 
 @router.post(f"{OF_MONITOR}/labels")
 async def add_labels(request: Request, monitor: Named, batch: str | None = None) -> Response:
+    _check_options(request, "batch")
     return json_response(asdict(await receive(request, partial(monitor.add_labels, batch=batch))))
+
+
+def _check_options(request: Request, *known: str) -> None:
+    """A mistyped one would store the rows as something else."""
+    for option in request.query_params.keys() - set(known):
+        hint = did_you_mean(option, known) or f" There is: {', '.join(known)}."
+        raise InputError(f'There is no option "{option}".{hint} Nothing was stored.')

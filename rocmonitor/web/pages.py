@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from datetime import datetime
+from statistics import median
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -20,6 +21,7 @@ from rocmonitor.stats import Counters, Point
 from rocmonitor.status import read_status
 
 SEGMENTS_SHOWN = 10
+WIDE_INTERVAL = 0.25
 
 
 def _counted(count: int, noun: str) -> str:
@@ -74,7 +76,7 @@ def monitor_values(review: Review, now: datetime, *, log_fpr: bool = False) -> d
 
 
 def slider_stops(review: Review, cutoffs: dict[str, Point]) -> list[dict[str, Any]]:
-    """Rising thresholds. The counts are those of the threshold as it is shown, so that it can be copied."""
+    """Rising thresholds: the named ones, and round ones whose counts hold for the number as it is shown."""
     labels = {showing.score(threshold) for threshold in visible_points(review.roc)["threshold"][1:]}
     named = {point.threshold for point in cutoffs.values()}
     thresholds = sorted(named | set(map(float, labels - set(map(showing.score, named)))))
@@ -103,6 +105,13 @@ def _at_threshold(review: Review) -> str:
     return f"Flagged when {showing.flagged(showing.score(config.threshold), config.higher_is)}."
 
 
+def _noise_note(review: Review) -> str:
+    widths = [row["auc_ci_high"] - row["auc_ci_low"] for row in review.history if row["auc"] is not None]
+    if median(widths or [0]) <= WIDE_INTERVAL:
+        return ""
+    return "With so few labels, each point is mostly chance. A longer window or period steadies it."
+
+
 def _figures(review: Review, log_fpr: bool) -> dict[str, Figure]:
     figures = (*(_over_time(review) if review.history[1:] else ()), *_pooled(review, log_fpr), *_scores(review))
     return {key: Figure(title, chart, note) for key, title, chart, note in figures if chart}
@@ -114,7 +123,7 @@ def _over_time(review: Review) -> Iterator[tuple[str, str, Chart | None, str]]:
     baselines = (review.references.before(row["period_end"]) for row in review.history)
     normal = [baseline.labels.pooled_auc if baseline and baseline.labels else None for baseline in baselines]
     in_use = _name_in_use(review)
-    yield "auc", "AUC", timeline.auc(normal), ""
+    yield "auc", "AUC", timeline.auc(normal), _noise_note(review)
     yield "threshold", "Best threshold", timeline.threshold(in_use), "It wanders even while the model holds."
     yield "fp", "False positives", timeline.false_positives(), _at_threshold(review)
     yield "volume", "Rows", timeline.volume(), "With or without a label."

@@ -12,12 +12,11 @@ from rocmonitor.deployment import Deployment
 from rocmonitor.errors import ConfigError, needs_extra
 
 with needs_extra("server", "The dashboard"):
-    import fastapi  # noqa: F401 (before the charts, so that the install line names the extra that holds both)
     import uvicorn
 
-from rocmonitor.web.access import HOW_TO_SET, TOKEN_VARIABLE, Access, is_loopback
-from rocmonitor.web.app import create_app
-from rocmonitor.web.dashboard import vega_bundle
+    from rocmonitor.web.access import HOW_TO_SET, TOKEN_VARIABLE, Access, is_loopback
+    from rocmonitor.web.app import create_app
+    from rocmonitor.web.dashboard import vega_bundle
 
 GRACE_SECONDS = 10
 

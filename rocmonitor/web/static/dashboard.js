@@ -7,7 +7,22 @@ const views = {};
 async function draw(chart) {
   // `ast` has Vega interpret its expressions, as the Content-Security-Policy forbids compiling them.
   const options = { actions: false, defaultStyle: false, renderer: "svg", ast: true, tooltip: { disableDefaultStyle: true } };
-  views[chart.parentElement.id] = (await vegaEmbed(chart, dataAfter(chart), options)).view;
+  const spec = dataAfter(chart);
+  const periods = spec.datasets.periods?.filter((period) => period.tip);
+  const { view } = await vegaEmbed(chart, spec, options);
+  views[chart.parentElement.id] = view;
+  if (periods) showNearest(chart, view, periods);
+}
+
+// Vega's own tooltips would take an element for each period, which is slow with years of them.
+function showNearest(chart, view, periods) {
+  const tell = (event, text) => view.tooltip()(null, event, null, text);
+  chart.onpointerleave = (event) => tell(event, null);
+  chart.onpointermove = chart.onclick = (event) => {
+    const x = event.clientX - chart.getBoundingClientRect().left - view.origin()[0] - view.padding().left;
+    const time = view.scale("x").invert(x);
+    tell(event, periods.reduce((a, b) => (Math.abs(b.time - time) < Math.abs(a.time - time) ? b : a)).tip);
+  };
 }
 
 function setUpSlider(slider) {

@@ -1,0 +1,126 @@
+import runpy
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from rocmonitor.deployment import Deployment
+from rocmonitor.web.server import serving
+
+BROWSER = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "browser.py"))
+SCRIPT = "channel=<script>alert(1)</script>"
+CHARTS = ["auc", "roc", "segments", "positives", "negatives", "threshold", "fp", "volume", "psi"]
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    require(BROWSER["CHROMIUM"], "chromium is not on the PATH")
+    with BROWSER["chromium"]() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def url(browser, site):
+    deployment = Deployment.load(site)
+    with serving(lambda: deployment, "127.0.0.1", 0) as address:
+        yield address
+
+
+@pytest.fixture
+def page(browser, url):
+    """In a time zone far from the monitor's. It fails the test on any complaint, dialog or request to elsewhere."""
+    page, faults = browser.new_page(timezone_id="America/Los_Angeles", base_url=url), []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url.startswith((f"{url}/", "file:")) or faults.append(request.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def change(page, action):
+    with page.expect_navigation():
+        action()
+    page.wait_for_selector(BROWSER["DRAWN"])
+
+
+def line_of(page, chart):
+    return page.locator(f"#{chart} .mark-line.role-mark path").last.get_attribute("d")
+
+
+def assert_charts_are_drawn(page):
+    assert page.locator("figure").evaluate_all("figures => figures.map(figure => figure.id)") == CHARTS
+    for chart in CHARTS:
+        assert page.locator(f"#{chart} svg.marks:visible .role-mark path").count() > 0
+    worst = page.locator("#segments svg.marks:visible").get_by_text("channel=").first.text_content()
+    assert worst.startswith("channel=<script>")  # a phone has no room for the rest
+    assert SCRIPT in page.inner_text("#incidents")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_controls_change_the_charts_and_stay_in_the_url(page, rows):
+    page.goto("/")
+    change(page, page.locator(".glance").first.click)
+    assert_charts_are_drawn(page)
+    assert "<b>first</b>" in page.inner_text("#batches")
+    lines = [line_of(page, "auc")]
+
+    change(page, lambda: page.select_option("[name=window]", "7"))
+    lines.append(line_of(page, "auc"))
+    change(page, page.locator("#segments").get_by_text(SCRIPT).click)
+    lines.append(line_of(page, "auc"))
+    since, until = rows["time"].iloc[[6000, 12000]]
+    page.fill("[name=since]", since)
+    page.fill("[name=until]", until)
+    change(page, page.get_by_role("button", name="Show").click)
+    assert len({*lines, line_of(page, "auc")}) == 4
+    chosen = rows[("channel=" + rows["channel"] == SCRIPT) & (rows["time"] >= since) & (rows["time"] < until)]
+    assert f"AUC = {roc_auc_score(chosen['label'], chosen['score']):.3f}" in page.text_content("#roc svg")
+
+    change(page, page.locator("[name=log_fpr]").click)
+    assert page.locator("#roc svg").get_by_text("0.01", exact=True).count() == 1
+    query = {key: value for key, [value] in parse_qs(urlsplit(page.url).query).items()}
+    assert query == {"window": "7", "segment": SCRIPT, "since": since, "until": until, "log_fpr": "1"}
+
+
+def test_on_a_phone_the_slider_counts_the_rows_and_times_are_the_monitors(page, rows):
+    page.set_viewport_size({"width": 360, "height": 700})
+    change(page, lambda: page.goto("/monitors/fraud?since=2020-01-01"))
+    assert_charts_are_drawn(page)
+    assert page.inner_text("[data-shows=label]") == "0.5"
+    markers = set()
+    for stop in ("0", "60", page.get_attribute("#slider", "max")):
+        page.fill("#slider", stop)
+        flagged = rows["score"] >= float(page.inner_text("[data-shows=label]"))
+        shown = [int(page.inner_text(f"[data-shows={cell}]").replace(",", "")) for cell in ("tn", "fp", "fn", "tp")]
+        assert shown == confusion_matrix(rows["label"], flagged).ravel().tolist()
+        markers.add(page.locator("#roc .mark-symbol.role-mark path").first.get_attribute("transform"))
+    assert len(markers) == 3
+
+    page.locator("#auc .mark-symbol.role-mark path").nth(10).hover(force=True)
+    day = rows[600 * 10 : 600 * 11]
+    tip = f"{day['time'].iloc[0]}: {roc_auc_score(day['label'], day['score']):.3f}"
+    assert page.inner_text("#vg-tooltip-element").startswith(tip)
+
+
+def test_an_empty_monitor_says_what_to_do_and_any_name_has_a_page(page, odd_name):
+    page.goto("/monitors/empty")
+    assert "rocmonitor ingest empty FILE" in page.inner_text("main")
+    page.goto("/")
+    change(page, page.get_by_text(odd_name).click)
+    assert page.inner_text("h1 bdi") == odd_name
+
+
+def test_the_report_needs_nothing_but_itself(page, cli, tmp_path):
+    cli("report", "fraud", "--out", tmp_path / "report.html")
+    requests = []
+    page.on("request", requests.append)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.inner_text("main").split()[:2] == ["fraud", "Firing"]
+    for width in (1100, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert_charts_are_drawn(page)
+    assert page.locator("script").count() == 0
+    assert len(requests) == 1
