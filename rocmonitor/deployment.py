@@ -1,7 +1,7 @@
 """What the monitors of one config share: the database and the channels."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +38,12 @@ class Deployment:
     @cached_property
     def channels(self) -> list[Channel]:
         return [open_channel(url, position) for position, url in enumerate(self.config.notify, start=1)]
+
+    def channel_keys(self, last_used: Sequence[str]) -> tuple[str, ...]:
+        """Who is told. A pass from a notebook, which says nothing of that, leaves its messages for the scheduler."""
+        if self.path is None and "notify" not in self.config.model_fields_set:
+            return tuple(last_used)
+        return tuple(channel.key for channel in self.channels)
 
     def check_channels(self) -> None:
         for channel in self.channels:

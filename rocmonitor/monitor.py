@@ -114,6 +114,7 @@ class Monitor:
     ) -> Evaluation:
         """`evaluate`, as one of many monitors in a pass."""
         with open_job(self._store, self.name, self.config, self._calendar.now(now), stop) as job:
+            job.channels = self._deployment.channel_keys(job.state.alert_memory.get("channels", ()))
             return run_pass(job, self._deployment.folder, courier)
 
     def history(
@@ -149,6 +150,19 @@ class Monitor:
 
     def status(self, now: Moment | None = None) -> Status:
         return read_status(self.records, self._calendar.now(now))
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        window: int = 1,
+        segment: str = ALL,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> None:
+        """Write one HTML file with the verdict and the charts. It needs the extra `charts`."""
+        from rocmonitor.web.report import write_report
+
+        write_report(self.records, path, window, segment, since, until)
 
     def silence(self, until: Moment | None, rule: str | None = None) -> None:
         """Send nothing about one rule, or any, before `until`. Incidents are still recorded. None ends the silence."""

@@ -2,17 +2,19 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from rocmonitor.deployment import Deployment
-from rocmonitor.errors import RocMonitorError
+from rocmonitor.errors import ConfigError, RocMonitorError
 from rocmonitor.evaluation.delivery import Courier
 from rocmonitor.evaluation.passes import Evaluation
 from rocmonitor.monitor import Monitor
 from rocmonitor.store.lease import BusyError, StoppedError
 
 JOB = "pass"
+SAVING_SECONDS = 0.5
 
 log = logging.getLogger("rocmonitor")
 
@@ -55,10 +57,9 @@ class Scheduler:
             while not self.stop.wait(1):
                 job = timer.get_job(JOB)
                 every = self.deployment.config.every
+                # The interval was edited, or the clock stepped back.
                 if job.trigger.interval != every or job.next_run_time - datetime.now(UTC) > 2 * every:
-                    job.reschedule(
-                        "interval", seconds=every.total_seconds()
-                    )  # it was edited, or the clock stepped back
+                    job.reschedule("interval", seconds=every.total_seconds())
         finally:
             self.stop.set()
             timer.shutdown()
@@ -82,7 +83,9 @@ class Scheduler:
     def _reload(self) -> None:
         try:
             edited = Deployment.load(self.deployment.path)
-            if edited.config != self.deployment.config:
+            if edited.config != self.deployment.config and _is_saved(edited):
+                if self.deployment.config.monitors and not edited.config.monitors:  # they would run on the defaults
+                    raise ConfigError(f"{edited.path} no longer has any monitor.")
                 edited.check_channels()
                 _ = edited.store
                 self.deployment = edited
@@ -101,3 +104,9 @@ class Scheduler:
                 log.error("%s: %s Each pass tries again.", subject, problem)
         elif before:
             log.info("%s is working again.", subject)
+
+
+def _is_saved(edited: Deployment) -> bool:
+    """The first half of a file that is still being written can be valid too."""
+    time.sleep(SAVING_SECONDS)
+    return Deployment.load(edited.path).config == edited.config

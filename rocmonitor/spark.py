@@ -52,9 +52,10 @@ def draft_of(frame: "DataFrame", config: MonitorConfig, now: datetime, at: datet
         raise InputError(f"{ORIGIN}: {error}") from None
     if "id" in found:
         frame = frame.repartition(found["id"])  # so that repeats of a row meet
-    work = _Work(config, now, at or now, with_ids)
     columns = {wanted.names[role].casefold(): column for role, column in found.items()}
-    counted = frame.select(*columns.values()).mapInArrow(work.count, SPARK_SCHEMA)
+    work = _Work(config, now, at or now, with_ids, list(columns))
+    numbered = (column.alias(f"c{at}") for at, column in enumerate(columns.values()))  # mapInArrow quotes no name
+    counted = frame.select(*numbered).mapInArrow(work.count, SPARK_SCHEMA)
     try:
         messages = counted.repartition("period", "segment").mapInArrow(work.merge, SPARK_SCHEMA).collect()
     except PySparkException as error:
@@ -84,6 +85,7 @@ class _Work:
     now: datetime
     fallback_time: datetime
     with_ids: bool
+    names: list[str]
 
     def count(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         from pyspark import TaskContext
@@ -92,7 +94,8 @@ class _Work:
         partition = task.partitionId() if task else 0
         draft, origin = Draft(self.config, self.fallback_time), f"{ORIGIN}, partition {partition}"
         try:
-            for rows in read_scores(iter(batches), self.config, self.now, origin=origin, with_ids=self.with_ids):
+            named = (batch.rename_columns(self.names) for batch in batches)
+            for rows in read_scores(named, self.config, self.now, origin=origin, with_ids=self.with_ids):
                 draft.add(rows)
             draft.tally.count_kept()
         except InputError as error:  # sent as a row: raised, Spark would retry the task and bury the message

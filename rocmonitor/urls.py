@@ -1,5 +1,6 @@
 """Database URLs, ours and those of sources: opening them, and speaking of them without their secrets."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,11 @@ DRIVERS = {
     "mariadb": "mariadb+pymysql",
 }
 EXTRAS = {"psycopg": "postgresql", "pymysql": "mysql"}
-CONNECT_SECONDS = 10
+# Left to themselves, the drivers wait for hours on a host that has vanished. A URL may set its own values.
+TIME_OUTS = {
+    "psycopg": {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000},
+    "pymysql": {"connect_timeout": 10, "read_timeout": 900, "write_timeout": 900},
+}
 IN_MEMORY = (None, "", ":memory:")
 
 
@@ -35,13 +40,10 @@ def parse_url(text: str, key: str, folder: Path) -> sa.URL:
 
 def open_engine(url: sa.URL, key: str, **options: Any) -> sa.Engine:
     driver = url.drivername.partition("+")[2]
-    if driver in EXTRAS and "connect_timeout" not in url.query:
-        url = url.update_query_dict({"connect_timeout": str(CONNECT_SECONDS)})
+    unset = {name: str(value) for name, value in TIME_OUTS.get(driver, {}).items() if name not in url.query}
     try:
-        if driver not in EXTRAS:
-            return sa.create_engine(url, hide_parameters=True, **options)
-        with needs_extra(EXTRAS[driver], shown(url)):
-            return sa.create_engine(url, hide_parameters=True, **options)
+        with needs_extra(EXTRAS[driver], shown(url)) if driver in EXTRAS else nullcontext():
+            return sa.create_engine(url.update_query_dict(unset), hide_parameters=True, **options)
     except (sa.exc.ArgumentError, ImportError, ValueError) as error:
         raise ConfigError(
             f"{key} cannot be opened: {cause(error, url)}. Check the URL and install its driver."

@@ -76,8 +76,9 @@ class Alertmanager(Channel):
         parts = urlsplit(self._url)
         scheme = "https" if parts.scheme.endswith("s") else "http"
         url = parts._replace(scheme=scheme, path=parts.path.rstrip("/") + "/api/v2/alerts").geturl()
-        if body["events"]:
-            _post(url, [self._alert(event) for event in body["events"]])
+        # One incident may end as the next begins. They have the same labels, and the one that is posted last holds.
+        if events := sorted(body["events"], key=lambda event: event["state"] == "firing"):
+            _post(url, [self._alert(event) for event in events])
 
     @staticmethod
     def _alert(event: Body) -> Body:

@@ -116,7 +116,8 @@ def describe(segment: str, rule: str, finding: Finding, config: MonitorConfig) -
 
 def describe_errors(errors: Sequence[str]) -> str:
     more = f" And {len(errors) - MOST_LINES:,} more." if errors[MOST_LINES:] else ""
-    return f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}"
+    text = f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}"
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)  # a path is any bytes
 
 
 def show_period(period: int, config: MonitorConfig) -> str:

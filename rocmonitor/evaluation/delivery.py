@@ -31,7 +31,7 @@ class Courier:
     def deliver(self, job: Job) -> None:
         if not self.channels:
             return
-        with job.store.read() as connection:
+        with job.read() as connection:
             entries = outbox.waiting(connection, job.name)
             renews = any(channel.needs_renewal for channel in self.channels)
             still_firing = _still_firing(connection, job) if renews else None
@@ -54,7 +54,7 @@ class Courier:
             return
         for position, entry in enumerate(queue):
             error = self._try(job, channel, entry.body)
-            with job.write() as connection:
+            with job.store.write() as connection:  # what was sent is noted even after a stop, or without the lease
                 if error:
                     outbox.record_failure(connection, [held.id for held in queue[position:]], error, job.now)
                     return
@@ -62,7 +62,8 @@ class Courier:
 
     def _try(self, job: Job, channel: Channel, body: Body) -> str | None:
         """What went wrong, if anything."""
-        started = time.monotonic()
+        with job.write():  # else a pass that was held up could say "firing" after another has said "resolved"
+            started = time.monotonic()
         error = self._stalled.get(channel.key) or attempt(channel, body)
         if error:
             log.error("%s: not delivered to %s. Later passes try again.", job.name, error)

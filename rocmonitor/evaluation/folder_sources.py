@@ -31,7 +31,7 @@ def pull_label_files(job: Job, folder: Path) -> None:
 
 
 def _pull(job: Job, key: str, files: list[FoundFile], read: Callable[[Job, Path], Landing]) -> None:
-    with job.store.read() as connection:
+    with job.read() as connection:
         taken = source_files.signatures(connection, job.name)
     for file in files:
         digest = xxhash.xxh3_128_hexdigest(f"{key}:{path_name(file.path)}".encode())
@@ -53,11 +53,11 @@ def _pull(job: Job, key: str, files: list[FoundFile], read: Callable[[Job, Path]
 
 def _read_scores(job: Job, path: Path) -> Landing:
     on_change = job.config.source.on_change
-    batch = ScoreBatch(job.store, job.name, job.config, BatchName.of(path, None), job.now)
+    batch = ScoreBatch(job, job.name, job.config, BatchName.of(path, None), job.now)
     batch.replace, batch.append = on_change == "replace", on_change == "append"
     return partial(batch.land, batch.read(read_scores(path, job.config, job.now), may_have_grown=True))
 
 
 def _read_labels(job: Job, path: Path) -> Landing:
-    batch = LabelBatch(job.store, job.name, job.config, BatchName.of(path, None), job.now)
+    batch = LabelBatch(job, job.name, job.config, BatchName.of(path, None), job.now)
     return partial(batch.land, gather(read_labels(path, job.config, job.now)))

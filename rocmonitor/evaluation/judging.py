@@ -28,7 +28,7 @@ log = logging.getLogger("rocmonitor")
 def judge(job: Job) -> list[Event]:
     """Bring the incidents up to date, and return the changes that were announced."""
     before, since = job.state.alert_memory, job.state.judge_from
-    with job.store.read() as connection:
+    with job.read() as connection:
         memory, changed = _judge_present(connection, job)
         if since is not None:
             changed += _replayed(connection, job, since)
@@ -71,7 +71,8 @@ def _judge_present(connection: sa.Connection, job: Job) -> tuple[dict[str, Any],
     if job.source_errors:
         troubles["source_error"] = describe_errors(job.source_errors)
     changed = [] if troubles == before.get("troubles", {}) else list(_with_troubles(connection, job, troubles))
-    return before | {"rows": asdict(rows), "labels": asdict(labels), "troubles": troubles}, changed
+    memory = {"rows": asdict(rows), "labels": asdict(labels), "troubles": troubles, "channels": list(job.channels)}
+    return before | memory, changed
 
 
 def _with_troubles(connection: sa.Connection, job: Job, troubles: dict[str, str]) -> Iterator[Entry]:

@@ -13,7 +13,7 @@ from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError, InputError
 from rocmonitor.evaluation.delivery import Courier
 from rocmonitor.evaluation.folder_sources import pull_label_files, pull_score_files
-from rocmonitor.evaluation.job import Job
+from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.judging import judge
 from rocmonitor.evaluation.restating import restate, settle
 from rocmonitor.evaluation.retention import drop_kept_rows
@@ -55,14 +55,13 @@ def open_job(
 
 
 def run_pass(job: Job, folder: Path, courier: Courier) -> Evaluation:
-    job.channels = tuple(channel.key for channel in courier.channels)
     _pull_sources(job, folder)
     catch_up(job)
     periods = restate(job)
     events = judge(job)
     job.lease.on_release["evaluated_at"] = job.now
     courier.deliver(job)
-    if job.config.labels.keep is not None:
+    if job.config.labels.keep is not None and not is_ahead_of_the_clock(job.now):
         drop_kept_rows(job, job.now - job.config.labels.keep)
     return Evaluation(job.name, periods, tuple(events), tuple(job.source_errors))
 

@@ -44,7 +44,7 @@ class Reference:
         batches_changed &= self.era.start == baselines.FIRST_ERA
         if not batches_changed and not (changed and self._may_depend_on(min(changed))):
             return False
-        with self.job.store.read() as connection:
+        with self.job.read() as connection:
             origin, choice = self._choose(connection)
             is_same = self._is_stored(origin, choice)
             touched = batches_changed if origin == BATCHES else choice and not set(changed).isdisjoint(choice.periods)

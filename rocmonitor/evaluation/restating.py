@@ -10,7 +10,7 @@ import xxhash
 
 from rocmonitor.alerts.evidence import Baseline, observe
 from rocmonitor.evaluation.figures import figures, history_key
-from rocmonitor.evaluation.job import Job
+from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import Reference
 from rocmonitor.evaluation.windows import Windows
 from rocmonitor.store import baselines, history, monitors, rollups
@@ -29,19 +29,21 @@ def settle(job: Job) -> None:
     with job.write() as connection:
         job.reload_state(connection)
         _adopt_settings(connection, job)
+        if (before := job.state.evaluated_at) and before > job.now and is_ahead_of_the_clock(before):
+            rollups.mark_all_stale(connection, job.name)  # that pass settled periods too early
         current, waited = calendar.period_of(job.now), calendar.period_of(job.now - job.config.labels.wait)
         rollups.settle(connection, job.name, current, waited)
 
 
 def restate(job: Job) -> int:
     """How many periods changed."""
-    with job.store.read() as connection:
+    with job.read() as connection:
         stale = rollups.stale(connection, job.name)
     changed: set[int] = set()
     for segment, periods in stale.items():
         changed.update(_Restatement(job, segment, periods[False], periods[True]).write())
     if stale:
-        with job.store.read() as connection:
+        with job.read() as connection:
             job.reload_state(connection)
     return len(changed)
 
@@ -64,12 +66,12 @@ class _Restatement:
         self.changed_in_batches = changed_in_batches
         self.longest = job.config.window_sizes[-1]
         self.windows = Windows()
-        with job.store.read() as connection:
+        with job.read() as connection:
             stored = baselines.of_segment(connection, job.name, segment)
         references = [Reference(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
         relearnt = [reference.era for reference in references if reference.update(changed, bool(changed_in_batches))]
         self.baselines = [(reference.era, reference.baseline()) for reference in references]
-        with job.store.read() as connection:
+        with job.read() as connection:
             in_relearnt = [
                 row.period for era in relearnt for row in rollups.outline(connection, job.name, segment, era)
             ]
@@ -108,7 +110,7 @@ class _Restatement:
             for period in nearby
             if period not in self.windows.periods and _holds_any(range(period, period + self.longest), periods)
         ]
-        with self.job.store.read() as connection:
+        with self.job.read() as connection:
             self.windows.periods.update(
                 rollups.counters(connection, self.job.name, self.segment, needed, self.job.config)
             )

@@ -28,7 +28,7 @@ class Dropped:
 
 def drop_kept_rows(job: Job, before: datetime) -> Dropped:
     """Of the settled periods that ended by `before`."""
-    with job.store.read() as connection:
+    with job.read() as connection:
         candidates = kept.periods_before(connection, job.name, job.config.calendar.period_of(before))
         span = range(candidates[0], candidates[-1] + 1) if candidates else None
         outline = rollups.outline(connection, job.name, ALL, span) if span else ()

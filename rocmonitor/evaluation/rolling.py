@@ -22,11 +22,11 @@ MISFITS = ("repeated_rows", "unmatched_labels", "ambiguous_labels")
 
 
 def roll_up(job: Job) -> None:
-    with job.store.read() as connection:
+    with job.read() as connection:
         if not pending.anything(connection, job.name):
             return
     route_labels(job)
-    with job.store.read() as connection:
+    with job.read() as connection:
         stale = pending.periods(connection, job.name)
     for reference, periods in stale.items():
         step = 1 if job.config.segments else 100
@@ -48,7 +48,7 @@ class _Portion:
     def roll_up(self) -> int:
         """How many roll-ups were written."""
         job, tally = self.job, Tally(self.job.config)
-        with job.store.read() as connection:
+        with job.read() as connection:
             marks = pending.marks(connection, job.name, self.reference, self.periods)
             for cell, counters in self._pieces(connection, {mark.period for mark in marks}):
                 tally.add_counters(cell, counters)

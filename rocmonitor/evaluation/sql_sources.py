@@ -75,7 +75,7 @@ def pull_score_table(job: Job, folder: Path) -> None:
     drafts = _draft_each_period(job, read_scores(frames, config, job.now, origin=feed.origin), first)
     for period, draft in sorted(drafts.items()):
         name = BatchName(f"source {calendar.start(period).astimezone(calendar.zone):%Y-%m-%dT%H:%M%z}", is_chosen=True)
-        receipt = ScoreBatch(job.store, job.name, config, name, job.now, replace=True).land(draft)
+        receipt = ScoreBatch(job, job.name, config, name, job.now, replace=True).land(draft)
         if receipt.outcome != "unchanged":
             log.info("%s: %s", job.name, " ".join([str(receipt), *receipt.notes]))
     bookmark.move_to(max((draft.outline.last_time for draft in drafts.values()), default=None))
@@ -106,7 +106,7 @@ def pull_label_table(job: Job, folder: Path) -> None:
     with job.write() as connection:
         is_new = ~np.isin(hashes, np.frombuffer(labels.last_pulled(connection, job.name), "<u8"))
         if is_new.any():
-            batch = LabelBatch(job.store, job.name, config, BatchName("labels source", is_chosen=True), job.now)
+            batch = LabelBatch(job, job.name, config, BatchName("labels source", is_chosen=True), job.now)
             batch.write(connection, late[is_new], fingerprint(total(hashes)))
             labels.set_last_pulled(connection, job.name, hashes.tobytes())
             log.info("%s: Added %s labels from %s.", job.name, f"{is_new.sum():,}", feed.origin)

@@ -15,7 +15,7 @@ from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.inputs.rows import NO_TIME, Labels
 from rocmonitor.stats import NEGATIVE, POSITIVE
 from rocmonitor.store import labels, monitors
-from rocmonitor.store.database import Store
+from rocmonitor.store.database import Transactions
 
 
 def gather(chunks: Iterable[Labels]) -> LateLabels:
@@ -37,7 +37,7 @@ def hash_labels(late: LateLabels) -> Hashes:
 
 @dataclass
 class LabelBatch:
-    store: Store
+    store: Transactions
     monitor: str
     config: MonitorConfig
     name: BatchName

@@ -15,7 +15,7 @@ from rocmonitor.ingest.naming import CHANCE_MATCH_ROWS, BatchName
 from rocmonitor.ingest.receipts import Outcome, Receipt
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.store import batches, monitors
-from rocmonitor.store.database import Store
+from rocmonitor.store.database import Transactions
 from rocmonitor.store.schema import Record
 
 
@@ -23,7 +23,7 @@ from rocmonitor.store.schema import Record
 class ScoreBatch:
     """Read first, with no lock held; then landed in one short transaction."""
 
-    store: Store
+    store: Transactions
     monitor: str
     config: MonitorConfig
     name: BatchName
@@ -38,8 +38,9 @@ class ScoreBatch:
             raise InputError("Give replace or append, not both.")
         if self.replace and self.name.text is None:
             raise InputError("replace needs to know which batch: name it with `batch`.")
-        if self.at and self.at > self.now + timedelta(days=1):
-            raise InputError(f"`at` is {self.at:%Y-%m-%d}, over a day ahead. Give the time when the rows were scored.")
+        if self.at and (self.at.year < 1900 or self.at > self.now + timedelta(days=1)):
+            fault = "before 1900" if self.at < self.now else "over a day ahead"
+            raise InputError(f"`at` is {self.at.date()}, {fault}. Give the time when the rows were scored.")
 
     def read(self, chunks: Iterable[Rows], *, may_have_grown: bool) -> Draft:
         earlier = None

@@ -48,7 +48,9 @@ class NumberColumn:
             values = arrays.floats(array.cast(pa.string()).cast(pa.float64()))
         else:
             values = self._from_text(arrays.as_text(array))
-        refuse_any(np.abs(values) > MAX_SCORE, NOT_A_NUMBER)
+        if (too_large := np.abs(values) > MAX_SCORE).any():
+            refuse_any(np.isinf(values), NOT_A_NUMBER)
+            refuse_any(too_large, f"is beyond ±{MAX_SCORE:g}. If it stands for no value, leave the cell empty.")
         return values
 
     def _from_text(self, text: pa.Array) -> NDArray[np.float64]:

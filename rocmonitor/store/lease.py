@@ -12,7 +12,7 @@ import sqlalchemy as sa
 import xxhash
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.errors import StoreError
+from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.store import monitors, schema
 from rocmonitor.store.database import Store
 
@@ -79,12 +79,12 @@ class Lease:
             yield
         finally:
             done.set()
-            with suppress(StoreError), self._store.write() as connection:  # else it runs out by itself
+            with suppress(RocMonitorError), self._store.write() as connection:  # else it runs out by itself
                 self._set(connection, lease_holder=None, lease_until=None, **self.on_release)
 
     def _renew_until(self, done: threading.Event) -> None:
         while not done.wait(TERM.total_seconds() / 3):
-            with suppress(StoreError), self.write():
+            with suppress(RocMonitorError), self.write():
                 pass
 
     def _set(self, connection: sa.Connection, **values: object) -> bool:

@@ -82,8 +82,8 @@ def _meaning(config: MonitorConfig) -> dict[str, Any]:
 
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
     """Unless another process adds it first."""
-    row = {"monitor": monitor, "meaning": _meaning(config), "eras": [], "alert_memory": {}, "source_memory": {}}
-    row |= {"has_untimed_labels": False, "reference_changed": False}
+    row: dict[str, Any] = {"monitor": monitor, "meaning": _meaning(config), "eras": []}
+    row |= {"alert_memory": {}, "source_memory": {}, "has_untimed_labels": False, "reference_changed": False}
     if connection.dialect.name in MYSQL:  # there a failed insert keeps a shared lock, and two of those deadlock
         connection.execute(mysql.insert(monitors).on_duplicate_key_update(monitor=monitor), row)
         return

@@ -1,5 +1,6 @@
 """Messages that are not yet delivered: one row for each channel, deleted only after it was sent."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Protocol
@@ -21,21 +22,17 @@ def enqueue(connection: sa.Connection, monitor: str, channels: Sequence[str], me
 
 def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) -> None:
     """What waits for a URL that is no longer configured goes to the URLs that came since, as when a typo is mended."""
-    moved = set()
+    copies = defaultdict(list)
     for entry in waiting(connection, monitor):
-        if entry.channel not in channels:
+        copies[entry.body["id"]].append(entry)
+    # Every row is written again, as the ids give the order in which a channel gets its messages.
+    for entries in copies.values():
+        for entry in entries:
             remove(connection, entry.id)
-            if entry.body["id"] not in moved:
-                new = [channel for channel in channels if channel not in entry.addressed_to]
-                _add(
-                    connection,
-                    new,
-                    monitor=monitor,
-                    body=entry.body,
-                    addressed_to=channels,
-                    created_at=entry.created_at,
-                )
-            moved.add(entry.body["id"])
+        first, kept = entries[0], [entry for entry in entries if entry.channel in channels]
+        new = [channel for channel in channels if channel not in first.addressed_to and len(kept) < len(entries)]
+        values = {"body": first.body, "addressed_to": [*first.addressed_to, *new], "created_at": first.created_at}
+        _add(connection, [*(entry.channel for entry in kept), *new], monitor=monitor, **values)
 
 
 def waiting(connection: sa.Connection, monitor: str) -> Sequence[Record]:

@@ -14,12 +14,8 @@ _NAME = sa.bindparam("monitor", type_=parts.c.monitor.type)
 _UNFOLDED = (parts.c.monitor == _NAME) & ~parts.c.folded
 _MARKED = stale_periods.c.monitor == _NAME
 _IN_INBOX = sa.exists().where(labels.c.monitor == _NAME, labels.c.place == INBOX)
-_ANY = sa.select(
-    sa.exists().where(_UNFOLDED)
-    | sa.exists().where(_MARKED)
-    | _IN_INBOX
-    | sa.exists().where(kept_rows.c.monitor == _NAME, ~kept_rows.c.is_indexed)
-)
+_UNINDEXED = sa.exists().where(kept_rows.c.monitor == _NAME, ~kept_rows.c.is_indexed)
+_ANY = sa.select(sa.exists().where(_UNFOLDED) | sa.exists().where(_MARKED) | _IN_INBOX | _UNINDEXED)
 _PERIODS = sa.union(
     sa.select(parts.c.is_reference, parts.c.period).where(_UNFOLDED),
     sa.select(stale_periods.c.is_reference, stale_periods.c.period).where(_MARKED),
@@ -47,7 +43,7 @@ def anything(connection: sa.Connection, monitor: str) -> bool:
 def touches(connection: sa.Connection, monitor: str, period: int) -> bool:
     """Whether rows or labels that are not joined yet may belong to this period."""
     marked = sa.exists().where(_MARKED, stale_periods.c.period == period)
-    return bool(connection.scalar(sa.select(marked | _IN_INBOX), {"monitor": monitor}))
+    return bool(connection.scalar(sa.select(marked | _IN_INBOX | _UNINDEXED), {"monitor": monitor}))
 
 
 def periods(connection: sa.Connection, monitor: str) -> dict[bool, list[int]]:

@@ -1,12 +1,16 @@
 """Column types that behave alike on SQLite, PostgreSQL and MariaDB."""
 
+import re
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeEngine
 
+from rocmonitor.errors import InputError
+
 MYSQL = ("mysql", "mariadb")
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # NUL, and what Python makes of bytes that are not UTF-8
 
 # MariaDB's plain BLOB and TEXT end at 64 KB. SQLite only counts up an INTEGER key.
 Blob = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), *MYSQL)
@@ -33,6 +37,11 @@ class Name(sa.TypeDecorator[str]):
             return sa.String(self.length)
         collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
         return mysql.VARCHAR(self.length, charset="utf8mb4", collation=collation)
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        if value and not value.isprintable() and UNSTORABLE.search(value):
+            raise InputError(f"The name {value!a} holds a NUL or a byte that is not UTF-8. Write it without.")
+        return value
 
 
 class Time(sa.TypeDecorator[datetime]):

@@ -39,7 +39,7 @@ def test_spellings_of_numbers(written, meant):
     assert column("score", written) == meant
 
 
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,"))
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1), st.sampled_from(".,"))
 def test_text_gives_back_every_bit_of_a_float(values, mark):
     assert column("score", [repr(value).replace(".", mark) for value in values], decimal=mark) == values
 
@@ -47,6 +47,10 @@ def test_text_gives_back_every_bit_of_a_float(values, mark):
 @pytest.mark.parametrize("bad", ["high", "inf", "-Infinity", "1e999", "0.5.5", "1 2", "0x10", "#DIV/0!", float("inf")])
 def test_what_is_no_finite_number_is_refused(bad):
     assert column_refusal("score", [None, 0.5, bad]).startswith(f'the frame, row 3: score "{bad}" is not a finite')
+
+
+def test_the_largest_float_is_refused_as_no_score():
+    assert "is beyond ±1e+300" in column_refusal("score", [0.5, -1.7976931348623157e308])
 
 
 @pytest.mark.parametrize(("values", "row"), [(["", "5", "1,234"], 3), (["950", "1.020"], 2)])
