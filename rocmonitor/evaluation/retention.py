@@ -1,5 +1,6 @@
 """Dropping the kept rows of old periods. Their counters stay, as parts of the batches that brought them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,10 +9,11 @@ import sqlalchemy as sa
 
 from rocmonitor.config import ALL
 from rocmonitor.counting.joining import join
-from rocmonitor.counting.packing import ARRIVAL_BITS, pack_labels, unpack_labels, unpack_rows
+from rocmonitor.counting.packing import ARRIVAL_BITS, LateLabels, pack_labels, unpack_labels, unpack_rows
 from rocmonitor.counting.tally import count_cells, split_by
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.routing import PORTION
+from rocmonitor.inputs.arrays import Mask
 from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
 
 
@@ -56,17 +58,28 @@ def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
         batches.add_parts(connection, parts)
     kept.remove(connection, job.name, period)
     labels.remove(connection, [chunk.id for chunk in late])
+    # With one of its scorings gone, an ambiguous label could later pass for that of another.
+    ids = joined.rows.ids
+    assert ids is not None
+    _drop_labels(connection, job, labels.AMBIGUOUS, lambda found: np.isin(found["id"][:, 0], ids[:, 0]))
     return len(batch_of)
 
 
 def _drop_unjoined_labels(connection: sa.Connection, job: Job, before: datetime) -> int:
     """They hold ids too. Each was reported by `status` for as long as rows are kept."""
-    last_old_batch, count = labels.latest_batch_before(connection, job.name, before), 0
-    for place in (labels.UNMATCHED, labels.AMBIGUOUS):
-        for chunks in labels.portions(connection, job.name, place, PORTION):
-            found = unpack_labels([chunk.packed for chunk in labels.read(connection, chunks)])
-            is_old = found["arrival"] >> ARRIVAL_BITS <= last_old_batch
+    last_old_batch = labels.latest_batch_before(connection, job.name, before)
+    return sum(
+        _drop_labels(connection, job, place, lambda found: found["arrival"] >> ARRIVAL_BITS <= last_old_batch)
+        for place in (labels.UNMATCHED, labels.AMBIGUOUS)
+    )
+
+
+def _drop_labels(connection: sa.Connection, job: Job, place: str, which: Callable[[LateLabels], Mask]) -> int:
+    count = 0
+    for chunks in labels.portions(connection, job.name, place, PORTION):
+        found = unpack_labels([chunk.packed for chunk in labels.read(connection, chunks)])
+        if (goes := which(found)).any():
             labels.remove(connection, chunks)
-            labels.add(connection, job.name, place, pack_labels(found[~is_old]))
-            count += int(is_old.sum())
+            labels.add(connection, job.name, place, pack_labels(found[~goes]))
+            count += int(goes.sum())
     return count

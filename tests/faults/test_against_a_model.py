@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 from sklearn.metrics import roc_auc_score
@@ -75,7 +75,7 @@ class Model:
     def scorings(self):
         """Each once, with its latest label, and the batch whose copy counts."""
         found = {}
-        for batch, row in ((batch, row) for batch in self.batches for row in batch.rows if row.id):
+        for batch, row in ((each, row) for each in self.batches for row in each.rows if row.id):
             key = row.id, row.time, row.score
             if row.label is not None or key not in found or found[key][0].label is None:
                 found[key] = row, batch
@@ -97,7 +97,7 @@ class Model:
 
         def is_spent(late):
             own = {late.time.replace(hour=0)} if late.time else {row.day for row, _ in scorings if row.id == late.id}
-            return len(own) == 1 and own <= days
+            return bool(own & days)
 
         self.labels = [late for late in self.labels if not is_spent(late)]
         for batch in self.batches:
@@ -160,7 +160,7 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: self.model.batches)
     @rule(days=st.integers(1, DAYS))
     def prune(self, days):
-        self.now = max(self.now, FIRST_DAY + timedelta(days=30))  # by the real clock, which it uses, all is settled
+        self.now = max(self.now, FIRST_DAY + timedelta(days=60))  # by the real clock, which it uses, all is settled
         self.monitor.prune(FIRST_DAY + timedelta(days))
         self.model.prune(FIRST_DAY + timedelta(days))
         self.has_pruned = True
@@ -213,6 +213,7 @@ def _figures(rows, config):
 
 def test_the_history_is_that_of_the_raw_rows_whatever_happened_before(database):
     names = (f"m{number}" for number in itertools.count())
-    run_state_machine_as_test(
-        lambda: Machine(database, next(names)), settings=settings(max_examples=EXAMPLES, stateful_step_count=25)
-    )
+    without_shrinking = settings(
+        max_examples=EXAMPLES, stateful_step_count=25, phases=[Phase.generate]
+    )  # it takes minutes
+    run_state_machine_as_test(lambda: Machine(database, next(names)), settings=without_shrinking)

@@ -22,7 +22,7 @@ from rocmonitor.store import monitors
 @pytest.mark.parametrize(("when", "retry"), [("before", "added"), ("after", "unchanged")])
 def test_a_batch_whose_commit_was_cut_counts_once(proxy, when, retry):
     monitor, rows = Monitor("m", database=proxy.url), scored(3, ids=True)
-    monitor.batches()
+    monitor.evaluate()  # connecting commits too, and is not what is to be cut
     plain, late = rows[:150].drop(columns="id"), rows[150:]
     for add in (
         partial(monitor.ingest, plain),
