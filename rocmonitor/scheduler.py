@@ -2,19 +2,18 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from rocmonitor.deployment import Deployment
-from rocmonitor.errors import ConfigError, RocMonitorError
+from rocmonitor.errors import RocMonitorError
 from rocmonitor.evaluation.delivery import Courier
 from rocmonitor.evaluation.passes import Evaluation
+from rocmonitor.following import Complaints, LiveConfig
 from rocmonitor.monitor import Monitor
 from rocmonitor.store.lease import BusyError, StoppedError
 
 JOB = "pass"
-SAVING_SECONDS = 0.5
 
 log = logging.getLogger("rocmonitor")
 
@@ -35,9 +34,10 @@ def evaluate_each(
 
 class Scheduler:
     def __init__(self, deployment: Deployment) -> None:
-        self.deployment = deployment
+        self.config = LiveConfig(deployment)
         self.stop = threading.Event()
-        self._complaints: dict[str, str] = {}
+        self._every = deployment.config.every
+        self._complaints = Complaints()
 
     def ask_to_stop(self) -> None:
         """Safe in a signal handler, which may interrupt the very thread that holds the event's lock."""
@@ -51,12 +51,11 @@ class Scheduler:
         timer = BackgroundScheduler(timezone=UTC)
         # Left to its defaults, APScheduler waits one interval first and skips a run that is a second late.
         timing = {"next_run_time": datetime.now(UTC), "misfire_grace_time": None, "coalesce": True}
-        timer.add_job(self._pass, "interval", id=JOB, seconds=self.deployment.config.every.total_seconds(), **timing)
+        timer.add_job(self._pass, "interval", id=JOB, seconds=self._every.total_seconds(), **timing)
         timer.start()
         try:
             while not self.stop.wait(1):
-                job = timer.get_job(JOB)
-                every = self.deployment.config.every
+                job, every = timer.get_job(JOB), self._every
                 # The interval was edited, or the clock stepped back.
                 if job.trigger.interval != every or job.next_run_time - datetime.now(UTC) > 2 * every:
                     job.reschedule("interval", seconds=every.total_seconds())
@@ -65,48 +64,21 @@ class Scheduler:
             timer.shutdown()
 
     def _pass(self) -> None:
-        self._reload()
+        deployment = self.config.current()
+        self._every = deployment.config.every
         try:
-            names = self.deployment.names()
+            names = deployment.names()
         except RocMonitorError as error:
-            self._complain("The database", str(error))
+            self._note("The database", error)
             return
-        self._complain("The database", None)
-        for name, result in evaluate_each(self.deployment, names, stop=self.stop):
+        self._note("The database", None)
+        for name, result in evaluate_each(deployment, names, stop=self.stop):
             if isinstance(result, StoppedError) or self.stop.is_set():
                 return
             if not isinstance(result, BusyError):
-                self._complain(name, None if isinstance(result, Evaluation) else str(result))
+                self._note(name, None if isinstance(result, Evaluation) else result)
             if isinstance(result, Evaluation) and result.periods:
                 log.info("%s", result)
 
-    def _reload(self) -> None:
-        try:
-            edited = Deployment.load(self.deployment.path)
-            if edited.config != self.deployment.config and _is_saved(edited):
-                if self.deployment.config.monitors and not edited.config.monitors:  # they would run on the defaults
-                    raise ConfigError(f"{edited.path} no longer has any monitor.")
-                edited.check_channels()
-                _ = edited.store
-                self.deployment = edited
-                log.info("The config changed, and now holds.")
-        except RocMonitorError as error:
-            self._complain("The config", f"{error} The last good settings stay in use.")
-        else:
-            self._complain("The config", None)
-
-    def _complain(self, subject: str, problem: str | None) -> None:
-        """Once when a problem starts and once when it ends, and not at every pass."""
-        before = self._complaints.pop(subject, None)
-        if problem:
-            self._complaints[subject] = problem
-            if problem != before:
-                log.error("%s: %s Each pass tries again.", subject, problem)
-        elif before:
-            log.info("%s is working again.", subject)
-
-
-def _is_saved(edited: Deployment) -> bool:
-    """The first half of a file that is still being written can be valid too."""
-    time.sleep(SAVING_SECONDS)
-    return Deployment.load(edited.path).config == edited.config
+    def _note(self, subject: str, error: RocMonitorError | None) -> None:
+        self._complaints.note(subject, f"{error} Each pass tries again." if error else None)

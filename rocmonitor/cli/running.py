@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,7 +61,7 @@ def run(
     _on_stop_signal(scheduler.ask_to_stop)
     deployment.check_channels()
     _check_database(deployment)
-    with nullcontext() if port is None else _dashboard(lambda: scheduler.deployment, host, port):
+    with nullcontext() if port is None else _dashboard(scheduler.config.current, host, port):
         names = ", ".join(deployment.names()) or "any monitor that gets data"
         log.info("Evaluating %s every %g seconds.", names, deployment.config.every.total_seconds())
         scheduler.run()
@@ -74,20 +74,15 @@ def serve(
     config: ConfigPath = None,
 ) -> None:
     """The dashboard, the HTTP API and /metrics. It evaluates nothing."""
+    from rocmonitor.following import LiveConfig
+
     log_to_stderr(with_times=True)
     deployment = open_deployment(config)
-
-    def current() -> "Deployment":
-        nonlocal deployment
-        with suppress(RocMonitorError):  # while the file is invalid, the last good settings stay in use
-            edited = open_deployment(config)
-            deployment = deployment if edited.config == deployment.config else edited
-        return deployment
 
     stops: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
     _on_stop_signal(lambda: stops.put(None))
     _check_database(deployment)
-    with _dashboard(current, host, port):
+    with _dashboard(LiveConfig(deployment).current, host, port):
         stops.get()
     log.info("Stopped.")
 

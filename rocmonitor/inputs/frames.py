@@ -66,7 +66,7 @@ def _columns(frame: Any, wanted: Wanted) -> dict[str, Any]:
     levels = _index_columns(frame, keys, wanted)
     names = [*map(str, keys), *levels]
     return {
-        role: _unwrapped(frame[keys[at]] if at < len(keys) else frame.index.get_level_values(levels[names[at]]))
+        role: _unwrapped(frame.iloc[:, at] if at < len(keys) else frame.index.get_level_values(levels[names[at]]))
         for role, at in wanted.find_in(names).items()
     }
 

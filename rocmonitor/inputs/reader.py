@@ -33,6 +33,11 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def _is_stream(data: object) -> bool:
+    """A frame is ruled out first, as pandas is slow to find that it has no column called `read`."""
+    return not hasattr(type(data), "columns") and callable(getattr(data, "read", None))
+
+
 def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_follow: bool = True) -> Wanted:
     names = {"score": config.score, "label": config.label, "time": config.time}
     names |= {"id": config.id} if with_ids else {}
@@ -151,7 +156,7 @@ def _read(
     data: Any, checks: _Checks, config: MonitorConfig, origin: str | None, progress: Progress | None
 ) -> Iterator[Checked]:
     report = progress or (lambda fraction: None)
-    if is_path(data) or callable(getattr(data, "read", None)):
+    if is_path(data) or _is_stream(data):
         origin = origin or (os.fspath(data) if is_path(data) else "standard input")
         chunks = file_chunks(data, checks.wanted, config, report)
     else:

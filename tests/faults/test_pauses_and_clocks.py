@@ -14,7 +14,7 @@ from fault_rig import assert_all_was_told, assert_same_history, exit_code, firin
 from support import assert_history_is, eventually, scored
 from test_delivery import NOW, degraded
 
-from rocmonitor import Monitor, scheduler
+from rocmonitor import Monitor, following, scheduler
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import StoreError
 from rocmonitor.evaluation import rolling
@@ -227,7 +227,7 @@ def test_a_config_that_is_caught_half_saved_is_not_taken_up(sqlite, tmp_path, mo
     Monitor.open("m", config).ingest(scored())
     for half, then in ((whole.removesuffix("threshold = 0.5"), whole), ("", "")):
         config.write_text(half)
-        monkeypatch.setattr(scheduler, "time", SimpleNamespace(sleep=lambda _, then=then: config.write_text(then)))
+        monkeypatch.setattr(following, "time", SimpleNamespace(sleep=lambda _, then=then: config.write_text(then)))
         running._pass()
         assert set(Monitor("m", database=sqlite).history()["threshold"]) == {0.5}
     assert "no longer has any monitor" in caplog.text
