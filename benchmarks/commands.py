@@ -41,7 +41,8 @@ def check(folder):
 def stored(folder):
     quiet = {"cwd": folder, "stderr": subprocess.DEVNULL}
     steps = [
-        cost_of_process([*ROCMONITOR, *words], 1, **quiet) for words in (["ingest", "m", "1000000.csv"], ["evaluate"])
+        cost_of_process([*ROCMONITOR, *words], 1, **quiet)
+        for words in (["ingest", "m", "1000000.csv"], ["evaluate", "m"])
     ]
     theirs = cost_of_process([*peer("nannyml"), folder / "1000000.csv"], 1)
     for work, cost in zip(("`ingest`, 1M-row CSV", f"`evaluate`, {DAYS} days, three windows"), steps, strict=True):

@@ -87,6 +87,7 @@ def recorder_and_logging(folder):
 
 
 def main():
+    logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # the made-up labels raise alerts
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), rows(ROWS, days=30, ids=True)
         ours, size = store_ours(folder, table)
