@@ -47,20 +47,24 @@ def store_a_sql_row_each(folder, table):
 
 
 def late_labels(folder, days):
-    """The cost of 1,000 labels with no time, for rows of the last 30 days, and then for rows of any day."""
+    """The cost of 1,000 labels with no time for rows of the last 30 days, of any day, and of a new day with them."""
     monitor = Monitor("m", database=f"sqlite:///{folder}/late-{days}.db")
-    for number in range(days):
+    random, numbers = np.random.default_rng(0), itertools.count()
+
+    def add_day():
+        number = next(numbers)
         ids = pa.array(np.arange(PER_DAY) + number * PER_DAY)
         monitor.ingest(rows(PER_DAY, first_day=number).append_column("id", ids))
-        monitor.evaluate(day(number + 1))
-    random = np.random.default_rng(0)
+        return number + 1
 
-    def work(span):
-        ids = random.integers((days - span) * PER_DAY, days * PER_DAY, 1000)
+    def label(span, until=days):
+        ids = random.integers((until - span) * PER_DAY, until * PER_DAY, 1000)
         monitor.add_labels({"id": ids, "label": np.ones(1000, int)})
-        monitor.evaluate(day(days))
+        monitor.evaluate(day(until))
 
-    return cost_of(lambda: work(30), 3), cost_of(lambda: work(days), 2)
+    for _ in range(days):
+        monitor.evaluate(day(add_day()))
+    return [cost_of(work, 3) for work in (lambda: label(30), lambda: label(days), lambda: label(1, add_day()))]
 
 
 def recorder_and_logging(folder):
@@ -93,9 +97,10 @@ def main():
         ours, size = store_ours(folder, table)
         work = f"Store 1M rows with UUID ids ({size:.0f} bytes a row, evaluated)"
         print_row(work, ours, "one SQL row each", store_a_sql_row_each(folder, table), at_least=12)
-        (recent, spread), (short, _) = late_labels(folder, 300), late_labels(folder, 30)
+        (recent, spread, new_day), (short, _, early_day) = late_labels(folder, 300), late_labels(folder, 30)
         print_row("1,000 labels for the last 30 of 300 days", recent, "of 30 days", short, at_most=3)
         print_row("1,000 labels spread over all 300 days", spread, "over 30 days", short, at_most=3)
+        print_row("One more day with ids and late labels, after 300 days", new_day, "after 30 days", early_day)
         call, stored, logged = recorder_and_logging(folder)
         print_row("One recorder call", call, "logging.info to a file", logged, at_least=2)
         print_row("One recorder call, with its share of storing", stored, "logging.info to a file", logged)

@@ -43,8 +43,8 @@ def join(chunks: Sequence[Rows], labels: LateLabels | None = None) -> Joined:
 
 def latest(labels: LateLabels) -> LateLabels:
     """In order of arrival, without the labels that were corrected since."""
-    labels = labels[np.argsort(labels["arrival"], kind="stable")]
-    return labels[_last_of_equals([*labels["id"].T, labels["time"]])]
+    labels = labels.take(labels["arrival"].argsort())  # on records, `take` is much quicker than indexing
+    return labels.take(_last_of_equals([*labels["id"].T, labels["time"]]))
 
 
 def _last_of_equals(columns: Sequence[Any], preferring: NDArray[np.bool_] | None = None) -> Positions:

@@ -56,6 +56,8 @@ def _recall_labels_of(connection: sa.Connection, job: Job, keys: Keys) -> None:
     """These ids have a new scoring. Their labels without a time may now match, or may have become ambiguous."""
     for chunks in labels.portions(connection, job.name, labels.UNMATCHED, PORTION):
         _recall(connection, job, keys, labels.read(connection, chunks), labels.UNMATCHED)
+    if not labels.any_in(connection, job.name, labels.IN_PERIOD):
+        return
     scored_before, periods = id_index.find(connection, job.name, keys)
     for period, positions in split_by(periods):
         chunks_there = labels.of_period(connection, job.name, period)
@@ -86,10 +88,10 @@ def _route(connection: sa.Connection, job: Job, arrived: LateLabels) -> None:
         periods[~timed], choices[~timed] = _periods_scored_in(connection, job, arrived["id"][~timed, 0])
     labels.add(connection, job.name, labels.UNMATCHED, pack_labels(arrived[choices == 0]))
     labels.add(connection, job.name, labels.AMBIGUOUS, pack_labels(arrived[choices > 1]))
-    arrived, periods = arrived[choices == 1], periods[choices == 1]
+    arrived, periods = arrived.compress(choices == 1), periods[choices == 1]
     for period, positions in split_by(periods):
-        labels.add(connection, job.name, labels.IN_PERIOD, pack_labels(arrived[positions]), period)
-    batches.mark_stale(connection, job.name, np.unique(periods).tolist())
+        labels.add(connection, job.name, labels.IN_PERIOD, pack_labels(arrived.take(positions)), period)
+    batches.mark_stale(connection, job.name, sorted(set(periods.tolist())))
 
 
 def _periods_scored_in(connection: sa.Connection, job: Job, keys: Keys) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +99,8 @@ def _periods_scored_in(connection: sa.Connection, job: Job, keys: Keys) -> tuple
     distinct, slots = np.unique(keys, return_inverse=True)
     scored, periods = id_index.find(connection, job.name, distinct)
     first, last = np.full(len(distinct), np.iinfo(np.int64).max), np.full(len(distinct), np.iinfo(np.int64).min)
-    np.minimum.at(first, distinct.searchsorted(scored), periods)
-    np.maximum.at(last, distinct.searchsorted(scored), periods)
+    places = distinct.searchsorted(scored)
+    np.minimum.at(first, places, periods)
+    np.maximum.at(last, places, periods)
     choices = (first <= last).astype(np.int64) + (first < last)
     return first[slots], choices[slots]

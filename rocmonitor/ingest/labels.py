@@ -58,7 +58,8 @@ class LabelBatch:
     def write(self, connection: sa.Connection, late: LateLabels, content: int) -> None:
         batch = labels.add_batch(connection, self.monitor, self.name.or_content(content), content, self.now)
         late["arrival"] += batch << ARRIVAL_BITS
-        labels.add(connection, self.monitor, labels.INBOX, pack_labels(late))
+        by_id = late.take(late["id"][:, 0].argsort())  # each portion of a large batch then needs its part of the index
+        labels.add(connection, self.monitor, labels.INBOX, pack_labels(by_id))
         if (late["time"] == NO_TIME).any():
             monitors.update(connection, self.monitor, has_untimed_labels=True)
 

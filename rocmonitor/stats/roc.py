@@ -143,9 +143,7 @@ class Roc:
 
     def best(self) -> Point | None:
         """The point of the largest TPR − FPR, and of equals the one that flags least. Its threshold is finite."""
-        if not self._defined:
-            return None
-        return self._curve.first_peak(np.where(self._curve.tp > 0, self._separation, -1.0))
+        return self._best if self._defined else None
 
     def at(self, threshold: float) -> Point:
         return self._curve_at([threshold]).point(0)
@@ -227,6 +225,10 @@ class Roc:
     @cached_property
     def _separation(self) -> Floats:
         return self._curve.tpr - self._curve.fpr
+
+    @cached_property
+    def _best(self) -> Point:
+        return self._curve.first_peak(np.where(self._curve.tp > 0, self._separation, -1.0))
 
     def _curve_at(self, thresholds: ArrayLike) -> Curve:
         cuts = np.array(thresholds, ndmin=1)

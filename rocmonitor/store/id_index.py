@@ -12,6 +12,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from rocmonitor.stats.arrays import union
 from rocmonitor.store import kept
 from rocmonitor.store.schema import Record, id_buckets, id_runs, in_groups
 
@@ -45,10 +46,10 @@ def find(connection: sa.Connection, monitor: str, keys: Keys) -> tuple[Keys, NDA
     found = [np.empty(0, ENTRY)]
     for run in _runs(connection, monitor):
         bucket_of = _buckets(keys, run.bucket_bits)
-        for buckets in in_groups(np.unique(bucket_of).tolist()):
+        for buckets in in_groups(union(bucket_of).tolist()):
             entries = _read(connection, _IN_BUCKETS, run=run.id, buckets=buckets)
             wanted = keys[bucket_of.searchsorted(buckets[0]) : bucket_of.searchsorted(buckets[-1], side="right")]
-            found.append(entries[_positions_of(wanted, np.ascontiguousarray(entries["key"]))])
+            found.append(entries.take(_positions_of(wanted, np.ascontiguousarray(entries["key"]))))
     entries, periods = _alive(connection, np.concatenate(found))
     return entries["key"], periods
 
@@ -62,6 +63,8 @@ def forget_dropped(connection: sa.Connection, monitor: str) -> None:
 def _positions_of(wanted: Keys, keys: Keys) -> NDArray[np.intp]:
     """Every position in the sorted `keys` that holds a wanted one."""
     first = keys.searchsorted(wanted)
+    is_there = np.append(keys, np.uint64(0))[first] == wanted  # most ids are not in most runs
+    wanted, first = wanted[is_there], first[is_there]
     counts = keys.searchsorted(wanted, side="right") - first
     positions: NDArray[np.intp] = np.repeat(first - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
     return positions
@@ -73,7 +76,7 @@ def _alive(connection: sa.Connection, entries: Entries) -> tuple[Entries, NDArra
     period_of = kept.periods_of(connection, chunks.tolist())
     alive = np.array([chunk in period_of for chunk in chunks.tolist()], bool)[slots]
     periods = np.array([period_of.get(chunk, 0) for chunk in chunks.tolist()], np.int64)[slots]
-    return entries[alive], periods[alive]
+    return entries.compress(alive), periods[alive]
 
 
 def _crowded_tier(runs: Sequence[Record]) -> list[Record]:
@@ -121,7 +124,7 @@ def _read(connection: sa.Connection, query: sa.Select[tuple[bytes]], **values: o
 
 
 def _write(connection: sa.Connection, run: Record, entries: Entries) -> None:
-    entries = entries[np.argsort(entries["key"])]
+    entries = entries.take(entries["key"].argsort())
     buckets, starts = np.unique(_buckets(entries["key"], run.bucket_bits), return_index=True)
     rows = [
         {"run_id": run.id, "bucket": bucket, "entries": piece.tobytes()}

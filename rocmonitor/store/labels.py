@@ -40,6 +40,10 @@ def portions(connection: sa.Connection, monitor: str, place: str, about_labels: 
     return groups
 
 
+def any_in(connection: sa.Connection, monitor: str, place: str) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(_IN_PLACE)), {"name": monitor, "at": place}))
+
+
 def read(connection: sa.Connection, chunks: Sequence[int]) -> list[Record]:
     query = sa.select(labels.c.id, labels.c.packed)
     return [row for group in in_groups(chunks) for row in connection.execute(query.where(labels.c.id.in_(group)))]
