@@ -89,6 +89,20 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=400)
+@given(st.integers(0, 3000), st.integers(0, 3000) | st.integers(0, 3), st.binary(max_size=3))
+def test_a_cut_or_damaged_file_loads_or_gets_our_own_error(tmp_path, monkeypatch, start, length, patch):
+    whole = (Path(__file__).parents[1] / "config" / "full.toml").read_bytes()
+    for variable in config_file.VARIABLE.findall(whole.decode()):
+        monkeypatch.setenv(variable, "sqlite://")
+    start %= len(whole)
+    (path := tmp_path / "damaged.toml").write_bytes(whole[:start] + patch + whole[start + length :])
+    try:
+        assert all(monitor.window_sizes[0] == 1 for monitor in config_file.load(path).monitors.values())
+    except RocMonitorError as error:
+        assert str(path) in str(error)
+
+
+@settings(max_examples=400)
 @given(st.dictionaries(st.sampled_from([*MonitorConfig.model_fields, *Config.model_fields]), VALUES, max_size=2))
 def test_any_settings_work_or_get_our_own_error(keys):
     try:

@@ -19,6 +19,9 @@ from rocmonitor.inputs.values import INEXACT_ID
 
 MAX_UNPACKED = 1 << 30
 MAX_CELLS = 30_000_000
+LONG_TEXT = 200
+SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
+SHARED_CELL = re.compile(rb"""t=["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,18})""")
 FILLED_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{1,99})(\d{1,99})["'][^>/]{0,200}>""")
 
 
@@ -57,30 +60,48 @@ def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Ite
 
 def _check_size(file: IO[bytes]) -> None:
     """The reader sets aside memory for every cell up to the last filled one, and cannot recover if there is none."""
+    too_large = UnreadableError(f"it unpacks to over {MAX_UNPACKED >> 30} GB. Save the sheet as CSV.")
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise UnreadableError("it is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx or CSV.")
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            raise UnreadableError(f"it unpacks to over {MAX_UNPACKED >> 30} GB. Save the sheet as CSV.")
+        if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED:
+            raise too_large
+        long_texts = _long_shared_texts(archive)
         for member in archive.infolist():
-            with archive.open(member) as xml:
-                rows, columns = _extent(xml)
-            if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
-                raise UnreadableError(
-                    f"a sheet spans over {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns. "
-                    "Clear stray cells, or save it as CSV."
-                )
+            rows, columns = 0, 0
+            for xml in _pieces(archive, member):
+                rows, columns = map(max, (rows, columns), _extent(xml))
+                if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+                    raise UnreadableError(
+                        f"a sheet spans over {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns. "
+                        "Clear stray cells, or save it as CSV."
+                    )
+                unpacked += sum(long_texts.get(int(at), 0) for at in SHARED_CELL.findall(xml)) if long_texts else 0
+                if unpacked > MAX_UNPACKED:
+                    raise too_large
 
 
-def _extent(xml: IO[bytes]) -> tuple[int, int]:
+def _long_shared_texts(archive: zipfile.ZipFile) -> dict[int, int]:
+    """Their sizes by their numbers. Each is stored once, and copied into every cell that shows it."""
+    shared = b"".join(archive.read(name) for name in archive.namelist() if name.lower() == "xl/sharedstrings.xml")
+    sizes = np.diff([*(match.start() for match in SHARED_TEXT.finditer(shared)), len(shared)])
+    return {int(at): int(sizes[at]) for at in np.flatnonzero(sizes > LONG_TEXT)}
+
+
+def _pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """They overlap a little, so that no cell is cut in two."""
+    tail = b""
+    with archive.open(member) as xml:
+        for piece in iter(partial(xml.read, 1 << 20), b""):
+            yield tail + piece
+            tail = piece[-500:]
+
+
+def _extent(xml: bytes) -> tuple[int, int]:
     """The last row and column that hold a cell. What a sheet says of its own size is often wrong."""
-    rows, columns, tail = 0, 0, b""
-    for piece in iter(partial(xml.read, 1 << 20), b""):
-        if cells := FILLED_CELL.findall(tail + piece):
-            rows = max(rows, *map(int, set(map(itemgetter(1), cells))))
-            columns = max(columns, *map(_column_number, set(map(itemgetter(0), cells))))
-        tail = piece[-500:]
-    return rows, columns
+    cells = FILLED_CELL.findall(xml)
+    rows, columns = set(map(itemgetter(1), cells)), set(map(itemgetter(0), cells))
+    return max(map(int, rows), default=0), max(map(_column_number, columns), default=0)
 
 
 def _column_number(letters: bytes) -> int:

@@ -11,10 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
-import pyarrow as pa
-
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from
+from rocmonitor.inputs.chunks import Chunk, UnreadableError, Wanted
 from rocmonitor.inputs.frames import Progress
 from rocmonitor.inputs.lines import text_pieces
 
@@ -96,7 +94,9 @@ def _by_format(
             file.writelines(iter(partial(stream.read, 1 << 20), b""))
         file.seek(0)
         if start.startswith(PARQUET):
-            yield from _parquet_chunks(file, wanted, progress)
+            from rocmonitor.inputs.parquet import parquet_chunks
+
+            yield from parquet_chunks(file, wanted, progress)
         else:
             from rocmonitor.inputs.excel import excel_chunks
 
@@ -130,24 +130,3 @@ def _text_chunks(stream: _Stream, wanted: Wanted, encoding: str) -> Iterator[Chu
     from rocmonitor.inputs.delimited import delimited_chunks
 
     return delimited_chunks(first, pieces, wanted)
-
-
-def _parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
-    import pyarrow.parquet as pq
-
-    try:
-        # Buffered reads, or else a whole row group would sit in memory.
-        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
-        names = parquet.schema_arrow.names
-        found = {role: names[position] for role, position in wanted.find_in(names).items()}
-        rows_before = 0
-        for batch in parquet.iter_batches(CHUNK_ROWS, columns=sorted(set(found.values())), use_threads=False):
-            batch.validate(full=True)
-            if len(batch):
-                yield Chunk({role: batch[name] for role, name in found.items()}, counting_from(rows_before + 1))
-                rows_before += len(batch)
-                progress(rows_before / max(rows_before, parquet.metadata.num_rows))
-        if rows_before != parquet.metadata.num_rows:
-            raise pa.ArrowInvalid
-    except (pa.ArrowException, OSError, UnicodeError, KeyError):
-        raise UnreadableError("the Parquet file is cut short or damaged. Copy or export it again.") from None

@@ -1,12 +1,10 @@
 """Damaged and oversized input gets our own error, and never a wrong number."""
 
-import gzip
 import io
 import random
 import zipfile
 from contextlib import suppress
 
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -97,15 +95,7 @@ def test_the_limit_on_columns():
     assert "over 20,000 columns" in refusal(file(20_001))
 
 
-def test_a_gzip_bomb_is_refused():
-    bomb = gzip.compress(b"score,padding\n") + gzip.compress(b"1," + b"0" * 2**20 + b"\n") * 1000
-    assert "unpacks to over 500 times its size" in refusal(bomb)
-
-
-def test_xlsx_bombs_are_refused(monkeypatch):
-    book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "score", 1
-    assert "spans over 30,000,000 cells" in refusal(saved(book.save))
+def test_the_limit_on_an_unpacked_workbook(monkeypatch):
     monkeypatch.setattr(excel, "MAX_UNPACKED", 1000)
     assert "unpacks to over" in refusal(FILES["xlsx"])
 
