@@ -32,7 +32,7 @@ def page(browser, url):
     """In a time zone far from the monitor's. It fails the test on any complaint, dialog or request to elsewhere."""
     page, faults = browser.new_page(timezone_id="America/Los_Angeles", base_url=url), []
     page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.startswith((f"{url}/", "file:")) or faults.append(request.url))
     yield page
@@ -116,7 +116,7 @@ def test_an_empty_monitor_says_what_to_do_and_any_name_has_a_page(page, odd_name
 def test_the_report_needs_nothing_but_itself(page, cli, tmp_path):
     cli("report", "fraud", "--out", tmp_path / "report.html")
     requests = []
-    page.on("request", requests.append)
+    page.on("request", lambda request: requests.append(request))
     page.goto((tmp_path / "report.html").as_uri())
     assert page.inner_text("main").split()[:2] == ["fraud", "Firing"]
     for width in (1100, 360):
