@@ -2,16 +2,14 @@
 
 import itertools
 import logging
-import sqlite3
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 from data import day, rows
-from measure import cost_of, print_header, print_row
+from measure import cost_of, print_header, print_row, stored_bytes
 
 from rocmonitor import Monitor, Recorder
 
@@ -26,9 +24,7 @@ def store_ours(folder, table):
     unused = iter(monitors)
     cost = cost_of(lambda: next(unused).ingest(table), 3)
     monitors[0].evaluate()
-    with closing(sqlite3.connect(folder / "ours-0.db")) as database:
-        (size,) = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
-    return cost, size / len(table)
+    return cost, stored_bytes(folder / "ours-0.db") / len(table)
 
 
 def store_a_sql_row_each(folder, table):

@@ -1,8 +1,10 @@
 """What the benchmarks share: timing in CPU and wall seconds, and one table of ratios."""
 
 import os
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 
@@ -35,6 +37,11 @@ def cost_of_process(command, repeat=3, **popen):
             raise SystemExit(f"{command} failed")
         tries.append(Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - wall, usage.ru_maxrss / 1024))
     return min(tries, key=lambda cost: cost.cpu)
+
+
+def stored_bytes(sqlite_file):
+    with closing(sqlite3.connect(sqlite_file)) as database:
+        return database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
 
 
 def seconds(value):

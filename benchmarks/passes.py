@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import rapidstats
 import sqlalchemy as sa
 from data import day, rows
-from measure import cost_of, print_header, print_row
+from measure import cost_of, print_header, print_row, stored_bytes
 
 from rocmonitor import Monitor
 from rocmonitor.deployment import Deployment
@@ -88,7 +88,8 @@ def main():
         print_row("One more day of 30,000 rows, after 600 days", long, "after 60 days", short, at_most=1.5)
         ours, files = one_more_day(folder, 35, 1_000_000)
         theirs = cost_of(lambda: recompute(files), 2)
-        print_row("One more day of 1M rows", ours, "rapidstats on three windows of Parquet", theirs, at_least=20)
+        work = f"One more day of 1M rows ({stored_bytes(folder / '35-1000000.db') / (35 + TRIES) / 1000:.0f} kB a day)"
+        print_row(work, ours, "rapidstats on three windows of Parquet", theirs, at_least=20)
         bare, driver = bare_transactions(folder)
         batch = small_batch(folder)
         print_row("A batch of 100 rows", batch, "a one-row SQLAlchemy transaction", bare, at_most=4)
