@@ -96,7 +96,8 @@ def main():
         (recent, spread, new_day), (short, _, early_day) = late_labels(folder, 300), late_labels(folder, 30)
         print_row("1,000 labels for the last 30 of 300 days", recent, "of 30 days", short, at_most=3)
         print_row("1,000 labels spread over all 300 days", spread, "over 30 days", short, at_most=3)
-        print_row("One more day with ids and late labels, after 300 days", new_day, "after 30 days", early_day)
+        work = "One more day with ids and late labels, after 300 days"
+        print_row(work, new_day, "after 30 days", early_day, at_most=1.5)
         call, stored, logged = recorder_and_logging(folder)
         print_row("One recorder call", call, "logging.info to a file", logged, at_least=2)
         print_row("One recorder call, with its share of storing", stored, "logging.info to a file", logged)

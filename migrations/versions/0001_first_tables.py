@@ -73,7 +73,7 @@ def upgrade() -> None:
     )
     _index("rocmonitor_parts", "batch_id")
     _index("rocmonitor_parts", "monitor", "period", "fingerprint")
-    _index("rocmonitor_parts", "monitor", "folded")
+    _index("rocmonitor_parts", "monitor", "folded", "period")
     op.create_table(
         "rocmonitor_kept_rows",
         sa.Column("id", Serial, primary_key=True),
@@ -99,7 +99,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
         if_not_exists=True,
     )
-    _index("rocmonitor_stale_periods", "monitor")
+    _index("rocmonitor_stale_periods", "monitor", "period")
     op.create_table(
         "rocmonitor_id_runs",
         sa.Column("id", Serial, primary_key=True),

@@ -84,7 +84,7 @@ parts = _table(
     *_required(sa.Boolean, "is_reference", "folded", "had_ids"),  # had_ids: made from kept rows as they were dropped
     *_optional(sa.BigInteger, "fingerprint"),
     *_required(Blob, "counters"),
-    indexes=[("batch_id",), ("monitor", "folded"), ("monitor", "period", "fingerprint")],
+    indexes=[("batch_id",), ("monitor", "folded", "period"), ("monitor", "period", "fingerprint")],
 )
 
 # A batch's rows with an id, a chunk of one period at a time.
@@ -105,7 +105,7 @@ stale_periods = _table(
     *_required(MonitorName, "monitor"),
     *_required(sa.BigInteger, "period"),
     *_required(sa.Boolean, "is_reference", "lost_ids"),  # lost_ids: its labels must look for their scorings again
-    indexes=[("monitor",)],
+    indexes=[("monitor", "period")],
 )
 
 id_runs = _table(

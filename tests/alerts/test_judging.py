@@ -269,7 +269,7 @@ def test_periods_without_positives_are_not_healthy(monitor, rng):
     assert "over the 5 days from 2026-02-09" in status.reason
 
 
-def test_case_4_status_suggests_higher_is(new_monitor):
+def test_status_suggests_higher_is(new_monitor):
     for name, higher_is, suggests in (("up", "positive", True), ("down", "negative", False)):
         monitor = new_monitor(name, higher_is=higher_is)
         monitor.ingest({"label": [1, 1, 0, 0], "score": [0.1, 0.2, 0.3, 0.4]}, at=day(0))

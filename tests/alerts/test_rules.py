@@ -43,21 +43,21 @@ def test_a_better_model_raises_no_auc_drop(rng):
     assert "auc_drop" not in judged([*counted(rng, 30), *counted(rng, 40, auc=0.95)])
 
 
-def test_case_6_a_period_with_one_label_neither_fires_nor_resolves(rng):
+def test_a_period_with_one_label_neither_fires_nor_resolves(rng):
     negatives_only = counted(rng, 200, positives=0)
     assert judged([*counted(rng, 30), *negatives_only]) == {}
     (incident,) = judged([*counted(rng, 30), *counted(rng, 3, auc=0.6), *negatives_only])["auc_drop"]
     assert incident.resolved is None
 
 
-def test_case_14_a_one_class_period_in_the_reference_changes_nothing(rng):
+def test_a_one_class_period_in_the_reference_changes_nothing(rng):
     reference, periods = counted(rng, 10), [*counted(rng, 5), *counted(rng, 20, auc=0.78)]
     found = judged(periods, reference)
     assert "auc_drop" in found
     assert judged(periods, [*reference, *counted(rng, 1, positives=0, shift=3)]) == found
 
 
-def test_case_15_a_significant_drop_under_min_drop_is_no_alert(rng):
+def test_a_significant_drop_under_min_drop_is_no_alert(rng):
     normal, lower = (counters_of(*draw(np.random.default_rng(1), auc, 500, 500), tenfold=4) for auc in (0.9, 0.899))
     assert 0.0005 < normal.roc().auc - lower.roc().auc < 0.0015
     periods = [normal] * 30 + [lower] * 30
@@ -65,7 +65,7 @@ def test_case_15_a_significant_drop_under_min_drop_is_no_alert(rng):
     assert "auc_drop" in judged(periods, alerts={"min_drop": 0.0001})
 
 
-def test_case_17_two_positives_a_day_almost_never_alert(rng):
+def test_two_positives_a_day_almost_never_alert(rng):
     years = [[counted(rng, 1, positives=rng.poisson(2), negatives=100)[0] for _ in range(415)] for _ in range(10)]
     assert sum(bool(judged(year)) for year in years) <= 1
 

@@ -28,10 +28,10 @@ CREATE TABLE rocmonitor_batches (
 	received_at DATETIME NOT NULL, 
 	given_time DATETIME
 );
-INSERT INTO "rocmonitor_batches" VALUES(1,'fraud','validation',1,-6568588797610977841,150,30,120,0,0,'2025-02-28 23:00:00.000000','2025-02-28 23:02:29.000000','2027-01-02 05:28:40.159650',NULL);
-INSERT INTO "rocmonitor_batches" VALUES(2,'fraud','plain',0,-7858702070194364191,150,30,120,0,0,'2025-03-01 23:00:00.000000','2025-03-01 23:02:29.000000','2027-01-02 05:28:40.321591',NULL);
-INSERT INTO "rocmonitor_batches" VALUES(3,'fraud','awaiting',0,2053976051826814396,60,0,0,60,0,'2025-03-02 23:00:00.000000','2025-03-02 23:00:59.000000','2027-01-02 05:28:40.327355',NULL);
-INSERT INTO "rocmonitor_batches" VALUES(4,'fraud','binned',0,733181786502787849,2100,0,0,2100,0,'2025-03-03 23:00:00.000000','2025-03-03 23:34:59.000000','2027-01-02 05:28:40.338960',NULL);
+INSERT INTO "rocmonitor_batches" VALUES(1,'fraud','validation',1,-6568588797610977841,150,30,120,0,0,'2025-02-28 23:00:00.000000','2025-02-28 23:02:29.000000','2027-01-02 06:29:03.362707',NULL);
+INSERT INTO "rocmonitor_batches" VALUES(2,'fraud','plain',0,-7858702070194364191,150,30,120,0,0,'2025-03-01 23:00:00.000000','2025-03-01 23:02:29.000000','2027-01-02 06:29:03.527251',NULL);
+INSERT INTO "rocmonitor_batches" VALUES(3,'fraud','awaiting',0,2053976051826814396,60,0,0,60,0,'2025-03-02 23:00:00.000000','2025-03-02 23:00:59.000000','2027-01-02 06:29:03.533896',NULL);
+INSERT INTO "rocmonitor_batches" VALUES(4,'fraud','binned',0,733181786502787849,2100,0,0,2100,0,'2025-03-03 23:00:00.000000','2025-03-03 23:34:59.000000','2027-01-02 06:29:03.543127',NULL);
 CREATE TABLE rocmonitor_history (
 	monitor VARCHAR(100) NOT NULL, 
 	segment VARCHAR(255) NOT NULL, 
@@ -134,8 +134,8 @@ CREATE TABLE rocmonitor_label_batches (
 	fingerprint BIGINT NOT NULL, 
 	received_at DATETIME NOT NULL
 );
-INSERT INTO "rocmonitor_label_batches" VALUES(1,'fraud','first half',9012465731309706891,'2027-01-02 05:28:40.345700');
-INSERT INTO "rocmonitor_label_batches" VALUES(2,'fraud','stray',277398078730429092,'2027-01-02 05:28:40.352310');
+INSERT INTO "rocmonitor_label_batches" VALUES(1,'fraud','first half',9012465731309706891,'2027-01-02 06:29:03.548654');
+INSERT INTO "rocmonitor_label_batches" VALUES(2,'fraud','stray',277398078730429092,'2027-01-02 06:29:03.553440');
 CREATE TABLE rocmonitor_labels (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	monitor VARCHAR(100) NOT NULL, 
@@ -230,8 +230,8 @@ CREATE TABLE rocmonitor_segments (
 	segment VARCHAR(255) NOT NULL, 
 	PRIMARY KEY (monitor, segment)
 );
-INSERT INTO "rocmonitor_segments" VALUES('fraud','channel=web');
 INSERT INTO "rocmonitor_segments" VALUES('fraud','channel=中国');
+INSERT INTO "rocmonitor_segments" VALUES('fraud','channel=web');
 CREATE TABLE rocmonitor_silences (
 	monitor VARCHAR(100) NOT NULL, 
 	rule VARCHAR(64) NOT NULL, 
@@ -261,11 +261,11 @@ CREATE INDEX rocmonitor_batches_by_fingerprint ON rocmonitor_batches (monitor, f
 CREATE INDEX rocmonitor_batches_by_name ON rocmonitor_batches (monitor, name);
 CREATE INDEX rocmonitor_parts_by_batch_id ON rocmonitor_parts (batch_id);
 CREATE INDEX rocmonitor_parts_by_fingerprint ON rocmonitor_parts (monitor, period, fingerprint);
-CREATE INDEX rocmonitor_parts_by_folded ON rocmonitor_parts (monitor, folded);
+CREATE INDEX rocmonitor_parts_by_period ON rocmonitor_parts (monitor, folded, period);
 CREATE INDEX rocmonitor_kept_rows_by_batch_id ON rocmonitor_kept_rows (batch_id);
 CREATE INDEX rocmonitor_kept_rows_by_is_indexed ON rocmonitor_kept_rows (monitor, is_indexed);
 CREATE INDEX rocmonitor_kept_rows_by_period ON rocmonitor_kept_rows (monitor, period);
-CREATE INDEX rocmonitor_stale_periods_by_monitor ON rocmonitor_stale_periods (monitor);
+CREATE INDEX rocmonitor_stale_periods_by_period ON rocmonitor_stale_periods (monitor, period);
 CREATE INDEX rocmonitor_id_runs_by_monitor ON rocmonitor_id_runs (monitor);
 CREATE INDEX rocmonitor_label_batches_by_fingerprint ON rocmonitor_label_batches (monitor, fingerprint);
 CREATE INDEX rocmonitor_label_batches_by_name ON rocmonitor_label_batches (monitor, name);
