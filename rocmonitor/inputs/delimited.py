@@ -78,7 +78,7 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     lines = [line.decode(errors="ignore") for line in islice(io.BytesIO(start), MAX_TITLE_ROWS + 20)]
     declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
     separators = declared[1] if declared and declared[1] in SEPARATORS + ":~^" else SEPARATORS
-    best = max((each for separator in separators for each in _candidates(lines, separator, wanted)), default=None)
+    best = max(_candidates(lines, separators, wanted), default=None)
     if best is None:
         return None
     separator, ((header_lines, names), *rows) = best.separator, best.rows
@@ -90,18 +90,20 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
     return Layout(separator, names, header_lines, spaced_quotes=f'{separator} "' in "".join(lines))
 
 
-def _candidates(lines: list[str], separator: str, wanted: Wanted) -> Iterator[Candidate]:
-    if separator not in ",;" and not any(separator in line for line in lines):  # either serves a single column
-        return
-    rows = list(_sample(lines, separator))
-    for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
-        cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
-        width, below = len(cells), len(rows[at + 1][1] if at + 1 < len(rows) else cells)
-        if separator != " " or below - width in (0, 1):  # a space is more often part of a name
-            count = wanted.count_in(cells)
-            yield Candidate(count, separator != " ", 1 < width <= below, width == below, -line, separator, rows[at:])
-            if count > 1 and width == below and wanted.fits(cells):
-                return
+def _candidates(lines: list[str], separators: str, wanted: Wanted) -> Iterator[Candidate]:
+    """They end with one that leaves no doubt."""
+    for separator in separators:
+        if separator not in ",;" and not any(separator in line for line in lines):  # either serves a single column
+            continue
+        rows = list(_sample(lines, separator))
+        for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
+            cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
+            width, below = len(cells), len(rows[at + 1][1] if at + 1 < len(rows) else cells)
+            if separator != " " or below - width in (0, 1):  # a space is more often part of a name
+                count, is_even = wanted.count_in(cells), width == below
+                yield Candidate(count, separator != " ", 1 < width <= below, is_even, -line, separator, rows[at:])
+                if count > 1 and is_even and wanted.fits(cells):
+                    return
 
 
 def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
