@@ -1,12 +1,7 @@
-"""The figures of docs/method.md: the error of binning, the coverage of the interval, and the error of estimated_auc.
-
-Pass the folder of the public data sets to include the last.
-"""
+"""The figures of docs/method.md: the error of binning, and the coverage of the interval."""
 
 import operator
-import sys
 from functools import reduce
-from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
@@ -14,10 +9,9 @@ import pandas as pd
 from shapes import SHAPES, draw
 from sklearn import metrics
 
-from rocmonitor.stats import Counters, Roc, ScoreProfile
+from rocmonitor.stats import Roc
 
 ROWS, BATCHES = 1_000_000, 200
-PUBLIC_DATA = {"car_loan": ("y_pred_proba", "repaid", 10), "census": ("predicted_probability", "employed", 20)}
 
 
 def binning_errors(shape):
@@ -54,36 +48,11 @@ def coverage(positives, auc, negatives=1000, runs=2000):
     }
 
 
-def estimate_errors(folder, name):
-    score, label, slices = PUBLIC_DATA[name]
-
-    def counted(frame):
-        return Counters.from_rows(frame[score].to_numpy(float), frame[label].to_numpy("int8"))
-
-    reference, scores, labels = (
-        pd.read_parquet(folder / f"{name}_{part}.parquet") for part in ("reference", "scores", "labels")
-    )
-    rows, profile = scores.merge(labels, on="id"), ScoreProfile(counted(reference))
-    periods = [counted(rows.iloc[part]) for part in np.array_split(np.arange(len(rows)), slices)]
-    actual = np.array([period.roc().auc for period in periods])
-    errors = np.abs([profile.estimated_auc(period) for period in periods] - actual)
-    unchanged = np.abs(counted(reference).roc().auc - actual)
-    return {
-        "data": name,
-        "mean error": errors.mean(),
-        "largest error": errors.max(),
-        "mean, of the reference's AUC": unchanged.mean(),
-        "largest, of the reference's AUC": unchanged.max(),
-    }
-
-
-def main(folder=None):
+def main():
     errors = pd.DataFrame(row for shape in SHAPES for row in binning_errors(shape))
     print(errors.groupby("built", sort=False).max().to_string(float_format="{:.3g}".format))
     print(pd.DataFrame(coverage(count, auc) for count in (3, 10, 50, 500) for auc in (0.7, 0.9, 0.99)).to_string())
-    if folder:
-        print(pd.DataFrame(estimate_errors(Path(folder), name) for name in PUBLIC_DATA).to_string())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
