@@ -1,5 +1,6 @@
 """`Monitor`: all that can be done with one model's scores."""
 
+import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from rocmonitor import config_file, spark
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
 from rocmonitor.deployment import Deployment
-from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.errors import ConfigError, InputError, did_you_mean
 from rocmonitor.evaluation.delivery import Courier
 from rocmonitor.evaluation.passes import Evaluation, catch_up, open_job, run_pass
 from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
@@ -61,6 +62,12 @@ class Monitor:
     def __repr__(self) -> str:
         return f"Monitor({self.name!r}, period={self.config.period!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the settings, and makes its own connections."""
+        if self._store.is_temporary:
+            raise ConfigError("A database in memory cannot be shared with another process. Use a file or a server.")
+        return self.open, (self.name, dataclasses.replace(self._deployment))
+
     def ingest(
         self,
         frame_or_path: Any,
@@ -103,7 +110,7 @@ class Monitor:
 
     def retract(self, batch: str | os.PathLike[str]) -> Receipt:
         """Take a batch out again: the latest of that name, or `name#2` as `batches` lists it."""
-        return retract(self._store, self.name, self.config, os.fspath(batch))
+        return retract(self._store, self.name, self.config, str(batch))
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
         """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""

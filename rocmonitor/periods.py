@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -19,6 +20,7 @@ MICROSECOND = timedelta(microseconds=1)
 MINUTES_IN = {"hour": 60} | {f"{minutes}m": minutes for minutes in range(1, 60) if 60 % minutes == 0}
 DAYS_IN = {"day": 1, "week": 7}
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
+YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
 PERIODS = (*DAYS_IN, *MONTHS_IN, *MINUTES_IN)
 
 
@@ -91,11 +93,12 @@ class Calendar:
 
     def moment(self, value: Moment) -> datetime:
         """A time that a user gave, in UTC. Without an offset it is read in the monitor's time zone."""
+        text = str(value).strip().replace("/", "-")
         try:
-            parsed = datetime.fromisoformat(value.strip() if isinstance(value, str) else value.isoformat())
-            if not 1 < parsed.year < 9999:
+            parsed = datetime.fromisoformat(f"{text}-01-01"[:10] if YEAR_OR_MONTH.fullmatch(text) else text)
+            if not 1 < parsed.year < 9999 or re.match(r"\d{9}", text):  # milliseconds since 1970 can pass for a date
                 raise ValueError(parsed)
-        except (ValueError, AttributeError):
+        except ValueError:
             raise InputError(f'"{value}" is not a time. Write it like 2026-01-31 or 2026-01-31T09:00+01:00.') from None
         return (parsed if parsed.tzinfo else parsed.replace(tzinfo=self.zone)).astimezone(UTC)
 

@@ -51,10 +51,10 @@ class Records:
         """The windows whose last period starts in the range, oldest first."""
         if window not in self.config.window_sizes:
             sizes = ", ".join(map(str, self.config.window_sizes))
-            raise InputError(f"There is no window of {window} periods, only {sizes}. Add it to `windows` and evaluate.")
+            raise InputError(f"There is no window of {window!r} periods, only {sizes}. Add it to `windows`.")
         start, end = (None if moment is None else self.config.calendar.moment(moment) for moment in (since, until))
         with self.reading() as connection:
-            rows = history.read(connection, self.name, segment, window, start, end, last)
+            rows = history.read(connection, self.name, str(segment), window, start, end, last)
         if not rows:
             self.check_segment(segment)
         return [self.present(row) for row in rows]
@@ -76,7 +76,7 @@ class Records:
 
     def check_segment(self, segment: str) -> None:
         if segment != ALL and segment not in (known := self.segments()):
-            hint = did_you_mean(segment, known) or f" Write column=value; there is {', '.join(known[:6])}."
+            hint = did_you_mean(str(segment), known) or f" Write column=value; there is {', '.join(known[:6])}."
             raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
 
     def present(self, row: Row) -> Row:

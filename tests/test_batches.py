@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -184,3 +185,13 @@ def test_racing_retries_and_evaluations_on_a_new_database_count_once(database):
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(18))).count("added") == 6
     assert_history_is(Monitor("m", database=database).history(), pd.concat(pieces))
+
+
+def test_a_pickled_monitor_keeps_its_settings_and_its_database(sqlite):
+    monitor = Monitor("m", database=sqlite, label="outcome")
+    monitor.batches()
+    copy = pickle.loads(pickle.dumps(monitor))
+    copy.ingest(scored().rename(columns={"label": "outcome"}), batch=7)
+    assert monitor.retract(7).positives == scored()["label"].sum()
+    with pytest.raises(RocMonitorError, match="in memory"):
+        pickle.dumps(Monitor("m", database="sqlite://"))

@@ -134,3 +134,13 @@ def test_hours_follow_a_zone_that_is_off_by_half():
     calendar = Calendar("hour", "Asia/Kolkata")
     start = calendar.start(calendar.period_of(calendar.moment("2026-03-01T09:45")))
     assert start - calendar.moment(date(2026, 3, 1)) == timedelta(hours=9)
+
+
+@pytest.mark.parametrize("given", ["2026", "2026-01", " 2026/01/01 ", np.datetime64("2026-01-01"), date(2026, 1, 1)])
+def test_a_year_or_a_month_stands_for_its_start(given):
+    assert Calendar("month", "Europe/Berlin").moment(given) == datetime(2025, 12, 31, 23, tzinfo=UTC)
+
+
+def test_a_count_of_milliseconds_is_no_date():
+    with pytest.raises(RocMonitorError, match="is not a time"):
+        Calendar("day", "UTC").moment("1701111200000")

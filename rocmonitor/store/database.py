@@ -41,6 +41,7 @@ class Store:
     def __init__(self, database: str, folder: Path) -> None:
         self.url = parse_url(database, "database", folder)
         self._is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.is_temporary = self._is_sqlite and self.url.database in IN_MEMORY
         if self._is_sqlite:
             self._reader = self._writer = self._open_sqlite()
         elif self.url.get_backend_name() in ("postgresql", *MYSQL):
@@ -56,7 +57,7 @@ class Store:
         weakref.finalize(self, _close, {self._reader, self._writer}, self._process)
 
     def _open_sqlite(self) -> sa.Engine:
-        if self.url.database in IN_MEMORY:  # each connection would get a database of its own
+        if self.is_temporary:  # each connection would get a database of its own
             self._scratch = TemporaryDirectory(prefix="rocmonitor-", ignore_cleanup_errors=True)
             self.url = self.url.set(database=f"{self._scratch.name}/rocmonitor.db")
         # The driver's own transactions begin too late and lose concurrent updates, so we begin them ourselves.
