@@ -28,6 +28,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
 
 
+def escaped(text: str) -> str:
+    """With escapes for what a terminal would obey or a database refuse, such as a NUL or a byte that is no text."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import of an optional package into the line that installs it."""

@@ -29,27 +29,27 @@ class Complaints:
 
 class LiveConfig:
     def __init__(self, deployment: Deployment) -> None:
-        self._deployment = deployment
+        self.deployment = deployment
         self._complaints = Complaints()
 
     def current(self) -> Deployment:
         """As the file has it now or, while that is invalid, as it last was."""
         try:
-            self._take_up(Deployment.load(self._deployment.path))
+            self._take_up(Deployment.load(self.deployment.path))
         except RocMonitorError as error:
             self._complaints.note("The config", f"{error} The last good settings stay in use.")
         else:
             self._complaints.note("The config", None)
-        return self._deployment
+        return self.deployment
 
     def _take_up(self, edited: Deployment) -> None:
-        if edited.config == self._deployment.config:
+        if edited.config == self.deployment.config:
             return
-        if self._deployment.config.monitors and not edited.config.monitors:  # they would run on the defaults
+        if self.deployment.config.monitors and not edited.config.monitors:  # they would run on the defaults
             raise ConfigError(f"{edited.path} no longer has any monitor.")
         edited.check_channels()
         _ = edited.store
         time.sleep(SAVING_SECONDS)  # the first half of a file that is still being written can be valid too
         if Deployment.load(edited.path).config == edited.config:
-            self._deployment = edited
+            self.deployment = edited
             log.info("The config changed, and now holds.")

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError
@@ -36,8 +36,11 @@ class Scheduler:
     def __init__(self, deployment: Deployment) -> None:
         self.config = LiveConfig(deployment)
         self.stop = threading.Event()
-        self._every = deployment.config.every
         self._complaints = Complaints()
+
+    @property
+    def _every(self) -> timedelta:
+        return self.config.deployment.config.every
 
     def ask_to_stop(self) -> None:
         """Safe in a signal handler, which may interrupt the very thread that holds the event's lock."""
@@ -65,7 +68,6 @@ class Scheduler:
 
     def _pass(self) -> None:
         deployment = self.config.current()
-        self._every = deployment.config.every
         try:
             names = deployment.names()
         except RocMonitorError as error:

@@ -12,6 +12,7 @@ from rocmonitor.alerts.ledger import ACCEPTED, RECOVERED, RESTATED, Entry, State
 from rocmonitor.alerts.reference import period_word
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.errors import escaped
 
 MOST_LINES = 5
 _TEXTS = {
@@ -116,8 +117,7 @@ def describe(segment: str, rule: str, finding: Finding, config: MonitorConfig) -
 
 def describe_errors(errors: Sequence[str]) -> str:
     more = f" And {len(errors) - MOST_LINES:,} more." if errors[MOST_LINES:] else ""
-    text = f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}"
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)  # a path is any bytes
+    return escaped(f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}")  # a path is any bytes
 
 
 def show_period(period: int, config: MonitorConfig) -> str:

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from rocmonitor.config import ALL
 from rocmonitor.counting.joining import join
-from rocmonitor.counting.packing import ARRIVAL_BITS, LateLabels, pack_labels, unpack_labels, unpack_rows
+from rocmonitor.counting.packing import ARRIVAL_BITS, LateLabels, unpack_labels, unpack_rows
 from rocmonitor.counting.tally import count_cells, split_by
 from rocmonitor.evaluation.job import Job
-from rocmonitor.evaluation.routing import PORTION
+from rocmonitor.evaluation.routing import PORTION, take_labels
 from rocmonitor.inputs.arrays import Mask
 from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
 
@@ -75,11 +75,7 @@ def _drop_unjoined_labels(connection: sa.Connection, job: Job, before: datetime)
 
 
 def _drop_labels(connection: sa.Connection, job: Job, place: str, which: Callable[[LateLabels], Mask]) -> int:
-    count = 0
-    for chunks in labels.portions(connection, job.name, place, PORTION):
-        found = unpack_labels([chunk.packed for chunk in labels.read(connection, chunks)])
-        if (goes := which(found)).any():
-            labels.remove(connection, chunks)
-            labels.add(connection, job.name, place, pack_labels(found[~goes]))
-            count += int(goes.sum())
-    return count
+    return sum(
+        len(take_labels(connection, job, labels.read(connection, chunks), which, place))
+        for chunks in labels.portions(connection, job.name, place, PORTION)
+    )

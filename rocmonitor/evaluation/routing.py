@@ -4,7 +4,7 @@ A label with a time names its period. One without belongs to the only period in 
 routed again whenever that id gains or loses a scoring. That is why the order of arrival changes no count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ from rocmonitor.counting.joining import latest
 from rocmonitor.counting.packing import LateLabels, pack_labels, unpack_labels, unpack_rows
 from rocmonitor.counting.tally import split_by
 from rocmonitor.evaluation.job import Job
+from rocmonitor.inputs.arrays import Mask
 from rocmonitor.inputs.rows import NO_TIME
 from rocmonitor.store import batches, id_index, kept, labels, pending
 from rocmonitor.store.id_index import Keys
@@ -68,14 +69,28 @@ def _recall_labels_of(connection: sa.Connection, job: Job, keys: Keys) -> None:
 def _recall(
     connection: sa.Connection, job: Job, keys: Keys, chunks: Sequence[Record], place: str, period: int | None = None
 ) -> bool:
+    def is_recalled(found: LateLabels) -> Mask:
+        return np.asarray((found["time"] == NO_TIME) & np.isin(found["id"][:, 0], keys))
+
+    recalled = take_labels(connection, job, chunks, is_recalled, place, period)
+    labels.add(connection, job.name, labels.INBOX, pack_labels(recalled))
+    return len(recalled) > 0
+
+
+def take_labels(
+    connection: sa.Connection,
+    job: Job,
+    chunks: Sequence[Record],
+    which: Callable[[LateLabels], Mask],
+    place: str,
+    period: int | None = None,
+) -> LateLabels:
+    """Take some labels out of these chunks, and leave the others in their place."""
     found = unpack_labels([chunk.packed for chunk in chunks])
-    recalled = (found["time"] == NO_TIME) & np.isin(found["id"][:, 0], keys)
-    if not recalled.any():
-        return False
-    labels.remove(connection, [chunk.id for chunk in chunks])
-    labels.add(connection, job.name, place, pack_labels(found[~recalled]), period)
-    labels.add(connection, job.name, labels.INBOX, pack_labels(found[recalled]))
-    return True
+    if (taken := which(found)).any():
+        labels.remove(connection, [chunk.id for chunk in chunks])
+        labels.add(connection, job.name, place, pack_labels(found[~taken]), period)
+    return found[taken]
 
 
 def _route(connection: sa.Connection, job: Job, arrived: LateLabels) -> None:
@@ -89,9 +104,10 @@ def _route(connection: sa.Connection, job: Job, arrived: LateLabels) -> None:
     labels.add(connection, job.name, labels.UNMATCHED, pack_labels(arrived[choices == 0]))
     labels.add(connection, job.name, labels.AMBIGUOUS, pack_labels(arrived[choices > 1]))
     arrived, periods = arrived.compress(choices == 1), periods[choices == 1]
-    for period, positions in split_by(periods):
+    by_period = dict(split_by(periods))
+    for period, positions in by_period.items():
         labels.add(connection, job.name, labels.IN_PERIOD, pack_labels(arrived.take(positions)), period)
-    batches.mark_stale(connection, job.name, sorted(set(periods.tolist())))
+    batches.mark_stale(connection, job.name, by_period)
 
 
 def _periods_scored_in(connection: sa.Connection, job: Job, keys: Keys) -> tuple[np.ndarray, np.ndarray]:

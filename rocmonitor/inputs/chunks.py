@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.errors import InputError, did_you_mean, escaped
 
 CHUNK_ROWS = 1 << 17
 MAX_COLUMNS = 20_000
@@ -67,8 +67,7 @@ def refuse_any(bad: NDArray[np.bool_], complaint: str) -> None:
 
 def quoted(text: str) -> str:
     """Users' text, short and with no control characters, so that it is safe on a terminal."""
-    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text[:60])
-    return f'"{shown}{"…" if len(text) > 60 else ""}"'
+    return f'"{escaped(text[:60])}{"…" if len(text) > 60 else ""}"'
 
 
 def listing(names: Sequence[str]) -> str:

@@ -60,29 +60,31 @@ def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Ite
 
 def _check_size(file: IO[bytes]) -> None:
     """The reader sets aside memory for every cell up to the last filled one, and cannot recover if there is none."""
-    too_large = UnreadableError(f"it unpacks to over {MAX_UNPACKED >> 30} GB. Save the sheet as CSV.")
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise UnreadableError("it is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx or CSV.")
-        if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED:
-            raise too_large
-        long_texts = _long_shared_texts(archive)
+        room = MAX_UNPACKED - sum(member.file_size for member in archive.infolist())
+        if room < 0 or _copied_text_bytes(archive) > room:
+            raise UnreadableError(f"it unpacks to over {MAX_UNPACKED >> 30} GB. Save the sheet as CSV.")
         for member in archive.infolist():
-            rows, columns = 0, 0
-            for xml in _pieces(archive, member):
-                rows, columns = map(max, (rows, columns), _extent(xml))
-                if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
-                    raise UnreadableError(
-                        f"a sheet spans over {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns. "
-                        "Clear stray cells, or save it as CSV."
-                    )
-                unpacked += sum(long_texts.get(int(at), 0) for at in SHARED_CELL.findall(xml)) if long_texts else 0
-                if unpacked > MAX_UNPACKED:
-                    raise too_large
+            rows, columns = _extent(_pieces(archive, member))
+            if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+                raise UnreadableError(
+                    f"a sheet spans over {MAX_CELLS:,} cells or {MAX_COLUMNS:,} columns. "
+                    "Clear stray cells, or save it as CSV."
+                )
+
+
+def _copied_text_bytes(archive: zipfile.ZipFile) -> int:
+    """A shared text is stored once, and copied into every cell that shows it."""
+    if not (sizes := _long_shared_texts(archive)):
+        return 0
+    pieces = (xml for member in archive.infolist() for xml in _pieces(archive, member))
+    return sum(sizes.get(int(number), 0) for xml in pieces for number in SHARED_CELL.findall(xml))
 
 
 def _long_shared_texts(archive: zipfile.ZipFile) -> dict[int, int]:
-    """Their sizes by their numbers. Each is stored once, and copied into every cell that shows it."""
+    """Their sizes by their numbers."""
     shared = b"".join(archive.read(name) for name in archive.namelist() if name.lower() == "xl/sharedstrings.xml")
     sizes = np.diff([*(match.start() for match in SHARED_TEXT.finditer(shared)), len(shared)])
     return {int(at): int(sizes[at]) for at in np.flatnonzero(sizes > LONG_TEXT)}
@@ -97,11 +99,14 @@ def _pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes
             tail = piece[-500:]
 
 
-def _extent(xml: bytes) -> tuple[int, int]:
+def _extent(pieces: Iterator[bytes]) -> tuple[int, int]:
     """The last row and column that hold a cell. What a sheet says of its own size is often wrong."""
-    cells = FILLED_CELL.findall(xml)
-    rows, columns = set(map(itemgetter(1), cells)), set(map(itemgetter(0), cells))
-    return max(map(int, rows), default=0), max(map(_column_number, columns), default=0)
+    rows, columns = 0, 0
+    for xml in pieces:
+        if cells := FILLED_CELL.findall(xml):
+            rows = max(rows, *map(int, set(map(itemgetter(1), cells))))
+            columns = max(columns, *map(_column_number, set(map(itemgetter(0), cells))))
+    return rows, columns
 
 
 def _column_number(letters: bytes) -> int:
