@@ -110,7 +110,7 @@ class Monitor:
 
     def retract(self, batch: str | os.PathLike[str]) -> Receipt:
         """Take a batch out again: the latest of that name, or `name#2` as `batches` lists it."""
-        return retract(self._store, self.name, self.config, str(batch))
+        return retract(self._store, self.name, self.config, os.fspath(batch) if is_path(batch) else str(batch))
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
         """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""

@@ -51,7 +51,9 @@ class Records:
         """The windows whose last period starts in the range, oldest first."""
         if window not in self.config.window_sizes:
             sizes = ", ".join(map(str, self.config.window_sizes))
-            raise InputError(f"There is no window of {window!r} periods, only {sizes}. Add it to `windows`.")
+            raise InputError(
+                f"There is no window of {window!r} periods, only {sizes}. Add it to `windows` and evaluate."
+            )
         start, end = (None if moment is None else self.config.calendar.moment(moment) for moment in (since, until))
         with self.reading() as connection:
             rows = history.read(connection, self.name, str(segment), window, start, end, last)

@@ -1,3 +1,4 @@
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,3 +196,11 @@ def test_a_pickled_monitor_keeps_its_settings_and_its_database(sqlite):
     assert monitor.retract(7).positives == scored()["label"].sum()
     with pytest.raises(RocMonitorError, match="in memory"):
         pickle.dumps(Monitor("m", database="sqlite://"))
+
+
+def test_any_path_object_retracts_its_file(sqlite, tmp_path):
+    (folder := tmp_path / "scored").mkdir()
+    scored().to_csv(folder / "a.csv")
+    monitor, (entry,) = Monitor("m", database=sqlite), os.scandir(folder)
+    monitor.ingest(entry)
+    assert monitor.retract(entry).row_count == 300

@@ -54,7 +54,7 @@ def text(header, lines):
         (one_long_text_in_every_row, [], "values of over 4,096 bytes"),
         (one_long_text_in_every_cell, [], "unpacks to over 1 GB"),
         (a_cell_in_the_far_corner, [], "spans over 30,000,000 cells"),
-        (packed(b"score,padding\n", b"1," + b"0" * 2**20 + b"\n"), [], "over 500 times its size"),
+        (packed(b"score,padding\n", b"1," + b"0" * 2**20 + b"\n"), [], "unpacks to over 500 times its size"),
         (packed(b"score\n", b"1" * 2**20), [], "over 16 MB long"),
         (text("score" + ",x" * 100_000, ["1"]), [], "over 20,000 columns"),
         (text("score,user", [f"1,{row}" for row in range(ROWS)]), ["--segment", "user"], "1,000 distinct values"),
