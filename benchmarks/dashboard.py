@@ -11,9 +11,9 @@ import numpy as np
 from browser import DRAWN, chromium
 from measure import Cost, cost_of, print_header, seconds
 
-from rocmonitor import Monitor, config_file
-from rocmonitor.deployment import Deployment
-from rocmonitor.web.report import write_report
+from rocmonitor import Monitor
+from rocmonitor.deployment import Deployment, config_file
+from rocmonitor.report.html_report import write_report
 from rocmonitor.web.server import serving
 
 DAYS, SEGMENTS, ROWS_A_DAY = 730, 20, 4000

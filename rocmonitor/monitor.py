@@ -9,24 +9,24 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rocmonitor import config_file, spark
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
-from rocmonitor.deployment import Deployment
+from rocmonitor.deployment import Deployment, config_file
 from rocmonitor.errors import ConfigError, InputError, did_you_mean
-from rocmonitor.evaluation.delivery import Courier
-from rocmonitor.evaluation.passes import Evaluation, catch_up, open_job, run_pass
+from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
+from rocmonitor.evaluation.steps import Evaluation, catch_up, open_job, run_pass
+from rocmonitor.ingest import spark
+from rocmonitor.ingest.batch_names import BatchName
 from rocmonitor.ingest.labels import LabelBatch, gather
-from rocmonitor.ingest.naming import BatchName
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import ScoreBatch
 from rocmonitor.inputs import is_path, read_labels, read_scores
 from rocmonitor.periods import Moment
-from rocmonitor.records import ALERT_COLUMNS, BATCH_COLUMNS, HISTORY_COLUMNS, Records, Row
+from rocmonitor.queries.status import Status, read_status
+from rocmonitor.queries.tables import ALERT_COLUMNS, BATCH_COLUMNS, HISTORY_COLUMNS, Records, Row
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.status import Status, read_status
 from rocmonitor.store import monitors, pending, rollups, silences
 
 if TYPE_CHECKING:
@@ -114,15 +114,15 @@ class Monitor:
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
         """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""
-        return self.evaluate_with(Courier(self._deployment.channels), now)
+        return self.evaluate_with(Sender(self._deployment.channels), now)
 
     def evaluate_with(
-        self, courier: Courier, now: Moment | None = None, stop: threading.Event | None = None
+        self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
     ) -> Evaluation:
         """`evaluate`, as one of many monitors in a pass."""
         with open_job(self._store, self.name, self.config, self._calendar.now(now), stop) as job:
             job.channels = self._deployment.channel_keys(job.state.alert_memory.get("channels", ()))
-            return run_pass(job, self._deployment.folder, courier)
+            return run_pass(job, self._deployment.folder, sender)
 
     def history(
         self, window: int = 1, segment: str = ALL, since: Moment | None = None, until: Moment | None = None
@@ -167,7 +167,7 @@ class Monitor:
         until: Moment | None = None,
     ) -> None:
         """Write one HTML file with the verdict and the charts. It needs the extra `charts`."""
-        from rocmonitor.web.report import write_report
+        from rocmonitor.report.html_report import write_report
 
         write_report(self.records, path, window, segment, since, until)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from rocmonitor.deployment import Deployment
+from rocmonitor.deployment.live_config import ErrorLog, LiveConfig
 from rocmonitor.errors import RocMonitorError
-from rocmonitor.evaluation.delivery import Courier
-from rocmonitor.evaluation.passes import Evaluation
-from rocmonitor.following import Complaints, LiveConfig
+from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.evaluation.steps import Evaluation
 from rocmonitor.monitor import Monitor
 from rocmonitor.store.lease import BusyError, StoppedError
 
@@ -21,10 +21,10 @@ log = logging.getLogger("rocmonitor")
 def evaluate_each(
     deployment: Deployment, names: Sequence[str], now: str | None = None, stop: threading.Event | None = None
 ) -> Iterator[tuple[str, Evaluation | RocMonitorError]]:
-    courier = Courier(deployment.channels)
+    sender = Sender(deployment.channels)
     for name in names:
         try:
-            yield name, Monitor.open(name, deployment).evaluate_with(courier, now, stop)
+            yield name, Monitor.open(name, deployment).evaluate_with(sender, now, stop)
         except RocMonitorError as error:
             yield name, error
         except Exception:
@@ -36,7 +36,7 @@ class Scheduler:
     def __init__(self, deployment: Deployment) -> None:
         self.config = LiveConfig(deployment)
         self.stop = threading.Event()
-        self._complaints = Complaints()
+        self._errors = ErrorLog()
 
     @property
     def _every(self) -> timedelta:
@@ -83,4 +83,4 @@ class Scheduler:
                 log.info("%s", result)
 
     def _note(self, subject: str, error: RocMonitorError | None) -> None:
-        self._complaints.note(subject, f"{error} Each pass tries again." if error else None)
+        self._errors.note(subject, f"{error} Each pass tries again." if error else None)

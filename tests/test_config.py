@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocmonitor import Monitor, RocMonitorError, config_file
+from rocmonitor import Monitor, RocMonitorError
 from rocmonitor.config import Config, MonitorConfig
+from rocmonitor.deployment import config_file
 from rocmonitor.periods import Calendar, to_micros
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "config").glob("*.toml"))

@@ -16,9 +16,10 @@ import sqlalchemy as sa
 import typer.main
 from support import COMMAND, eventually, scored
 
-from rocmonitor import Monitor, config, config_file
+from rocmonitor import Monitor, config
 from rocmonitor.cli import app
-from rocmonitor.records import ALERT_COLUMNS, HISTORY_COLUMNS
+from rocmonitor.deployment import config_file
+from rocmonitor.queries.tables import ALERT_COLUMNS, HISTORY_COLUMNS
 from rocmonitor.store import schema
 
 ROOT = Path(__file__).parents[1]

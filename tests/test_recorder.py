@@ -72,7 +72,8 @@ def test_bad_entries_cost_no_good_one(sqlite, caplog):
 def test_it_flushes_on_exit_and_a_forked_worker_stores_only_its_own(sqlite):
     script = f"""
 import os
-from rocmonitor import Monitor, Recorder
+from rocmonitor import Monitor
+from rocmonitor import Recorder
 recorder = Recorder(Monitor("m", database="{sqlite}"), flush_every=3600)
 recorder.record(0.9, label=1)
 if os.fork():

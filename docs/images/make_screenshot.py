@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rocmonitor import demo
+from rocmonitor.cli import demo_data
 from rocmonitor.web.server import serving
 
 HERE = Path(__file__).resolve().parent
@@ -16,10 +16,10 @@ def main(out=HERE / "dashboard.png"):
     from browser import DRAWN, chromium
 
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        deployment = demo.build(Path(folder)).records.deployment
+        deployment = demo_data.build(Path(folder)).records.deployment
         with serving(lambda: deployment, "127.0.0.1", 0) as url:
             page = browser.new_page(viewport={"width": WIDTH, "height": 800})
-            page.goto(f"{url}/monitors/{demo.NAME}")
+            page.goto(f"{url}/monitors/{demo_data.NAME}")
             page.wait_for_selector(DRAWN)
             last = page.locator("#roc").bounding_box()
             area = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + 10}

@@ -6,18 +6,43 @@ import typer
 from typer.core import TyperGroup
 
 from rocmonitor import __version__
-from rocmonitor.cli import adding, alerting, analysing, reading, running, trying
+from rocmonitor.cli import (
+    analysis_commands,
+    data_commands,
+    on_call_commands,
+    service_commands,
+    table_commands,
+    trial_commands,
+)
 from rocmonitor.cli.options import ConfigPath
 from rocmonitor.cli.output import say
 from rocmonitor.errors import RocMonitorError
 
 COMMANDS = (
-    *(trying.demo, trying.check),
-    *(adding.init, adding.ingest, adding.labels, running.evaluate, running.run, running.serve),
-    *(alerting.status, reading.history, reading.alerts, reading.batches, reading.report),
-    *(analysing.roc, analysing.gains, analysing.precision_recall, analysing.partial_auc),
-    *(analysing.threshold, analysing.compare),
-    *(alerting.silence, alerting.accept, alerting.test_message, adding.retract, adding.prune),
+    trial_commands.demo,
+    trial_commands.check,
+    data_commands.init,
+    data_commands.ingest,
+    data_commands.labels,
+    service_commands.evaluate,
+    service_commands.run,
+    service_commands.serve,
+    on_call_commands.status,
+    table_commands.history,
+    table_commands.alerts,
+    table_commands.batches,
+    table_commands.report,
+    analysis_commands.roc,
+    analysis_commands.gains,
+    analysis_commands.precision_recall,
+    analysis_commands.partial_auc,
+    analysis_commands.threshold,
+    analysis_commands.compare,
+    on_call_commands.silence,
+    on_call_commands.accept,
+    on_call_commands.test_message,
+    data_commands.retract,
+    data_commands.prune,
 )
 
 

@@ -13,7 +13,7 @@ import typer
 if TYPE_CHECKING:
     from rocmonitor.deployment import Deployment
     from rocmonitor.monitor import Monitor
-    from rocmonitor.records import Records
+    from rocmonitor.queries.tables import Records
 
 
 class Format(StrEnum):
@@ -91,7 +91,7 @@ def open_deployment(config: Path | None, known: str | None = None) -> "Deploymen
 
 
 def open_records(name: str, config: Path | None) -> "Records":
-    from rocmonitor.records import Records
+    from rocmonitor.queries.tables import Records
 
     return Records(open_deployment(config, name), name)
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmonitor.cli.options import Format
-from rocmonitor.serialising import plain, to_json
+from rocmonitor.report.json_text import plain, to_json
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rocmonitor.cli.output import Column, Row
-from rocmonitor.showing import awaited_estimate, flagged, score
+from rocmonitor.report.formatting import awaited_estimate, flagged, score
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar

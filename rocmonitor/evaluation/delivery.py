@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.channels import Body, Channel, attempt
 from rocmonitor.alerts.messages import Message
+from rocmonitor.evaluation.incidents import firing_events
 from rocmonitor.evaluation.job import Job
-from rocmonitor.evaluation.judging import firing_events
 from rocmonitor.store import outbox, silences
 from rocmonitor.store.schema import Record
 
@@ -21,7 +21,7 @@ STALLED_SECONDS = 3
 log = logging.getLogger("rocmonitor")
 
 
-class Courier:
+class Sender:
     """Lives for one pass over all monitors, so that a channel that hangs costs one time-out and not one each."""
 
     def __init__(self, channels: Sequence[Channel]) -> None:

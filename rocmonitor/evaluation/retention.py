@@ -8,11 +8,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL
-from rocmonitor.counting.joining import join
-from rocmonitor.counting.packing import ARRIVAL_BITS, LateLabels, unpack_labels, unpack_rows
-from rocmonitor.counting.tally import count_cells, split_by
 from rocmonitor.evaluation.job import Job
-from rocmonitor.evaluation.routing import PORTION, take_labels
+from rocmonitor.evaluation.label_routes import PORTION, take_labels
+from rocmonitor.ingest.label_join import join
+from rocmonitor.ingest.packed_rows import ARRIVAL_BITS, LateLabels, unpack_labels, unpack_rows
+from rocmonitor.ingest.tally import count_cells, split_by
 from rocmonitor.inputs.arrays import Mask
 from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
 

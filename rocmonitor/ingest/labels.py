@@ -8,9 +8,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.counting.hashing import Hashes, fingerprint, hash_columns, total
-from rocmonitor.counting.packing import ARRIVAL_BITS, LABEL, LateLabels, pack_labels
-from rocmonitor.ingest.naming import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_columns, total
+from rocmonitor.ingest.packed_rows import ARRIVAL_BITS, LABEL, LateLabels, pack_labels
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.inputs.rows import NO_TIME, Labels
 from rocmonitor.stats import NEGATIVE, POSITIVE

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.ingest.naming import path_name
+from rocmonitor.ingest.batch_names import path_name
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.store import batches, monitors
 from rocmonitor.store.database import Store

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL, MAX_SEGMENT_VALUES, MonitorConfig
-from rocmonitor.counting.draft import Draft, Earlier
-from rocmonitor.counting.hashing import fingerprint
 from rocmonitor.errors import InputError, StoreError
-from rocmonitor.ingest.naming import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.draft import Draft, Earlier
+from rocmonitor.ingest.hashes import fingerprint
 from rocmonitor.ingest.receipts import Outcome, Receipt
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.store import batches, monitors

@@ -13,7 +13,7 @@ from rocmonitor.stats.arrays import Floats, Integers, run_bounds, union
 from rocmonitor.stats.bins import Bins, sort_rows
 from rocmonitor.stats.cells import fine_bins
 from rocmonitor.stats.edges import MARKERS, around, edges_between, marker_shares
-from rocmonitor.stats.ranks import Ranks
+from rocmonitor.stats.tail_weights import Ranks
 
 EXACT_BINS = 2048
 MAX_BINS = 8000  # three weighted histograms then fit in 1 MB

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from rocmonitor.errors import InputError
 from rocmonitor.stats import answers, codec, uncertainty
+from rocmonitor.stats.area import Ranking
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.curve import Curve, Point
 from rocmonitor.stats.histogram import Histogram
-from rocmonitor.stats.ranking import Ranking
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, checked_rows, histogram_of
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ class Roc:
 
     def plot(self, reference: "Roc | None" = None, *, log_fpr: bool = False) -> "alt.LayerChart":
         """The curve with its best point, as an Altair chart to show or `save`. It needs the extra `charts`."""
-        from rocmonitor.charts import roc_chart
+        from rocmonitor.report.charts import roc_chart
 
         return roc_chart(self, reference, log_fpr=log_fpr).altair()
 

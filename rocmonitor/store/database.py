@@ -17,7 +17,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from rocmonitor.errors import ConfigError, RocMonitorError, StoreError
 from rocmonitor.store.migrate import is_current, migrate
 from rocmonitor.store.types import MYSQL
-from rocmonitor.urls import IN_MEMORY, cause, open_engine, parse_url, shown
+from rocmonitor.store.urls import IN_MEMORY, cause, open_engine, parse_url, shown
 
 IDLE_SECONDS = 120  # a server then ends the transaction of a writer that is paused or cut off, and frees its locks
 LOCK_SECONDS = 180  # longer, so that those who wait for such a writer succeed

@@ -10,10 +10,10 @@ from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.monitor import Monitor
-from rocmonitor.serialising import to_json
+from rocmonitor.queries.overview import monitor_summaries
+from rocmonitor.report.json_text import to_json
 from rocmonitor.web import metrics
 from rocmonitor.web.bodies import receive
-from rocmonitor.web.overview import glances
 
 OF_MONITOR = "/api/monitors/{name:path}"
 
@@ -54,13 +54,13 @@ def health(deployment: Current) -> Response:
 
 @router.get("/metrics")
 def gauges(deployment: Current) -> Response:
-    return Response(metrics.exposition(glances(deployment)), media_type=metrics.CONTENT_TYPE)
+    return Response(metrics.exposition(monitor_summaries(deployment)), media_type=metrics.CONTENT_TYPE)
 
 
 @router.get("/api/monitors")
 def monitors(deployment: Current) -> Response:
     return json_response(
-        [{"monitor": each.name, "state": each.state, "reason": each.reason} for each in glances(deployment)]
+        [{"monitor": each.name, "state": each.state, "reason": each.reason} for each in monitor_summaries(deployment)]
     )
 
 

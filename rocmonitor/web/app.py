@@ -9,7 +9,8 @@ from starlette.exceptions import HTTPException
 
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, RocMonitorError, StoreError
-from rocmonitor.web import api, dashboard, pages
+from rocmonitor.report import pages
+from rocmonitor.web import api, dashboard
 from rocmonitor.web.access import Access
 
 HEADERS = {

@@ -8,10 +8,10 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from rocmonitor.config import ALL
-from rocmonitor.review import Review
-from rocmonitor.web import pages
+from rocmonitor.queries.overview import monitor_summaries
+from rocmonitor.queries.review import Review
+from rocmonitor.report import pages
 from rocmonitor.web.api import Current, Named
-from rocmonitor.web.overview import glances
 
 STATIC = {"style.css": "text/css", "dashboard.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -26,7 +26,7 @@ def vega_bundle() -> str:
 
 @router.get("/")
 def front_page(deployment: Current) -> str:
-    return pages.render("front", monitors=glances(deployment))
+    return pages.render("front", monitors=monitor_summaries(deployment))
 
 
 @router.get("/monitors/{name:path}")
@@ -49,4 +49,4 @@ def vega() -> Response:
 def static(file: str) -> Response:
     if file not in STATIC:
         raise HTTPException(404)
-    return Response((files("rocmonitor.web") / "static" / file).read_bytes(), media_type=STATIC[file])
+    return Response((files("rocmonitor.report") / "static" / file).read_bytes(), media_type=STATIC[file])

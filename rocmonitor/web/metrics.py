@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from rocmonitor.alerts.rules import RULES
-from rocmonitor.web.overview import WORST_FIRST, Glance
+from rocmonitor.queries.overview import WORST_FIRST, MonitorSummary
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
@@ -31,7 +31,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 Sample = tuple[str, dict[str, str], float | datetime | None]
 
 
-def exposition(monitors: Sequence[Glance]) -> str:
+def exposition(monitors: Sequence[MonitorSummary]) -> str:
     lines = {
         name: [f"# HELP rocmonitor_{name} {text}", f"# TYPE rocmonitor_{name} gauge"] for name, text in HELP.items()
     }
@@ -46,7 +46,7 @@ def exposition(monitors: Sequence[Glance]) -> str:
     return "".join(f"{line}\n" for family in lines.values() for line in family)
 
 
-def _samples(monitor: Glance) -> Iterator[Sample]:
+def _samples(monitor: MonitorSummary) -> Iterator[Sample]:
     yield from (("state", {"state": state}, state == monitor.state) for state in WORST_FIRST)
     if (status := monitor.status) is None:
         return

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from alert_streams import day
+from support.alert_streams import day
 
 from rocmonitor.alerts.rhythm import due, memory_span, usual_delay
 from rocmonitor.periods import Calendar

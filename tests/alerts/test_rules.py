@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from alert_streams import counted, draw, judged
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
+from support.alert_streams import counted, draw, judged
 
 from rocmonitor.alerts.levels import between_periods
 from rocmonitor.alerts.messages import describe

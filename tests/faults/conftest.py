@@ -1,6 +1,5 @@
 import pytest
-from fault_rig import Children, Proxy
-from test_delivery import hook  # noqa: F401 (a fixture)
+from support.fault_rig import Children, Proxy
 
 
 @pytest.fixture

@@ -10,13 +10,21 @@ from functools import partial
 
 import pytest
 import sqlalchemy as sa
-from fault_children import cap_files_at, ingest_with_cap, outlive_parent, schedule
-from fault_rig import PROCESSES, assert_all_was_told, assert_same_history, exit_code, firing, text_of, write_config
 from support import assert_history_is, eventually, scored
+from support.fault_children import cap_files_at, ingest_with_cap, outlive_parent, schedule
+from support.fault_rig import (
+    PROCESSES,
+    assert_all_was_told,
+    assert_same_history,
+    exit_code,
+    firing,
+    text_of,
+    write_config,
+)
 
-from rocmonitor import Monitor, urls
+from rocmonitor import Monitor
 from rocmonitor.errors import StoreError
-from rocmonitor.store import monitors
+from rocmonitor.store import monitors, urls
 
 
 @pytest.mark.parametrize(("when", "retry"), [("before", "added"), ("after", "unchanged")])

@@ -9,15 +9,15 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from fault_children import end_idle_transactions_after, pause_at, schedule
-from fault_rig import assert_all_was_told, assert_same_history, exit_code, firing, text_of, write_config
 from support import assert_history_is, eventually, scored
-from test_delivery import NOW, degraded
+from support.channels import NOW, degraded
+from support.fault_children import end_idle_transactions_after, pause_at, schedule
+from support.fault_rig import assert_all_was_told, assert_same_history, exit_code, firing, text_of, write_config
 
-from rocmonitor import Monitor, following, scheduler
-from rocmonitor.deployment import Deployment
+from rocmonitor import Monitor, scheduler
+from rocmonitor.deployment import Deployment, live_config
 from rocmonitor.errors import StoreError
-from rocmonitor.evaluation import rolling
+from rocmonitor.evaluation import rollup
 from rocmonitor.ingest.scores import ScoreBatch
 from rocmonitor.store import database as store_module
 from rocmonitor.store import monitors
@@ -137,12 +137,12 @@ def test_a_pass_that_lost_its_lease_does_not_store_the_old_version_of_a_file(sql
 def test_rows_that_land_in_mid_pass_get_their_labels_before_they_are_dropped(sqlite, monkeypatch):
     def route_and_ingest(job):
         monkeypatch.undo()
-        rolling.route_labels(job)
+        rollup.route_labels(job)
         monitor.ingest(rows.drop(columns="label"))
 
     monitor, rows = Monitor("m", database=sqlite, labels={"keep": "60d"}), scored(ids=True)
     monitor.add_labels(rows[["id", "label"]])
-    monkeypatch.setattr(rolling, "route_labels", route_and_ingest)
+    monkeypatch.setattr(rollup, "route_labels", route_and_ingest)
     for _ in range(2):
         monitor.evaluate("2026-06-01")
     assert_history_is(monitor.history(), rows)
@@ -227,7 +227,7 @@ def test_a_config_that_is_caught_half_saved_is_not_taken_up(sqlite, tmp_path, mo
     Monitor.open("m", config).ingest(scored())
     for half, then in ((whole.removesuffix("threshold = 0.5"), whole), ("", "")):
         config.write_text(half)
-        monkeypatch.setattr(following, "time", SimpleNamespace(sleep=lambda _, then=then: config.write_text(then)))
+        monkeypatch.setattr(live_config, "time", SimpleNamespace(sleep=lambda _, then=then: config.write_text(then)))
         running._pass()
         assert set(Monitor("m", database=sqlite).history()["threshold"]) == {0.5}
     assert "no longer has any monitor" in caplog.text

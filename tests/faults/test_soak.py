@@ -7,9 +7,26 @@ import time
 from functools import partial
 
 import pandas as pd
-from fault_children import SOAK_MONITORS, STEPS_A_ROUND, in_turn, race, round_rows, schedule, show_writing, write
-from fault_rig import PROCESSES, assert_all_was_told, assert_same_history, exit_code, firing, text_of, write_config
 from support import assert_history_is, eventually, scored
+from support.fault_children import (
+    SOAK_MONITORS,
+    STEPS_A_ROUND,
+    in_turn,
+    race,
+    round_rows,
+    schedule,
+    show_writing,
+    write,
+)
+from support.fault_rig import (
+    PROCESSES,
+    assert_all_was_told,
+    assert_same_history,
+    exit_code,
+    firing,
+    text_of,
+    write_config,
+)
 
 from rocmonitor import Monitor
 

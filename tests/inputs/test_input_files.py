@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from input_helpers import NOW, chunks, column, read, refusal
+from support.inputs import NOW, chunks, column, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.inputs import lines, read_scores

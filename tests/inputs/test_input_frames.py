@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from input_helpers import NOW, chunks, column, read, refusal
+from support.inputs import NOW, chunks, column, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from input_helpers import read, refusal
+from support.inputs import read, refusal
 from test_input_files import CLEAN, FILES, FRAME, saved
 
 from rocmonitor.errors import InputError

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from input_helpers import chunks, column, column_refusal, read, refusal
+from support.inputs import chunks, column, column_refusal, read, refusal
 
 from rocmonitor.errors import ConfigError
 from rocmonitor.periods import Calendar

@@ -9,7 +9,7 @@ import pytest
 import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
-from input_helpers import NOW, column, column_refusal, read, refusal
+from support.inputs import NOW, column, column_refusal, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError

@@ -6,9 +6,9 @@ import pytest
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
-from rocmonitor import Monitor, config_file
+from rocmonitor import Monitor
 from rocmonitor.cli import app
-from rocmonitor.deployment import Deployment
+from rocmonitor.deployment import Deployment, config_file
 from rocmonitor.web.access import Access
 from rocmonitor.web.app import create_app
 

@@ -9,11 +9,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rocmonitor import Monitor, Roc
-from rocmonitor.charts import roc_chart
-from rocmonitor.charts.chart import RED
-from rocmonitor.review import Review
-from rocmonitor.web import pages
-from rocmonitor.web.report import write_report
+from rocmonitor.queries.review import Review
+from rocmonitor.report import pages
+from rocmonitor.report.charts import roc_chart
+from rocmonitor.report.charts.chart import RED
+from rocmonitor.report.html_report import write_report
 
 FIVE_ROWS = "label,score\n0,0.4\n1,0.4\n1,0.55\n1,0.8\n1,0.7\n"
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from rocmonitor import Monitor
-from rocmonitor.web import metrics, overview
+from rocmonitor.queries import overview
+from rocmonitor.web import metrics
 
 CONFIG = Path(__file__).parents[2] / "config"
 

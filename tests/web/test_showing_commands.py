@@ -10,7 +10,7 @@ import httpx
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from rocmonitor import config_file
+from rocmonitor.deployment import config_file
 
 TOKEN = "a-token-for-tests"
 
@@ -48,7 +48,7 @@ def test_a_file_that_cannot_be_made(cli, tmp_path, monkeypatch, words, message):
 @pytest.mark.parametrize("command", ["serve", "run"])
 def test_an_address_that_cannot_be_served(cli, monkeypatch, command):
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("rocmonitor.cli.running.log_to_stderr", lambda **_: None)
+    monkeypatch.setattr("rocmonitor.cli.service_commands.log_to_stderr", lambda **_: None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"Port {port} is in use" in cli(command, "--port", port, status=1).stderr

@@ -1,9 +1,0 @@
-"""Every chart, defined once for files, notebooks, the report and the dashboard."""
-
-from rocmonitor.errors import needs_extra
-
-with needs_extra("charts", "Drawing a chart"):
-    from rocmonitor.charts.chart import Chart
-    from rocmonitor.charts.curves import roc_chart
-
-__all__ = ["Chart", "roc_chart"]

@@ -1,0 +1,195 @@
+"""The analyst's questions, each answered from the pooled counters of a range of periods."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rocmonitor.cli import views
+from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plot, Segment, Since, Until, open_monitor
+from rocmonitor.cli.output import print_answer, print_facts, print_frame, say
+from rocmonitor.errors import InputError
+from rocmonitor.report.formatting import flagged, write_file
+
+if TYPE_CHECKING:
+    from rocmonitor.monitor import Monitor
+    from rocmonitor.stats import Roc
+
+PRECISION_ROWS = 20
+
+
+def roc(
+    name: Name,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    plot: Plot = None,
+    log_fpr: LogFpr = False,
+    reference: Annotated[bool, typer.Option("--reference", help="Plot the reference's curve too.")] = False,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """The ROC of a range of periods. CSV and JSON give the curve."""
+    if (log_fpr or reference) and not plot:
+        raise typer.BadParameter("--log-fpr and --reference need --plot FILE.")
+    monitor = open_monitor(name, config)
+    pooled = monitor.roc(since, until, segment)
+    if plot:
+        write_plot(plot, pooled, _reference(monitor, segment, until) if reference else None, log_fpr=log_fpr)
+    if output is Format.TABLE:
+        print_facts(views.roc_facts(pooled, monitor.config.threshold))
+    else:
+        print_frame(pooled.curve(), output, ())
+
+
+def write_plot(path: Path, curve: "Roc", reference: "Roc | None" = None, *, log_fpr: bool) -> None:
+    from rocmonitor.report.charts import roc_chart
+
+    write_file(path, roc_chart(curve, reference, log_fpr=log_fpr).file(path))
+    say(f"Wrote {path}.")
+
+
+def gains(
+    name: Name,
+    bands: Annotated[int, typer.Option(metavar="N", help="How many bands of equal size.")] = 10,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """Bad rate, lift and KS by band of scores."""
+    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    print_frame(pooled.gains(bands), output, views.gains_table(pooled.higher_is))
+
+
+def precision_recall(
+    name: Name,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """Precision at each 5% of recall. CSV and JSON give every point."""
+    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    points = pooled.precision_recall()
+    if output is Format.TABLE:
+        steps = [step / PRECISION_ROWS - 1e-9 for step in range(1, PRECISION_ROWS + 1)]
+        points = points.iloc[sorted(set(map(int, points["recall"].searchsorted(steps))))]
+    print_frame(points, output, views.precision_table(pooled.higher_is))
+    if output is Format.TABLE:
+        print(f"\nAverage precision {pooled.average_precision:.4f}")
+
+
+def partial_auc(
+    name: Name,
+    max_fpr: Annotated[float, typer.Option(metavar="RATE", help="Where the area ends.")] = 0.1,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """The area under the curve up to a false positive rate."""
+    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    standardised, area = pooled.partial_auc(max_fpr), pooled.partial_auc(max_fpr, standardised=False)
+    facts = {
+        "Partial AUC": f"{standardised:.4f}, where chance is 0.5 and a perfect model 1",
+        "Area": f"{area:.4g} of at most {max_fpr:g}",
+    }
+    print_answer({"max_fpr": max_fpr, "partial_auc": standardised, "area": area}, output, facts)
+
+
+def threshold(
+    name: Name,
+    fpr: Annotated[float | None, typer.Option(metavar="RATE", help="At most this false positive rate.")] = None,
+    recall: Annotated[float | None, typer.Option(metavar="RATE", help="At least this share of positives.")] = None,
+    precision: Annotated[float | None, typer.Option(metavar="RATE", help="At least this precision.")] = None,
+    flag_rate: Annotated[float | None, typer.Option(metavar="RATE", help="At most this share of rows.")] = None,
+    miss_cost: Annotated[float | None, typer.Option(metavar="COST", help="Of a positive that is let through.")] = None,
+    false_alarm_cost: Annotated[float | None, typer.Option(metavar="COST", help="Of a flagged negative.")] = None,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """The threshold for a target or for costs. With neither, the best."""
+    rates = {"fpr": fpr, "recall": recall, "precision": precision, "flag_rate": flag_rate}
+    targets = {key: rate for key, rate in rates.items() if rate is not None}
+    costs = [cost for cost in (miss_cost, false_alarm_cost) if cost is not None]
+    if len(targets) + bool(costs) > 1 or len(costs) == 1:
+        raise typer.BadParameter("give one target, or both --miss-cost and --false-alarm-cost.")
+    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    point = pooled.cheapest(*costs) if costs else pooled.threshold_for(**targets) if targets else pooled.best()
+    if point is None:
+        raise InputError(f"No threshold meets that target. `rocmonitor roc {name} --format csv` lists what each does.")
+    cost = point.fn * costs[0] + point.fp * costs[1] if costs else None
+    facts = {
+        "Flag": flagged(repr(point.threshold), pooled.higher_is) if point.tp + point.fp else "nothing",
+        "Rates": views.rates(point),
+        "Positives": f"{point.tp:,.10g} caught, {point.fn:,.10g} missed",
+        "Negatives": f"{point.fp:,.10g} false alarms, {point.tn:,.10g} let through",
+        "Cost": None if cost is None else f"{cost:,.10g}",
+    }
+    print_answer(asdict(point) | {"cost": cost}, output, facts)
+
+
+def compare(
+    name: Name,
+    other: Annotated[str | None, typer.Argument(metavar="[OTHER]", help="Another monitor to compare with.")] = None,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    other_since: Annotated[str | None, typer.Option(metavar="TIME", help="Compare with this range.")] = None,
+    other_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of that range.")] = None,
+    other_segment: Annotated[str | None, typer.Option(metavar="COLUMN=VALUE", help="Compare with these rows.")] = None,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """Two ranges, segments or monitors: the difference in AUC.
+
+    The other side is like the first in all that you do not name. If you name nothing, it is the reference.
+    """
+    monitor = open_monitor(name, config)
+    first = _ranked(monitor, since, until, segment)
+    if other or other_since or other_until or other_segment:
+        dates = (other_since, other_until) if other_since or other_until else (since, until)
+        second = _ranked(open_monitor(other, config) if other else monitor, *dates, other_segment or segment)
+        second_name = views.selection(other or name, *dates, other_segment or segment)
+    else:
+        second, second_name = _reference(monitor, segment, until), "the reference"
+    found = first.compare(second)
+    assert found is not None
+    low, high = found.interval
+    facts = {
+        "This": f"AUC {first.auc:.4f}, {first.positives:,} positives: {views.selection(name, since, until, segment)}",
+        "Other": f"AUC {second.auc:.4f}, {second.positives:,} positives: {second_name}",
+        "Difference": f"{found.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; p = {found.p_value:.2g})",
+        "Method": "Unpaired, for sides that share no rows. For two models on the same rows it is too cautious.",
+    }
+    row = {"auc": first.auc, "other_auc": second.auc, "difference": found.difference, "ci_low": low, "ci_high": high}
+    print_answer(row | {"p_value": found.p_value, "method": "unpaired"}, output, facts)
+
+
+def _ranked(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Roc":
+    pooled = monitor.roc(since, until, segment)
+    if pooled.auc is None:
+        raise InputError(
+            f"{views.selection(monitor.name, since, until, segment)} has {pooled.positives:,} positives and "
+            f"{pooled.negatives:,} negatives, and it takes both. Choose more periods, or add labels."
+        )
+    return pooled
+
+
+def _reference(monitor: "Monitor", segment: str, until: str | None) -> "Roc":
+    from rocmonitor.queries.review import References
+
+    baseline = References(monitor.records, segment).before(until)
+    if baseline is None or baseline.roc is None:
+        raise InputError(
+            f"{monitor.name} has no reference with labels yet. Evaluate it; `rocmonitor status` says more."
+        )
+    return baseline.roc

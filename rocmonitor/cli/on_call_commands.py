@@ -1,0 +1,86 @@
+"""Commands for the person on call."""
+
+import dataclasses
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from rocmonitor.cli.options import AnyName, ConfigPath, Format, Name, Now, Output, open_deployment, open_monitor
+from rocmonitor.cli.output import print_facts, print_rows, printable, say
+from rocmonitor.cli.service_commands import NO_MONITORS
+from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.report.formatting import state_word, status_facts
+
+FIRING_EXIT_STATUS = 3
+COLOURS = {"firing": "red", "healthy": "green"}
+
+
+def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
+    """How each monitor stands, and why.
+
+    It is learning, healthy, firing or without data. The exit status is 3 while an alert fires.
+    """
+    from rocmonitor.monitor import Monitor
+    from rocmonitor.queries.status import Status
+
+    deployment = open_deployment(config, name)
+    monitors = [Monitor.open(each, deployment) for each in ([name] if name else deployment.names())]
+    statuses = [monitor.status(now) for monitor in monitors]
+    if output is Format.TABLE:
+        for monitor, found in zip(monitors, statuses, strict=True):
+            state = typer.style(state_word(found.state), COLOURS.get(found.state, "yellow"), bold=True)
+            typer.echo(f"{printable(found.monitor)}: {state}")
+            print_facts(status_facts(found, monitor.config.calendar), indent=2)
+    else:
+        names = [field.name for field in dataclasses.fields(Status)]
+        print_rows([dataclasses.asdict(found) for found in statuses], names, output, ())
+    if not monitors:
+        say(NO_MONITORS)
+    if any(found.firing for found in statuses):
+        raise typer.Exit(FIRING_EXIT_STATUS)
+
+
+def silence(
+    name: Name,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="When messages resume.")] = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this rule. Default: all.")] = None,
+    lift: Annotated[bool, typer.Option("--lift", help="End the silence now.")] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Send no messages until a date. Incidents are still recorded."""
+    if lift == (until is not None):
+        raise typer.BadParameter("give either --until or --lift.")
+    monitor = open_monitor(name, config)
+    if until and monitor.config.calendar.moment(until) <= datetime.now(UTC):
+        raise InputError(f"{until} has passed. Give the time when messages should resume.")
+    monitor.silence(until, rule)
+    subject = f"{rule} of {name}" if rule else name
+    say(f"{subject} is silent until {until}." if until else f"{subject} is no longer silenced.")
+
+
+def accept(
+    name: Name,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Default: the next period.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the new normal of that date.")] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Accept a new normal from a date, as after a retraining."""
+    monitor = open_monitor(name, config)
+    start = monitor.config.calendar.show(monitor.accept(since, undo=undo))
+    change = f"no longer has a new normal from {start}" if undo else f"learns a new reference from {start}"
+    say(f"{name} {change}. The next evaluation restates its incidents.")
+
+
+def test_message(config: ConfigPath = None) -> None:
+    """Send a test message to every channel in `notify`."""
+    from rocmonitor.alerts.channels import attempt, test_body
+
+    channels = open_deployment(config).channels
+    if not channels:
+        raise ConfigError('There is no channel. Add one to the config, like notify = ["slack://…"].')
+    errors = [attempt(channel, test_body(datetime.now(UTC))) for channel in channels]
+    for channel, error in zip(channels, errors, strict=True):
+        say(f"Error: not delivered to {error}." if error else f"Delivered to {channel.name}.")
+    if any(errors):
+        raise typer.Exit(1)

@@ -1,0 +1,84 @@
+"""Commands that print what is stored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rocmonitor.cli import views
+from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, Window, open_records
+from rocmonitor.cli.output import Row, print_rows, say
+from rocmonitor.report.formatting import awaited_estimate
+
+if TYPE_CHECKING:
+    from rocmonitor.periods import Calendar
+
+
+def history(
+    name: Name,
+    window: Window = 1,
+    segment: Segment = "all",
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """AUC and the best threshold, period by period."""
+    records = open_records(name, config)
+    rows = records.history(window, segment, since, until)
+    print_history(rows, records.config.calendar, output)
+    if not rows:
+        say("No period in that range." if since or until else "No history yet. Ingest rows, then: rocmonitor evaluate")
+
+
+def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> None:
+    print_rows(rows, rows[0] if rows else _history_columns(), output, views.history_table(calendar))
+    if output is Format.TABLE and not all(row["settled"] for row in rows):
+        say("* provisional: not ended yet, or waiting for labels")
+    if output is Format.TABLE and any(map(awaited_estimate, rows)):
+        say("~ estimated from the scores alone, so blind to a change in what they mean")
+
+
+def _history_columns() -> list[str]:
+    from rocmonitor.queries.tables import HISTORY_COLUMNS
+
+    return list(HISTORY_COLUMNS)
+
+
+def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
+    """The incidents, firing and resolved."""
+    from rocmonitor.queries.tables import ALERT_COLUMNS
+
+    records = open_records(name, config)
+    rows = records.alerts()
+    print_rows(rows, ALERT_COLUMNS, output, views.alerts_table(records.config.calendar))
+    if not rows:
+        say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
+
+
+def batches(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
+    """The stored batches, oldest first."""
+    from rocmonitor.queries.tables import BATCH_COLUMNS
+
+    records = open_records(name, config)
+    rows = records.batches()
+    print_rows(rows, BATCH_COLUMNS, output, views.batches_table(records.config.calendar))
+    if not rows:
+        say("No batches yet. `rocmonitor ingest` adds one.")
+
+
+def report(
+    name: Name,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    window: Window = 1,
+    segment: Segment = "all",
+    since: Since = None,
+    until: Until = None,
+    config: ConfigPath = None,
+) -> None:
+    """Write one HTML file with the verdict and the charts."""
+    from rocmonitor.report.html_report import write_report
+
+    write_report(open_records(name, config), out, window, segment, since, until)
+    say(f"Wrote {out}.")

@@ -1,0 +1,159 @@
+"""Commands for a first look, which touch no config or database of the user's."""
+
+import logging
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+
+import typer
+
+from rocmonitor.cli import views
+from rocmonitor.cli.analysis_commands import write_plot
+from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, with_monitor_keys
+from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
+from rocmonitor.cli.table_commands import print_history
+from rocmonitor.errors import RocMonitorError
+
+if TYPE_CHECKING:
+    from rocmonitor.evaluation.file_check import Checked
+    from rocmonitor.queries.tables import Records
+
+DEMO_DAYS_SHOWN = 14
+SEGMENTS_SHOWN = 20
+
+
+def demo() -> None:
+    """Watch a made-up fraud model degrade."""
+    from rocmonitor.cli import demo_data
+
+    logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # the incident is printed below
+    folder = Path(tempfile.mkdtemp(prefix="rocmonitor-demo-"))
+    print(f"A made-up fraud model scores {demo_data.PAYMENTS_A_DAY:,} payments a day for {demo_data.DAYS} days.")
+    print(
+        f"In the last {demo_data.BAD_DAYS}, fraud in the app learns to look honest. The last two weeks:\n", flush=True
+    )
+    records = demo_data.build(folder).records
+    print_history(records.history(last=DEMO_DAYS_SHOWN), records.config.calendar, Format.TABLE)
+    print("\nThe alert:\n")
+    print_table(records.alerts(), views.alerts_table(records.config.calendar))
+    print(f"""
+{_demo_report(records, folder / "report.html")}
+
+Try next, on this data:
+  cd {shlex.quote(str(folder))}
+  rocmonitor status
+  rocmonitor history fraud --window 7 --segment channel=app
+  rocmonitor threshold fraud --fpr 0.01
+  rocmonitor serve
+
+Or on a file of your own:
+  rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
+
+
+def _demo_report(records: "Records", path: Path) -> str:
+    try:
+        from rocmonitor.report.html_report import write_report
+    except RocMonitorError as missing_extra:
+        return str(missing_extra)
+    write_report(records, path)
+    return f"The report, with charts: {path.as_uri()}"
+
+
+@with_monitor_keys
+def check(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Parquet, JSON Lines or xlsx. - is stdin.")],
+    plot: Plot = None,
+    log_fpr: LogFpr = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report with charts.")] = None,
+    output: Output = Format.TABLE,
+    *,
+    keys: dict[str, Any],
+) -> None:
+    """One file's ROC and history, with nothing stored."""
+    from rocmonitor.config import MonitorConfig
+    from rocmonitor.evaluation import file_check
+
+    if log_fpr and not plot:
+        raise typer.BadParameter("--log-fpr needs --plot FILE.")
+    config = MonitorConfig.parse(keys, "The options")
+    calendar = config.calendar
+    with _readable(file, twice=report is not None) as from_start:
+        with progress_bar(file) as progress:
+            checked = file_check.check(from_start(), config, calendar.now(), progress)
+        if report:
+            _write_report(report, from_start(), Path(file).name, checked, keys)
+    if plot:
+        write_plot(plot, checked.pooled().roc(config.higher_is), log_fpr=log_fpr)
+    for note in checked.notes:
+        say(note)
+    if checked.has_times or output is not Format.TABLE:
+        rows = [
+            {
+                name: value.astimezone(calendar.zone) if isinstance(value, datetime) else value
+                for name, value in row.items()
+            }
+            for row in checked.history(Path(file).stem)
+        ]
+        print_history(rows, calendar, output)
+    if output is Format.TABLE:
+        _print_summary(checked)
+
+
+@contextmanager
+def _readable(file: str, *, twice: bool) -> Iterator[Callable[[], str | BinaryIO]]:
+    """A pipe can be read only once, so it may have to be copied."""
+    if not (twice and (file == "-" or Path(file).is_fifo())):
+        yield lambda: input_named(file)
+        return
+    with tempfile.TemporaryFile() as copy, sys.stdin.buffer if file == "-" else Path(file).open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+
+        def from_start() -> BinaryIO:
+            copy.seek(0)
+            return copy
+
+        yield from_start
+
+
+def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked", keys: dict[str, Any]) -> None:
+    """Through a throw-away monitor, judged as of the file's last period so that its age is no alert."""
+    from rocmonitor.config import ALL, MAX_MONITOR_NAME
+    from rocmonitor.monitor import Monitor
+    from rocmonitor.report.html_report import write_report
+
+    logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # incidents go in the report
+    calendar, periods = checked.config.calendar, checked.periods[ALL]
+    name = "standard input" if name == "-" else "".join(filter(str.isprintable, name))[:MAX_MONITOR_NAME]
+    monitor = Monitor(name, database="sqlite://", windows=[1], **keys)
+    monitor.ingest(data, batch=name)
+    now = min(calendar.now(), calendar.end(max(periods)))
+    monitor.evaluate(now)
+    write_report(monitor.records, path, since=calendar.start(min(periods)), now=now)
+    say(f"Wrote {path}.")
+
+
+def _print_summary(checked: "Checked") -> None:
+    config, counters = checked.config, checked.pooled()
+    rocs = {segment: checked.pooled(segment).roc(config.higher_is) for segment in checked.periods if segment != "all"}
+    segments = [{"segment": name, "positives": roc.positives, "auc": roc.auc} for name, roc in rocs.items()]
+    if checked.has_times:
+        print()
+    if segments:
+        segments.sort(key=lambda row: (row["auc"] is None, row["auc"]))
+        columns = [Column("segment, the lowest AUC first", views.figure("segment", ""), is_text=True)]
+        columns += [Column("positives", views.figure("positives", ",")), Column("AUC", views.figure("auc"))]
+        print_table(segments[:SEGMENTS_SHOWN], columns)
+        print()
+    rows = {"in all": counters.row_count, "unlabelled": counters.unlabelled.count, "unscored": counters.unscored}
+    roc = counters.roc(config.higher_is)
+    shown_rows = ", ".join(f"{count:,} {what}" for what, count in rows.items() if count)
+    print_facts({"Rows": shown_rows, **views.roc_facts(roc, config.threshold)})
+    if roc.auc is not None and roc.auc < 0.5:
+        other = "negative" if config.higher_is == "positive" else "positive"
+        say(f"The AUC is under 0.5. If a higher score means {other}, say --higher-is {other}.")

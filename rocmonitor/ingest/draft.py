@@ -1,0 +1,128 @@
+"""A batch that has been read and counted, with what the store needs to recognise its rows."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.errors import InputError
+from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_rows, total
+from rocmonitor.ingest.tally import Periods, Spool, Tally
+from rocmonitor.inputs.rows import Rows
+from rocmonitor.periods import Calendar, from_micros, to_micros
+from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
+
+MAX_PERIODS = 1_000_000
+LABEL_COUNTS = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
+
+
+def place(rows: Rows, calendar: Calendar, fallback_time: datetime) -> tuple[Rows, Periods]:
+    """The rows, each with a time, and their periods."""
+    times = np.full(len(rows), to_micros(fallback_time)) if rows.times is None else rows.times
+    periods = calendar.periods_of(times)
+    first, last = int(periods.min()), int(periods.max())
+    if last - first >= MAX_PERIODS:
+        raise InputError(
+            f"The rows span over {MAX_PERIODS:,} periods, from {calendar.show(calendar.start(first))} to "
+            f"{calendar.show(calendar.start(last))}. Check the earliest time, or use a longer period."
+        )
+    return replace(rows, times=times), periods
+
+
+@dataclass
+class Outline:
+    """Sums over a batch's rows, so that the outlines of its pieces add up to that of the whole."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    rows_in: Counter[int] = field(default_factory=Counter)
+    hash_in: Counter[int] = field(default_factory=Counter)
+    time_span: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, rows: Rows, periods: Periods, hashes: Hashes) -> "Outline":
+        assert rows.times is not None
+        unscored = np.isnan(rows.scores)
+        scored_labels = rows.labels[~unscored] if unscored.any() else rows.labels
+        counts = Counter({name: int(np.count_nonzero(scored_labels == code)) for name, code in LABEL_COUNTS.items()})
+        counts.update(row_count=len(rows), unscored=int(np.count_nonzero(rows.labels[unscored] != IGNORED)))
+        first = int(periods.min())
+        slots = periods - first
+        sizes = np.bincount(slots)
+        sums = np.zeros(len(sizes), np.uint64)
+        np.add.at(sums, slots, hashes)
+        used = np.flatnonzero(sizes)
+        rows_in, hash_in = (
+            Counter(dict(zip((used + first).tolist(), of[used].tolist(), strict=True))) for of in (sizes, sums)
+        )
+        return cls(counts, rows_in, hash_in, (int(rows.times.min()), int(rows.times.max())))
+
+    def add(self, other: "Outline") -> None:
+        self.counts.update(other.counts)
+        self.rows_in.update(other.rows_in)
+        self.hash_in.update(other.hash_in)
+        times = self.time_span + other.time_span
+        self.time_span = (min(times), max(times))
+
+    @property
+    def row_count(self) -> int:
+        return self.counts["row_count"]
+
+    @property
+    def fingerprint(self) -> int:
+        return fingerprint(self.hash_in.total())
+
+    @property
+    def first_time(self) -> datetime:
+        return from_micros(self.time_span[0])
+
+    @property
+    def last_time(self) -> datetime:
+        return from_micros(self.time_span[1])
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The stored version of a file that is being read again."""
+
+    row_count: int
+    fingerprint: int
+    last_time: datetime
+
+
+class Draft:
+    def __init__(
+        self, config: MonitorConfig, fallback_time: datetime, earlier: Earlier | None = None, spool: Spool | None = None
+    ) -> None:
+        self.tally = Tally(config, spool)
+        self.outline = Outline()
+        self.earlier = earlier
+        self.has_times = False
+        self.repeats_on_purpose = False  # the same rows are stored, and the caller gave these a new name or time
+        self.notes: tuple[str, ...] = ()
+        self.extends_earlier = False  # the file starts with the earlier rows, and the tally holds only the rest
+        self._fallback_time = fallback_time
+        self._hash_of_earlier_times = 0
+
+    @property
+    def includes_earlier(self) -> bool:
+        """Whether the file holds the earlier rows in any order, and besides them only later ones."""
+        return self.earlier is not None and fingerprint(self._hash_of_earlier_times) == self.earlier.fingerprint
+
+    def add(self, rows: Rows) -> None:
+        to_earlier_end = self.earlier.row_count - self.outline.row_count if self.earlier else 0
+        if 0 < to_earlier_end < len(rows):
+            self.add(rows.take(slice(to_earlier_end)))
+            self.add(rows.take(slice(to_earlier_end, None)))
+            return
+        self.has_times, self.notes = rows.times is not None, rows.notes
+        hashes = hash_rows(rows)  # of the rows' own times only, so that a retry a minute later is the same batch
+        if self.earlier and rows.times is not None:
+            self._hash_of_earlier_times += total(hashes[rows.times <= to_micros(self.earlier.last_time)])
+        rows, periods = place(rows, self.tally.config.calendar, self._fallback_time)
+        self.outline.add(Outline.of(rows, periods, hashes))
+        self.tally.add(rows, periods)
+        if self.earlier and to_earlier_end == len(rows) and self.outline.fingerprint == self.earlier.fingerprint:
+            self.extends_earlier = True
+            self.tally = Tally(self.tally.config)

@@ -1,0 +1,126 @@
+"""Chunks of rows, gathered by period: counted at once, or set aside where they have an id."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.errors import InputError, RocMonitorError
+from rocmonitor.ingest.label_join import NOT_RECORDED, join
+from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
+from rocmonitor.inputs.rows import Rows
+from rocmonitor.stats import Counters, count_groups
+
+MAX_CELLS = 2_000_000
+MERGE_AT = 8
+SPOOL_IN_MEMORY = 16 * 2**20
+
+Periods = NDArray[np.int64]
+
+
+class Cell(NamedTuple):
+    period: int
+    segment: str
+
+
+class Spooled(NamedTuple):
+    row_count: int
+    offset: int
+    size: int
+
+
+def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
+    for period, counters in count_groups(periods, rows.scores, rows.labels, rows.weights, config.pinned).items():
+        yield Cell(period, ALL), counters
+    for name, (codes, values) in rows.segments.items():
+        width = len(values) + 1
+        keys = periods * width + (codes - NOT_RECORDED)
+        for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, config.pinned).items():
+            period, slot = divmod(key, width)
+            if slot:
+                yield Cell(period, f"{name}={values[slot + NOT_RECORDED]}"), counters
+
+
+def split_by(keys: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each distinct key with its positions, in their order."""
+    order = np.argsort(keys, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+        yield int(keys[positions[0]]), positions
+
+
+class Spool:
+    """Holds packed rows until their batch commits: in memory at first, then in a temporary file."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(SPOOL_IN_MEMORY)  # noqa: SIM115 (closed by the finalizer)
+        weakref.finalize(self, self._file.close)
+
+    def add(self, rows: Rows) -> Spooled:
+        try:
+            return Spooled(len(rows), self._file.seek(0, 2), self._file.write(pack_rows(rows)))
+        except OSError as error:
+            raise RocMonitorError(
+                f"The temporary folder cannot hold the rows: {error.strerror}. Make room there, or set TMPDIR."
+            ) from None
+
+    def read(self, chunk: Spooled) -> bytes:
+        self._file.seek(chunk.offset)
+        return self._file.read(chunk.size)
+
+
+class Tally:
+    def __init__(self, config: MonitorConfig, spool: Spool | None = None) -> None:
+        self.config = config
+        self.spool = spool or Spool()
+        self.kept: dict[int, list[Spooled]] = defaultdict(list)
+        self.segments: set[str] = set()
+        self._pieces: dict[Cell, list[Counters]] = defaultdict(list)
+
+    def add(self, rows: Rows, periods: Periods) -> None:
+        if rows.ids is not None:
+            has_id = (rows.ids[:, 0] | rows.ids[:, 1]) != 0
+            if has_id.all():
+                self._keep(rows, periods)
+                return
+            self._keep(rows.take(has_id), periods[has_id])
+            rows, periods = replace(rows, ids=None).take(~has_id), periods[~has_id]
+        for cell, counters in count_cells(rows, periods, self.config):
+            self.add_counters(cell, counters)
+
+    def add_counters(self, cell: Cell, counters: Counters) -> None:
+        pieces = self._pieces[cell]
+        pieces.append(counters)
+        if len(pieces) == MERGE_AT:
+            pieces[:] = [Counters.merge(pieces)]
+        if cell.segment != ALL:
+            self.segments.add(cell.segment)
+        if len(self._pieces) > MAX_CELLS:
+            raise InputError(
+                f"The rows fall in over {MAX_CELLS:,} pairs of period and segment. "
+                "Split the input by time, or use a longer period or fewer segments."
+            )
+
+    def count_kept(self) -> None:
+        """Count each distinct row that was set aside, where there is no store to keep them."""
+        while self.kept:
+            period, chunks = self.kept.popitem()
+            distinct = join(unpack_rows(map(self.spool.read, chunks))).rows
+            self.add(replace(distinct, ids=None), np.full(len(distinct), period))
+
+    def drain(self) -> Iterator[tuple[Cell, Counters]]:
+        """The counters of each cell, which leave the tally as they are handed out."""
+        for cell in sorted(self._pieces):
+            yield cell, Counters.merge(self._pieces.pop(cell))
+
+    def _keep(self, rows: Rows, periods: Periods) -> None:
+        for name, (codes, values) in rows.segments.items():
+            self.segments.update(f"{name}={values[code]}" for code in np.flatnonzero(np.bincount(codes)))
+        for period, positions in split_by(periods):
+            for start in range(0, len(positions), CHUNK_ROWS):
+                self.kept[period].append(self.spool.add(rows.take(positions[start : start + CHUNK_ROWS])))

@@ -1,0 +1,1 @@
+"""Charts, pages and formatting: what people see of a query's result."""

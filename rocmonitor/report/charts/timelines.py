@@ -1,0 +1,215 @@
+"""Figures over time, in the monitor's time zone whatever the browser's."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import groupby, pairwise
+from statistics import median
+from typing import Any, NamedTuple
+
+import altair as alt
+
+from rocmonitor.alerts.rules import SHIFTED_PSI
+from rocmonitor.periods import Calendar
+from rocmonitor.queries.review import AUC_RULES
+from rocmonitor.queries.tables import Row
+from rocmonitor.report.charts.chart import (
+    AMBER,
+    BLUE,
+    DASH,
+    GREY,
+    PALE_BLUE,
+    PALE_RED,
+    SCORE_FORMAT,
+    Chart,
+    Key,
+    Layout,
+    needs_log_scale,
+    rows_of,
+)
+from rocmonitor.report.formatting import awaited_estimate, score
+
+MOST_DOTS = 50
+MILLISECOND = timedelta(milliseconds=1)
+# Over a few months, a tick on the first of a month or year is one more day.
+DAY_TICKS = dict.fromkeys(["minutes", "hours"], "%H:%M") | dict.fromkeys(
+    ["date", "week", "month", "quarter", "year"], "%b %-d"
+)
+MONTH_TICKS = DAY_TICKS | dict.fromkeys(["month", "quarter", "year"], "%b %Y")
+LONG_SPAN = timedelta(days=150)
+
+
+class Style(NamedTuple):
+    name: str
+    form: str  # of the axis's labels
+    from_zero: bool = False
+    is_log: bool = False
+    height: int = 160
+
+
+class Timeline:
+    """The charts of one history. A period stands at its start, and is drawn as wide as it is long."""
+
+    def __init__(self, history: Sequence[Row], incidents: Sequence[Row], calendar: Calendar) -> None:
+        self._rows, self._step = history, calendar.length // MILLISECOND
+        self._times = [_wall_clock(row["period_start"]) for row in history]
+        self._names = [calendar.show(row["period_start"]) + " (provisional)" * (not row["settled"]) for row in history]
+        self._incidents = incidents
+        # The line breaks where rows stopped for unusually long, as between two seasons.
+        gaps = [later - earlier for earlier, later in pairwise(self._times)]
+        longest = 2.5 * median(gaps or [0])
+        self._before_gap = {index for index, gap in enumerate(gaps) if gap > longest}
+
+    def auc(self, reference: Sequence[float | None]) -> Chart | None:
+        """While labels are awaited, the estimate stands beside it."""
+        estimates = [awaited_estimate(row) for row in self._rows]
+        extras = {"low": self._column("auc_ci_low"), "high": self._column("auc_ci_high"), "estimate": estimates}
+        periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
+        return self._chart(Style("AUC", ".3~f", height=240), periods, AUC_RULES, "Reference", reference)
+
+    def threshold(self, name_in_use: str) -> Chart | None:
+        best, in_use = self._column("best_threshold"), self._column("threshold")
+        known = sorted(value for value in best + in_use if value is not None) or [0]
+        style = Style("Best threshold", SCORE_FORMAT, is_log=needs_log_scale(known[0], median(known), known[-1]))
+        periods = self._periods(best, list(map(score, best)))
+        return self._chart(style, periods, ["threshold_drift"], name_in_use, in_use)
+
+    def false_positives(self) -> Chart | None:
+        """A period without labels has none to count, which is not the same as 0."""
+        counts = [row["fp"] if row["negatives"] else None for row in self._rows]
+        return self._counts("False positives", counts, "fpr_ceiling")
+
+    def volume(self) -> Chart | None:
+        return self._counts("Rows", self._column("row_count"), "no_data")
+
+    def psi(self) -> Chart | None:
+        values = self._column("psi")
+        periods = self._periods(values, ["" if value is None else f"{value:.3f}" for value in values])
+        style = Style("PSI", ".2~f", from_zero=True)
+        return self._chart(style, periods, ["score_shift"], "A large shift", [SHIFTED_PSI] * len(values))
+
+    def _counts(self, name: str, counts: Sequence[float | None], rule: str) -> Chart | None:
+        periods = self._periods(counts, ["" if count is None else f"{round(count, 2):,}" for count in counts])
+        return self._chart(Style(name, ",.10~r", from_zero=True), periods, [rule])
+
+    def _column(self, name: str) -> list[Any]:
+        return [row[name] for row in self._rows]
+
+    def _chart(
+        self,
+        style: Style,
+        periods: list[Row],
+        rules: Sequence[str],
+        level: str = "",
+        levels: Sequence[float | None] = (),
+    ) -> Chart | None:
+        """It shades the incidents of `rules`, and draws `levels` as the line to judge by."""
+        datasets = {"periods": periods, "levels": self._runs(levels), "incidents": self._spans(rules)}
+        datasets["whole"] = [self._span(self._times[0], self._times[-1])]
+        drawn = {field for row in periods for field in row} | {name for name, rows in datasets.items() if rows}
+        if not drawn & {"settled", "draft", "estimate"}:
+            return None
+        keys = {
+            "settled": Key(style.name, BLUE, "line"),
+            "draft": Key("Provisional", BLUE, "dashes"),
+            "low": Key("95% interval", PALE_BLUE, "area"),
+            "estimate": Key("Estimated without labels", AMBER, "dot"),
+            "levels": Key(level, GREY, "line"),
+            "incidents": Key("Incident", PALE_RED, "area"),
+        }
+        is_long = self._rows[-1]["period_end"] - self._rows[0]["period_start"] > LONG_SPAN
+        layout = _layout(style, frozenset(drawn), self._step, is_long)
+        return Chart(layout, datasets, tuple(key for part, key in keys.items() if part in drawn))
+
+    def _periods(
+        self,
+        values: Sequence[float | None],
+        tips: Sequence[str],
+        extras: dict[str, list[Any]] | None = None,
+        most_dots: int = MOST_DOTS,
+    ) -> list[Row]:
+        """A value goes in the field of each layer that draws it. A line breaks where its field is absent."""
+        periods: list[Row] = []
+        for index, (row, time, value) in enumerate(zip(self._rows, self._times, values, strict=True)):
+            near = [at for at in (index - 1, index + 1) if self._joins(index, at) and values[at] is not None]
+            is_draft = not all(self._rows[at]["settled"] for at in (index, *near))
+            has_dot = len(values) <= most_dots or not near
+            fields = {"settled": row["settled"], "draft": is_draft, "dot": has_dot, "alone": not near}
+            period = {field: value for field, applies in fields.items() if applies and value is not None}
+            period |= {field: column[index] for field, column in (extras or {}).items() if column[index] is not None}
+            periods.append(period | {"time": time, "tip": f"{self._names[index]}: {tips[index] or 'none'}"})
+            if index in self._before_gap:
+                periods.append({"time": time + self._step})
+        return periods
+
+    def _joins(self, index: int, other: int) -> bool:
+        return 0 <= other < len(self._rows) and min(index, other) not in self._before_gap
+
+    def _runs(self, levels: Sequence[float | None]) -> list[Row]:
+        runs = (
+            (level, [time for time, _ in run])
+            for level, run in groupby(zip(self._times, levels, strict=False), lambda pair: pair[1])
+        )
+        return [self._span(times[0], times[-1]) | {"level": level} for level, times in runs if level is not None]
+
+    def _spans(self, rules: Sequence[str]) -> list[Row]:
+        first, last = self._times[0], self._times[-1]
+        incidents = [(row["started_at"], row["resolved_at"]) for row in self._incidents if row["rule"] in rules]
+        spans = (
+            (max(first, _wall_clock(start)), min(last, _wall_clock(end)) if end else last) for start, end in incidents
+        )
+        return [self._span(start, end) for start, end in spans if start <= end]
+
+    def _span(self, first: int, last: int) -> Row:
+        return {"start": first - self._step // 2, "end": last + self._step // 2}
+
+
+def _auc_tip(row: Row) -> str:
+    known = row["note"] if row["auc"] is None else "{auc:.3f} ({auc_ci_low:.3f}–{auc_ci_high:.3f})".format_map(row)
+    estimate = awaited_estimate(row)
+    return known + ("" if estimate is None else f", estimated {estimate:.3f}")
+
+
+def _wall_clock(moment: datetime) -> int:
+    """The local time passed off as UTC, the one zone in which every browser agrees."""
+    return round(moment.replace(tzinfo=UTC).timestamp() * 1000)
+
+
+@lru_cache(maxsize=256)
+def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> Layout:
+    axis = alt.Axis(
+        title=None,
+        format=MONTH_TICKS if is_long else DAY_TICKS,
+        grid=False,
+        tickCount=alt.expr("width / 80"),
+        tickMinStep=1.5 * step,
+    )
+    scale = alt.Scale(type="log") if style.is_log else alt.Scale(zero=style.from_zero, nice=4)
+    figures = alt.Axis(title=None, format=style.form, tickCount=4, minExtent=40)
+
+    def x(field: str) -> alt.X:
+        return alt.X(f"{field}:T", scale=alt.Scale(type="utc"), axis=axis)
+
+    def y(field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", scale=scale, axis=figures, stack=None)
+
+    periods = rows_of("periods").encode(x("time"))
+    parts = {
+        "incidents": rows_of("incidents").mark_rect(color=PALE_RED).encode(x("start"), x2="end:T"),
+        "low": periods.mark_area(color=BLUE, opacity=0.17).encode(y("low"), y2="high:Q"),
+        "whisker": periods.transform_filter("isValid(datum.alone)")
+        .mark_rule(color=PALE_BLUE, strokeWidth=5)
+        .encode(y("low"), y2="high:Q"),
+        "levels": rows_of("levels").mark_rule(color=GREY, strokeWidth=1.5).encode(x("start"), y("level"), x2="end:T"),
+        "draft": periods.mark_line(color=BLUE, strokeWidth=1.5, strokeDash=DASH).encode(y("draft")),
+        "settled": periods.mark_line(color=BLUE, strokeWidth=1.5, strokeJoin="round").encode(y("settled")),
+        "estimate": periods.mark_circle(color=AMBER, size=24, opacity=1).encode(y("estimate")),
+        "dot": periods.mark_point(color=BLUE, size=14, strokeWidth=1.25, opacity=1).encode(
+            y("dot"), fill=alt.condition("isValid(datum.settled)", alt.value(BLUE), alt.value("white"))
+        ),
+    }
+    drawn |= {"whisker"} if {"alone", "low"} <= drawn else set()
+    whole = (
+        rows_of("whole").mark_rule(opacity=0).encode(x("start"), x2="end:T")
+    )  # so that all charts span the same dates
+    return Layout(*(layer for part, layer in parts.items() if part in drawn), whole, height=style.height)

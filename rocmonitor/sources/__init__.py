@@ -1,0 +1,1 @@
+"""The folders and SQL tables that a pass pulls scores and labels from."""

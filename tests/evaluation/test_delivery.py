@@ -1,0 +1,160 @@
+import email
+import email.policy
+import logging
+import shutil
+import socket
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from aiosmtpd.controller import Controller
+from support import eventually, run
+from support.channels import NOW, SECRET, Alertmanager, degraded, free_port
+
+from rocmonitor import Monitor
+from rocmonitor.alerts import channels
+from rocmonitor.evaluation import delivery
+from rocmonitor.scheduler import evaluate_each
+
+
+def test_a_webhook_that_is_down_at_first_gets_the_incident_exactly_once(database, hook):
+    monitor, hook.status = degraded(database, [hook.url]), 503
+    monitor.evaluate(NOW)
+    monitor.evaluate(NOW)
+    assert hook.calls == 1
+    assert (monitor.status().undelivered, monitor.status().delivery_errors) == (
+        1,
+        ("notify entry 1 (http): the answer was HTTP 503",),
+    )
+    hook.status = 200
+    for minutes in (1, 2, 90):
+        monitor.evaluate(NOW + timedelta(minutes=minutes))
+    (body,) = hook.bodies
+    assert [body[key] for key in ("monitor", "segment", "rule", "state")] == ["fraud", "all", "auc_drop", "firing"]
+    assert body["figures"]["auc"] == pytest.approx(0.7, abs=0.05)
+    assert monitor.status().undelivered == 0
+
+
+def test_retries_back_off_to_an_hour_and_keep_their_order(sqlite, hook):
+    monitor, hook.status = degraded(sqlite, [hook.url]), 500
+    for hour in range(14):
+        monitor.evaluate(NOW + timedelta(hours=hour))
+    monitor.evaluate(NOW + timedelta(hours=13, minutes=59))
+    assert hook.calls == 14
+    monitor.retract("bad")
+    hook.status = 200
+    monitor.evaluate(NOW + timedelta(hours=14))
+    assert [body["state"] for body in hook.bodies] == ["firing", "resolved"]
+
+
+def test_a_redirect_is_not_a_delivery(sqlite, hook):
+    monitor, hook.status = degraded(sqlite, [hook.url]), 302
+    monitor.evaluate(NOW)
+    assert monitor.status().undelivered == 1
+
+
+def test_a_channel_that_hangs_costs_one_time_out_and_holds_up_no_other(tmp_path, sqlite, hook, monkeypatch):
+    monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(delivery, "STALLED_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        notify = [f"http://127.0.0.1:{silent.getsockname()[1]}", hook.url]
+        monitors = [degraded(sqlite, notify, name) for name in ("a", "b")]
+        config = tmp_path / "c.toml"
+        config.write_text(f"database = '{sqlite}'\nnotify = {notify}\n[monitors.a]\n[monitors.b]")
+        list(evaluate_each(Monitor.open("a", config).records.deployment, ["a", "b"], NOW.isoformat()))
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert [body["monitor"] for body in hook.bodies] == ["a", "b"]
+    assert all("no answer" in monitor.status().delivery_errors[0] for monitor in monitors)
+
+
+def test_what_waited_for_a_mistyped_url_goes_to_the_mended_one(sqlite, hook):
+    degraded(sqlite, [f"http://127.0.0.1:{free_port()}", hook.url]).evaluate(NOW)
+    mended = Monitor("fraud", database=sqlite, notify=[hook.url + "/mended", hook.url])
+    mended.evaluate(NOW)
+    assert len(hook.bodies) == 2
+    assert hook.bodies[0]["id"] == hook.bodies[1]["id"]
+    assert mended.status().undelivered == 0
+
+
+def test_a_silence_holds_the_message_until_it_ends(sqlite, hook):
+    monitor = degraded(sqlite, [hook.url])
+    monitor.silence(NOW + timedelta(hours=2))
+    monitor.evaluate(NOW)
+    assert (hook.bodies, monitor.status(NOW).state, list(monitor.status(NOW).silenced)) == ([], "firing", ["all"])
+    monitor.evaluate(NOW + timedelta(hours=2))
+    assert len(hook.bodies) == 1
+
+
+def test_no_url_reaches_a_log_a_table_or_the_status(sqlite, hook, caplog):
+    hook.status, port = 500, hook.server_port
+    notify = [hook.url, f"json://user:{SECRET}@127.0.0.1:{port}/{SECRET}", f"nonsense://{SECRET}", f"http://[{SECRET}"]
+    monitor = degraded(sqlite, [*notify, SECRET, f"http://127.0.0.1:{free_port()}/{SECRET}"])
+    with caplog.at_level(logging.DEBUG):
+        monitor.evaluate(NOW)
+    assert monitor.status().undelivered == 6
+    stored = b"".join(path.read_bytes() for path in Path(sqlite.removeprefix("sqlite:///")).parent.iterdir())
+    assert SECRET not in caplog.text + repr(monitor.status()) + repr(monitor.records.deployment)
+    assert SECRET.encode() not in stored
+
+
+def test_names_ping_nobody(sqlite, hook):
+    hostile = "<!channel> @everyone <@U1> <at id=all> [x](http://y)"
+    degraded(sqlite, [hook.url, f"json://127.0.0.1:{hook.server_port}"], "@here", hostile).evaluate(NOW)
+    assert len(hook.bodies) == 2
+    for body in hook.bodies:
+        shown = body["title"] + body.get("text", body.get("message"))
+        assert not any(ping in shown for ping in ("<!channel", "@everyone", "@here", "<@U1", "<at ", "](http"))
+        assert hostile in shown.replace("\N{ZERO WIDTH SPACE}", "")
+
+
+def test_mail_arrives_through_apprise(sqlite):
+    mails = []
+
+    class Mailbox:
+        async def handle_DATA(self, server, session, envelope):  # noqa: N802
+            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
+    server.start()
+    try:
+        url = f"mailto://127.0.0.1:{server.port}?from=monitor@example.com&to=oncall@example.com"
+        degraded(sqlite, [url], channel="<b>x</b>").evaluate(NOW)
+    finally:
+        server.stop()
+    (mail,) = mails
+    assert mail["Subject"].startswith("fraud: auc_drop firing")
+    assert "AUC fell to" in mail.get_body().get_content()
+    assert mail.get_body().get_content_type() == "text/plain" or "&lt;b&gt;" in mail.get_body().get_content()
+
+
+def test_a_real_alertmanager_holds_the_alert_through_a_restart_until_it_resolves(sqlite, tmp_path, require):
+    program = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+    require(program, "Alertmanager is not installed")
+    server = Alertmanager(program, tmp_path)
+    monitor = degraded(sqlite, [f"alertmanager://127.0.0.1:{server.port}"])
+    wanted = {"alertname": "rocmonitor_auc_drop", "monitor": "fraud", "segment": "all", "rule": "auc_drop"}
+    for _ in range(2):
+        with server:
+            monitor.evaluate(NOW)
+            (alert,) = (alert for alert in server.alerts() if alert["labels"] == wanted)
+            assert "AUC fell" in alert["annotations"]["summary"]
+            assert pd.Timestamp(alert["startsAt"]) == monitor.alerts()["started_at"][0]
+    with server:
+        monitor.evaluate(NOW)
+        monitor.retract("bad")
+        monitor.evaluate(NOW)
+        eventually(lambda: server.alerts() == [], seconds=10)
+
+
+def test_the_test_message_says_which_channel_failed(tmp_path, hook):
+    (tmp_path / "rocmonitor.toml").write_text(f"notify = ['{hook.url}', 'http://127.0.0.1:{free_port()}/{SECRET}']")
+    result = run("test-message", cwd=tmp_path)
+    assert (result.returncode, hook.bodies[0]["rule"]) == (1, "test")
+    assert "Delivered to notify entry 1" in result.stderr
+    assert "not delivered to notify entry 2" in result.stderr
+    assert SECRET not in result.stderr

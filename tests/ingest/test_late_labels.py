@@ -1,0 +1,212 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import COUNTS, assert_history_is, scored
+
+from rocmonitor import Monitor, RocMonitorError
+from rocmonitor.evaluation import label_routes
+from rocmonitor.store import id_index, schema
+
+PUBLIC = {
+    "car_loan": {"score": "y_pred_proba", "label": "repaid", "time": "timestamp", "segments": ["salary_range"]},
+    "census": {"score": "predicted_probability", "label": "employed", "time": "year", "segments": ["SEX", "MAR"]},
+}
+
+
+def history_of(monitor, now=None):
+    monitor.evaluate(now)
+    return monitor.history()
+
+
+def flipped(labels, column="label"):
+    return labels.assign(**{column: 1 - labels[column]})
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_data_in_any_order_gives_the_history_of_a_plain_join(shared_data, database, name):
+    keys = PUBLIC[name] | {"period": "year" if name == "census" else "quarter", "windows": [1]}
+    scores, labels = (pd.read_parquet(shared_data / f"{name}_{part}.parquet") for part in ("scores", "labels"))
+    labels, third = labels.sample(frac=1, random_state=0), len(scores) // 3
+    monitor = Monitor("m", database=database, **keys)
+    monitor.add_labels(labels[:third])
+    monitor.add_labels(flipped(labels[third : third + 500], keys["label"]))
+    monitor.ingest(scores[third:])
+    monitor.evaluate()
+    monitor.ingest(scores[: 2 * third])
+    monitor.add_labels(labels[third:])
+    monitor.evaluate()
+
+    joined = scores.merge(labels[["id", keys["label"]]], on="id")
+    rows = joined.rename(columns={keys["score"]: "score", keys["label"]: "label"})
+    period = rows["year"] if name == "census" else pd.to_datetime(rows["timestamp"]).dt.to_period("Q")
+    assert_history_is(monitor.history(), rows, by=period)
+    for column in keys["segments"]:
+        for value, group in rows.groupby(column, observed=True):
+            assert_history_is(monitor.history(segment=f"{column}={value}"), group, by=period)
+
+
+def test_a_named_label_column_may_be_absent_from_scores_that_have_ids(sqlite):
+    monitor = Monitor("m", database=sqlite, label="fraud")
+    monitor.ingest({"id": [1, 2], "score": [0.1, 0.9]})
+    monitor.add_labels({"id": ["1", "2.0"], "fraud": [0, 1]})
+    assert history_of(monitor)["auc"].tolist() == [1]
+
+
+ROWS = scored(days=3, per_day=8, ids=True).assign(id=lambda rows: np.arange(len(rows)) % 20)  # four ids come twice
+STEPS = [
+    *[("scores", slice(start, start + 9)) for start in (0, 6, 12, 18)],
+    *[("untimed", slice(start, start + 8)) for start in (0, 5, 12)],
+    ("timed", slice(2, 6)),
+    ("timed", slice(22, 24)),
+]
+
+
+@settings(max_examples=25)
+@given(st.data())
+def test_no_order_or_split_changes_a_count(data):
+    monitor = Monitor("m", database="sqlite://", segments=["channel"], windows=[1])
+    steps = [*STEPS, *data.draw(st.lists(st.sampled_from([*STEPS, *[("evaluate", None)] * 9]), max_size=10))]
+    for kind, piece in data.draw(st.permutations(steps)):
+        if kind == "evaluate":
+            monitor.evaluate()
+            continue
+        cut = data.draw(st.integers(0, len(ROWS[piece])))
+        for rows in (ROWS[piece][:cut], ROWS[piece][cut:]):
+            if kind == "scores":
+                monitor.ingest(rows.drop(columns="label"))
+            else:
+                monitor.add_labels(rows[["id", "label", "time"] if kind == "timed" else ["id", "label"]])
+    has_label = ROWS.index.isin([*range(2, 20), 22, 23])
+    expected = ROWS.assign(label=ROWS["label"].where(has_label))
+    assert_history_is(history_of(monitor), expected)
+    assert_history_is(monitor.history(segment="channel=app"), expected[expected["channel"] == "app"])
+    assert (monitor.status().ambiguous_labels, monitor.status().unmatched_labels) == (4, 0)
+
+
+def test_the_later_of_two_corrections_wins_and_a_retry_does_not_undo_it(database):
+    rows, monitor = scored(1, ids=True), Monitor("m", database=database)
+    monitor.ingest(flipped(rows))
+    monitor.add_labels(flipped(rows)[["id", "label", "time"]])
+    monitor.add_labels(pd.concat([flipped(rows), rows])[["id", "label"]])
+    assert monitor.add_labels(flipped(rows)[["id", "label", "time"]]).outcome == "unchanged"
+    assert_history_is(history_of(monitor), rows)
+
+
+def test_a_correction_can_be_taken_back(sqlite):
+    monitor = Monitor("m", database=sqlite)
+    monitor.ingest({"id": [1], "score": [0.5]})
+    for label in (1, 0, 1):
+        monitor.add_labels({"id": [1], "label": [label]})
+        assert history_of(monitor)["positives"].tolist() == [label]
+
+
+def test_a_label_is_ambiguous_only_while_its_id_has_two_scorings(database):
+    monitor = Monitor("m", database=database)
+    monitor.add_labels({"id": ["a", "never"], "label": [1, 1]})
+    monitor.ingest({"id": ["a"], "score": [0.5]}, at="2026-01-01")
+    assert history_of(monitor)["positives"].tolist() == [1]
+    monitor.ingest({"id": ["a"], "score": [0.6]}, "second", at="2026-02-01")
+    assert history_of(monitor)["positives"].tolist() == [0, 0]
+    assert (monitor.status().ambiguous_labels, monitor.status().unmatched_labels) == (1, 1)
+    monitor.retract("second")
+    assert history_of(monitor)["positives"].tolist() == [1]
+    assert monitor.status().ambiguous_labels == 0
+
+
+def test_a_label_follows_its_row_when_a_replacement_moves_it(sqlite):
+    monitor = Monitor("m", database=sqlite)
+    monitor.ingest({"id": ["a"], "score": [0.5]}, "batch", at="2026-01-01")
+    monitor.add_labels({"id": ["a"], "label": [1]})
+    monitor.evaluate()
+    monitor.ingest({"id": ["a"], "score": [0.5]}, "batch", at="2026-01-05", replace=True)
+    history = history_of(monitor)
+    assert (history["period_start"].dt.day.tolist(), history["positives"].tolist()) == ([5], [1])
+
+
+def test_a_label_with_another_time_is_reported_unless_times_are_not_matched(sqlite):
+    labels = {"id": ["a"], "label": [1], "time": ["2026-03-01"]}
+    for match_time, positives in ((True, 0), (False, 1)):
+        monitor = Monitor(str(match_time), database=sqlite, labels={"match_time": match_time})
+        monitor.ingest({"id": ["a"], "score": [0.5]}, at="2026-01-01")
+        monitor.add_labels(labels)
+        assert history_of(monitor)["positives"].tolist() == [positives]
+        assert monitor.status().unmatched_labels == 1 - positives
+
+
+def test_an_export_with_labels_filled_in_later_wins_in_either_order(sqlite):
+    rows = scored(1, ids=True)
+    for step in (1, -1):
+        monitor = Monitor(str(step), database=sqlite)
+        for export in [rows.assign(label=None), rows][::step]:
+            monitor.ingest(export)
+        assert_history_is(history_of(monitor), rows)
+
+
+def test_a_period_settles_when_its_labels_come_or_the_wait_is_over(sqlite):
+    rows, monitor = scored(2, ids=True), Monitor("m", database=sqlite, labels={"wait": "10d"})
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(rows[:190][["id", "label"]])
+    assert history_of(monitor, "2026-01-12T23:59")["settled"].tolist() == [True, False]
+    assert monitor.status().awaiting_labels == 10
+    history = history_of(monitor, "2026-01-13")
+    assert (history["settled"].tolist(), history["unlabelled"].tolist()) == ([True, True], [0, 10])
+
+
+def test_chargebacks_make_the_rest_negative_after_the_wait(database):
+    rows = scored(2, ids=True)
+    monitor = Monitor("m", database=database, labels={"wait": "30d", "missing": "negative"})
+    chargebacks = rows[rows["label"] == 1][["id", "label"]]
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(chargebacks[3:])
+    assert history_of(monitor, "2026-01-20")["negatives"].tolist() == [0, 0]
+    assert history_of(monitor, "2026-03-01")["unlabelled"].tolist() == [0, 0]
+    monitor.add_labels(chargebacks[:3])
+    assert_history_is(history_of(monitor, "2026-03-02"), rows)
+
+
+def test_ids_are_found_after_the_index_has_merged_its_runs(database, monkeypatch):
+    monkeypatch.setattr(id_index, "BUCKET_BITS", 2)
+    monkeypatch.setattr(id_index, "SLICE_BITS", 1)
+    monkeypatch.setattr(label_routes, "PORTION", 30)
+    rows, monitor = scored(20, 40, ids=True), Monitor("m", database=database, windows=[1])
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(rows[["id", "label"]])
+    assert_history_is(history_of(monitor), rows)
+    with monitor.records.reading() as connection:
+        assert sorted(connection.scalars(sa.select(schema.id_runs.c.entry_count))) == [40, 40, 40, 40, 320, 320]
+
+
+def test_pruning_drops_the_ids_and_keeps_the_history(database):
+    rows, monitor = scored(4, ids=True), Monitor("m", database=database, segments=["channel"])
+    monitor.ingest(rows[:250].drop(columns="label"), "first")
+    monitor.ingest(rows[150:].drop(columns="label"), "second")
+    monitor.add_labels(rows[:-1][["id", "label"]])
+    monitor.evaluate()
+    before = monitor.history(7, "channel=web")
+    assert monitor.prune("2026-01-04").rows == 400
+    assert monitor.status().kept_rows == 100
+    with monitor.records.reading() as connection:
+        assert connection.scalar(sa.select(sa.func.sum(schema.id_runs.c.entry_count))) == 100
+
+    monitor.add_labels(flipped(rows[:2])[["id", "label"]])
+    monitor.add_labels(flipped(rows[2:5])[["id", "label", "time"]])
+    monitor.evaluate()
+    assert monitor.status().unmatched_labels == 5
+    pd.testing.assert_frame_equal(monitor.history(7, "channel=web"), before)
+    with pytest.raises(RocMonitorError, match="were dropped"):
+        monitor.ingest(rows[:50])
+    monitor.retract("first")
+    assert history_of(monitor)["row_count"].tolist() == [50, 100, 100]
+
+
+def test_the_keep_setting_drops_only_settled_periods(sqlite):
+    rows = scored(3, ids=True)
+    monitor = Monitor("m", database=sqlite, labels={"keep": "1d", "wait": "60d"})
+    monitor.ingest(rows.assign(label=rows["label"].where(rows.index != 0)))
+    before = history_of(monitor, "2026-01-04T12:00")[COUNTS]
+    assert monitor.status().kept_rows == 200
+    pd.testing.assert_frame_equal(history_of(monitor, "2026-06-01")[COUNTS], before)
+    assert monitor.status().kept_rows == 0

@@ -1,0 +1,76 @@
+"""Servers that take messages, and a monitor that has one to send."""
+
+import json
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests
+
+from rocmonitor import Monitor
+from support import eventually, scored
+
+NOW = datetime(2026, 1, 4, 1)
+SECRET = "s3cr3t-t0ken"
+
+
+class Hook(ThreadingHTTPServer):
+    """Answers with `status`, and keeps the bodies that it accepted."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), HookHandler)
+        self.status, self.calls, self.bodies = 200, 0, []
+        self.url = f"http://127.0.0.1:{self.server_port}/{SECRET}"
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+
+
+class HookHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.calls += 1
+        self.server.bodies += [body] * (self.server.status == 200)
+        self.send_response(self.server.status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def degraded(database, notify, name="fraud", channel="app"):
+    """The AUC has fallen from 0.9 to 0.7, by the day before NOW."""
+    monitor = Monitor(name, database=database, notify=notify, segments=["channel"])
+    monitor.ingest(scored(10, 300, start="2025-12-01", auc=0.9).assign(channel=channel), reference=True)
+    rows = scored(3, 600, auc=0.7, seed=1).assign(channel=channel)
+    # The scores keep their distribution, so that no other rule fires.
+    normal = scored(3, 600, auc=0.9, seed=2)["score"].sort_values().to_numpy()
+    monitor.ingest(rows.assign(score=normal[rows["score"].rank(method="first").astype(int) - 1]), "bad")
+    return monitor
+
+
+class Alertmanager:
+    def __init__(self, program, folder):
+        self.port = free_port()
+        (folder / "am.yml").write_text("route: {receiver: nobody}\nreceivers: [{name: nobody}]")
+        options = [f"--config.file={folder}/am.yml", f"--storage.path={folder}/am", "--cluster.listen-address="]
+        self._command = [program, *options, f"--web.listen-address=127.0.0.1:{self.port}"]
+
+    def __enter__(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        eventually(lambda: self.alerts() is not None)
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def alerts(self):
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://127.0.0.1:{self.port}/api/v2/alerts", timeout=10).json()
