@@ -56,7 +56,7 @@ class Deployment:
         with self.store.read() as connection:
             return monitors.names(connection)
 
-    def settings(self, name: str) -> MonitorConfig:
+    def settings(self, name: str, connection: sa.Connection | None = None) -> MonitorConfig:
         if not self.config.monitors:
             return Config.parse({"monitors": {name: {}}}, "The name").monitors[name]
         self.check_known(name)

@@ -18,7 +18,7 @@ from rocmonitor.config import ALL
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.overdue import Watch
-from rocmonitor.queries.verdict import reference_phrase
+from rocmonitor.evaluation.references import reference_phrase
 from rocmonitor.store import baselines, incidents, monitors, outbox, silences
 from rocmonitor.store.rollups import EVER
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.messages import show_period
 from rocmonitor.alerts.reference import Choice, Volume, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation.job import Job
@@ -24,6 +25,13 @@ def volumes_of(outline: Sequence[Record], config: MonitorConfig) -> list[Volume]
         for row in outline
         if row.ended
     ]
+
+
+def reference_phrase(row: Record, config: MonitorConfig) -> str:
+    first, last = (show_period(period, config) for period in (row.periods[0], row.periods[-1]))
+    what = "the reference batches" if row.origin == BATCHES else first if first == last else f"{first} to {last}"
+    labels = Baseline.from_bytes(row.packed, config).labels
+    return f"{what}, AUC {labels.pooled_auc:.3f}, {labels.positives:,} positives" if labels else f"{what}, scores only"
 
 
 @dataclass

@@ -16,7 +16,7 @@ from rocmonitor.alerts.rules import FEWEST_LABELS, Normal, Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation import entries
 from rocmonitor.evaluation.overdue import Watch
-from rocmonitor.evaluation.references import AUTOMATIC, BATCHES, volumes_of
+from rocmonitor.evaluation.references import AUTOMATIC, reference_phrase, volumes_of
 from rocmonitor.store import baselines, history, incidents, rollups
 from rocmonitor.store.schema import Record
 
@@ -50,13 +50,6 @@ def verdict(
         found = replace(found, reference=reference_phrase(row, config), reference_auc=normal.baseline.labels.pooled_auc)
         return replace(found, detectable=detectable_drops(recent, normal, config)) if recent else found
     return found
-
-
-def reference_phrase(row: Record, config: MonitorConfig) -> str:
-    first, last = (show_period(period, config) for period in (row.periods[0], row.periods[-1]))
-    what = "the reference batches" if row.origin == BATCHES else first if first == last else f"{first} to {last}"
-    labels = Baseline.from_bytes(row.packed, config).labels
-    return f"{what}, AUC {labels.pooled_auc:.3f}, {labels.positives:,} positives" if labels else f"{what}, scores only"
 
 
 def _recent(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rocmonitor.store.types import Blob, LongText, Name, Serial, Time
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "rocmonitor_version"
 MAX_BATCH_NAME = 500
 
@@ -57,6 +57,7 @@ monitors = _table(
     *_optional(Word, "settings", "lease_holder"),  # settings: a digest of those that the history was stated under
     *_optional(sa.BigInteger, "judge_from"),  # the earliest period that changed since the rules last ran
     *_optional(Time, "lease_until", "evaluated_at"),
+    *_optional(sa.JSON, "stored_settings"),  # the keys that were set, secrets aside
 )
 
 batches = _table(
