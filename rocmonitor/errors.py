@@ -1,8 +1,13 @@
 """The errors that users see. Each message names the cause and the fix."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class RocMonitorError(Exception):
@@ -19,6 +24,38 @@ class InputError(RocMonitorError, ValueError):
 
 class StoreError(RocMonitorError):
     """The database failed, so trying again may help."""
+
+
+class DeadlineError(RocMonitorError):
+    """A source or a channel did not finish in the time that it was given."""
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Start `call` in a thread that does not keep the process alive, as a thread of the standard pool would."""
+    outcome = Future[T]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="rocmonitor-call", daemon=True).start()
+    return outcome
+
+
+def within_deadline(seconds: float, call: Callable[[], T]) -> T:
+    """Return what `call` returns, or raise what it raises.
+
+    Raises:
+        DeadlineError: It took over `seconds`. Python cannot end a thread, so the call may still go on.
+    """
+    outcome = in_background(call)
+    try:
+        outcome.exception(timeout=seconds)
+    except TimeoutError:
+        raise DeadlineError(f"no answer in {seconds:g} seconds") from None
+    return outcome.result()
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
