@@ -1,6 +1,7 @@
 """Paths and streams. The first bytes tell the format, so the name of a file does not matter."""
 
 import gzip
+import io
 import os
 import re
 import tempfile
@@ -8,13 +9,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import IO, Any, cast
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.inputs.chunks import Chunk, UnreadableError, Wanted
 from rocmonitor.inputs.frames import Progress
 from rocmonitor.inputs.lines import text_pieces
+from rocmonitor.inputs.locations import WholeLines, open_file
 
 # Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
 MAX_PACKING = 500
@@ -68,7 +69,10 @@ def _unpacked(packed: _Stream) -> _Stream:
 def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
     try:
         with ExitStack() as stack:
-            file = data if hasattr(data, "read") else stack.enter_context(Path(data).expanduser().open("rb"))
+            if isinstance(data, WholeLines):
+                start = stack.enter_context(open_file(data.path)).read(data.size)
+                data = io.BytesIO(start[: start.rfind(b"\n") + 1])
+            file = data if hasattr(data, "read") else stack.enter_context(open_file(os.fspath(data)))
             yield from _by_format(file, wanted, config, progress, stack)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UnreadableError("the gzip file is cut short or damaged. Copy or export it again.") from None

@@ -18,6 +18,7 @@ from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import SEGMENT, CellError, Chunk, UnreadableError, Wanted, quoted, refuse_any
 from rocmonitor.inputs.files import file_chunks
 from rocmonitor.inputs.frames import Progress, frame_chunks
+from rocmonitor.inputs.locations import WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
 from rocmonitor.inputs.rows import Labels, Rows, Segment
 from rocmonitor.inputs.times import TimeColumn
@@ -156,7 +157,10 @@ def _read(
     data: Any, checks: _Checks, config: MonitorConfig, origin: str | None, progress: Progress | None
 ) -> Iterator[Checked]:
     report = progress or (lambda fraction: None)
-    if is_path(data) or _is_stream(data):
+    if isinstance(data, WholeLines):
+        origin = origin or data.path
+        chunks = file_chunks(data, checks.wanted, config, report)
+    elif is_path(data) or _is_stream(data):
         origin = origin or (os.fspath(data) if is_path(data) else "standard input")
         chunks = file_chunks(data, checks.wanted, config, report)
     else:
