@@ -74,8 +74,7 @@ def measure(folder):
                 "the same, pooling both years",
                 quickest(cost_of_drawing(page, f"{fraud}?since=2000-01-01") for _ in range(3)),
             )
-    records = Monitor.open("fraud", deployment).records
-    print_time("the report", cost_of(lambda: write_report(records, folder / "report.html"), repeat=2))
+    print_time("the report", cost_of(lambda: write_report(deployment, "fraud", folder / "report.html"), repeat=2))
 
 
 def main(folder=None):

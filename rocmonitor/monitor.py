@@ -4,7 +4,7 @@ import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,8 +24,17 @@ from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import ScoreBatch
 from rocmonitor.inputs import is_path, read_labels, read_scores
 from rocmonitor.periods import Moment
+from rocmonitor.queries.snapshot import Snapshot, read_monitor
 from rocmonitor.queries.status import Status, read_status
-from rocmonitor.queries.tables import ALERT_COLUMNS, BATCH_COLUMNS, HISTORY_COLUMNS, Records, Row
+from rocmonitor.queries.tables import (
+    ALERT_COLUMNS,
+    BATCH_COLUMNS,
+    HISTORY_COLUMNS,
+    Row,
+    read_alerts,
+    read_batches,
+    read_history,
+)
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store import monitors, pending, rollups, silences
 
@@ -55,9 +64,11 @@ class Monitor:
         return monitor
 
     def _attach(self, deployment: Deployment, name: str) -> None:
-        self.records = Records(deployment, name)
-        self.name, self.config = name, self.records.config
-        self._deployment, self._store, self._calendar = deployment, deployment.store, self.config.calendar
+        self.name, self.config = name, deployment.settings(name)
+        self.deployment, self._store, self._calendar = deployment, deployment.store, self.config.calendar
+
+    def _read(self, now: Moment | None = None) -> AbstractContextManager[Snapshot]:
+        return read_monitor(self.deployment, self.name, now)
 
     def __repr__(self) -> str:
         return f"Monitor({self.name!r}, period={self.config.period!r})"
@@ -66,7 +77,7 @@ class Monitor:
         """Another process gets the settings, and makes its own connections."""
         if self._store.is_temporary:
             raise ConfigError("A database in memory cannot be shared with another process. Use a file or a server.")
-        return self.open, (self.name, dataclasses.replace(self._deployment))
+        return self.open, (self.name, dataclasses.replace(self.deployment))
 
     def ingest(
         self,
@@ -114,26 +125,27 @@ class Monitor:
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
         """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""
-        return self.evaluate_with(Sender(self._deployment.channels), now)
+        return self.evaluate_with(Sender(self.deployment.channels), now)
 
     def evaluate_with(
         self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
     ) -> Evaluation:
         """`evaluate`, as one of many monitors in a pass."""
         with open_job(self._store, self.name, self.config, self._calendar.now(now), stop) as job:
-            job.channels = self._deployment.channel_keys(job.state.alert_memory.get("channels", ()))
-            return run_pass(job, self._deployment.folder, sender)
+            job.channels = self.deployment.channel_keys(job.state.alert_memory.get("channels", ()))
+            return run_pass(job, self.deployment.folder, sender)
 
     def history(
         self, window: int = 1, segment: str = ALL, since: Moment | None = None, until: Moment | None = None
     ) -> "pd.DataFrame":
         """A row for each period, oldest first, as of the last evaluation. `until` is exclusive."""
-        return self._frame(self.records.history(window, segment, since, until), HISTORY_COLUMNS)
+        with self._read() as snapshot:
+            return self._frame(read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
 
     def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
         """The periods that start in the range, pooled. It includes batches that were not evaluated yet."""
-        with self.records.reading() as connection:
-            is_behind = pending.anything(connection, self.name)
+        with self._read() as snapshot:
+            is_behind = pending.anything(snapshot.connection, self.name)
         if is_behind:
             with open_job(self._store, self.name, self.config, self._calendar.now()) as job:
                 catch_up(job)
@@ -141,22 +153,33 @@ class Monitor:
 
     def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
         """What lies behind `roc`, unlabelled rows included, as of the last evaluation."""
-        self.records.check_segment(segment)
         start = rollups.EVER.start if since is None else self._calendar.first_from(self._calendar.moment(since))
         stop = rollups.EVER.stop if until is None else self._calendar.first_from(self._calendar.moment(until))
-        with self.records.reading() as connection:
+        with self._read() as snapshot:
+            snapshot.check_segment(segment)
+            connection = snapshot.connection
             periods = [row.period for row in rollups.outline(connection, self.name, segment, range(start, stop))]
             return rollups.pooled(connection, self.name, segment, periods, self.config)
 
     def alerts(self) -> "pd.DataFrame":
         """A row for each incident, oldest first."""
-        return self._frame(self.records.alerts(), ALERT_COLUMNS)
+        with self._read() as snapshot:
+            return self._frame(read_alerts(snapshot), ALERT_COLUMNS)
 
     def batches(self) -> "pd.DataFrame":
-        return self._frame(self.records.batches(), BATCH_COLUMNS)
+        """A row for each batch of scores, oldest first."""
+        with self._read() as snapshot:
+            return self._frame(read_batches(snapshot), BATCH_COLUMNS)
+
+    def segments(self) -> list[str]:
+        """List what `segment` may be: "all", and then each `column=value` that has been ingested."""
+        with self._read() as snapshot:
+            return snapshot.segments()
 
     def status(self, now: Moment | None = None) -> Status:
-        return read_status(self.records, self._calendar.now(now))
+        """How the monitor stands, and why. `now` stands in for the clock."""
+        with self._read(now) as snapshot:
+            return read_status(snapshot)
 
     def report(
         self,
@@ -169,7 +192,7 @@ class Monitor:
         """Write one HTML file with the verdict and the charts. It needs the extra `charts`."""
         from rocmonitor.report.html_report import write_report
 
-        write_report(self.records, path, window, segment, since, until)
+        write_report(self.deployment, self.name, path, window, segment, since, until)
 
     def silence(self, until: Moment | None, rule: str | None = None) -> None:
         """Send nothing about one rule, or any, before `until`. Incidents are still recorded. None ends the silence."""

@@ -179,7 +179,7 @@ def test_the_webhook_body_is_as_documented(sqlite):
     monitor.ingest(scored(10, 300, auc=0.9), reference=True)
     monitor.ingest(scored(2, 600, auc=0.7))
     monitor.evaluate()
-    with monitor.records.reading() as connection:
+    with monitor.deployment.store.read() as connection:
         body = connection.scalar(sa.select(schema.outbox.c.body))
     documented = json.loads(blocks(TEXTS["notifications.md"], "json")[0])
     assert list(body) == list(documented)

@@ -74,7 +74,7 @@ def test_labels_filled_in_by_update_restate_the_history(tmp_path, new_database):
 
 def test_one_holds_the_lease_and_one_that_lost_it_cannot_write(database):
     monitor = Monitor("m", database=database)
-    store = monitor.records.deployment.store
+    store = monitor.deployment.store
     first, second = Lease(store, "m"), Lease(store, "m")
     state = first.acquire(monitor.config)
     assert state is not None

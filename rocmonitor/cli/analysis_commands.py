@@ -185,9 +185,11 @@ def _ranked(monitor: "Monitor", since: str | None, until: str | None, segment: s
 
 
 def _reference(monitor: "Monitor", segment: str, until: str | None) -> "Roc":
-    from rocmonitor.queries.review import References
+    from rocmonitor.queries.references import References
+    from rocmonitor.queries.snapshot import read_monitor
 
-    baseline = References(monitor.records, segment).before(until)
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        baseline = References(snapshot, segment).before(until)
     if baseline is None or baseline.roc is None:
         raise InputError(
             f"{monitor.name} has no reference with labels yet. Evaluate it; `rocmonitor status` says more."

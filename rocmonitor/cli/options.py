@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
@@ -13,7 +14,7 @@ import typer
 if TYPE_CHECKING:
     from rocmonitor.deployment import Deployment
     from rocmonitor.monitor import Monitor
-    from rocmonitor.queries.tables import Records
+    from rocmonitor.queries.snapshot import Snapshot
 
 
 class Format(StrEnum):
@@ -90,10 +91,10 @@ def open_deployment(config: Path | None, known: str | None = None) -> "Deploymen
     return deployment
 
 
-def open_records(name: str, config: Path | None) -> "Records":
-    from rocmonitor.queries.tables import Records
+def open_snapshot(name: str, config: Path | None) -> AbstractContextManager["Snapshot"]:
+    from rocmonitor.queries.snapshot import read_monitor
 
-    return Records(open_deployment(config, name), name)
+    return read_monitor(open_deployment(config, name), name)
 
 
 def open_monitor(name: str, config: Path | None, *, may_be_new: bool = False) -> "Monitor":

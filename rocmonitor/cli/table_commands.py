@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rocmonitor.cli import views
-from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, Window, open_records
+from rocmonitor.cli.options import (
+    ConfigPath,
+    Format,
+    Name,
+    Output,
+    Segment,
+    Since,
+    Until,
+    Window,
+    open_deployment,
+    open_snapshot,
+)
 from rocmonitor.cli.output import Row, print_rows, say
 from rocmonitor.report.formatting import awaited_estimate
 
@@ -25,9 +36,11 @@ def history(
     config: ConfigPath = None,
 ) -> None:
     """AUC and the best threshold, period by period."""
-    records = open_records(name, config)
-    rows = records.history(window, segment, since, until)
-    print_history(rows, records.config.calendar, output)
+    from rocmonitor.queries.tables import read_history
+
+    with open_snapshot(name, config) as snapshot:
+        rows = read_history(snapshot, window, segment, since, until)
+    print_history(rows, snapshot.calendar, output)
     if not rows:
         say("No period in that range." if since or until else "No history yet. Ingest rows, then: rocmonitor evaluate")
 
@@ -48,22 +61,22 @@ def _history_columns() -> list[str]:
 
 def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
     """The incidents, firing and resolved."""
-    from rocmonitor.queries.tables import ALERT_COLUMNS
+    from rocmonitor.queries.tables import ALERT_COLUMNS, read_alerts
 
-    records = open_records(name, config)
-    rows = records.alerts()
-    print_rows(rows, ALERT_COLUMNS, output, views.alerts_table(records.config.calendar))
+    with open_snapshot(name, config) as snapshot:
+        rows = read_alerts(snapshot)
+    print_rows(rows, ALERT_COLUMNS, output, views.alerts_table(snapshot.calendar))
     if not rows:
         say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
 
 
 def batches(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
     """The stored batches, oldest first."""
-    from rocmonitor.queries.tables import BATCH_COLUMNS
+    from rocmonitor.queries.tables import BATCH_COLUMNS, read_batches
 
-    records = open_records(name, config)
-    rows = records.batches()
-    print_rows(rows, BATCH_COLUMNS, output, views.batches_table(records.config.calendar))
+    with open_snapshot(name, config) as snapshot:
+        rows = read_batches(snapshot)
+    print_rows(rows, BATCH_COLUMNS, output, views.batches_table(snapshot.calendar))
     if not rows:
         say("No batches yet. `rocmonitor ingest` adds one.")
 
@@ -80,5 +93,5 @@ def report(
     """Write one HTML file with the verdict and the charts."""
     from rocmonitor.report.html_report import write_report
 
-    write_report(open_records(name, config), out, window, segment, since, until)
+    write_report(open_deployment(config, name), name, out, window, segment, since, until)
     say(f"Wrote {out}.")

@@ -22,7 +22,7 @@ from rocmonitor.errors import RocMonitorError
 
 if TYPE_CHECKING:
     from rocmonitor.evaluation.file_check import Checked
-    from rocmonitor.queries.tables import Records
+    from rocmonitor.monitor import Monitor
 
 DEMO_DAYS_SHOWN = 14
 SEGMENTS_SHOWN = 20
@@ -31,6 +31,8 @@ SEGMENTS_SHOWN = 20
 def demo() -> None:
     """Watch a made-up fraud model degrade."""
     from rocmonitor.cli import demo_data
+    from rocmonitor.queries.snapshot import read_monitor
+    from rocmonitor.queries.tables import read_alerts, read_history
 
     logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # the incident is printed below
     folder = Path(tempfile.mkdtemp(prefix="rocmonitor-demo-"))
@@ -38,12 +40,14 @@ def demo() -> None:
     print(
         f"In the last {demo_data.BAD_DAYS}, fraud in the app learns to look honest. The last two weeks:\n", flush=True
     )
-    records = demo_data.build(folder).records
-    print_history(records.history(last=DEMO_DAYS_SHOWN), records.config.calendar, Format.TABLE)
+    monitor = demo_data.build(folder)
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        history, incidents = read_history(snapshot, last=DEMO_DAYS_SHOWN), read_alerts(snapshot)
+    print_history(history, snapshot.calendar, Format.TABLE)
     print("\nThe alert:\n")
-    print_table(records.alerts(), views.alerts_table(records.config.calendar))
+    print_table(incidents, views.alerts_table(snapshot.calendar))
     print(f"""
-{_demo_report(records, folder / "report.html")}
+{_demo_report(monitor, folder / "report.html")}
 
 Try next, on this data:
   cd {shlex.quote(str(folder))}
@@ -56,12 +60,12 @@ Or on a file of your own:
   rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
 
 
-def _demo_report(records: "Records", path: Path) -> str:
+def _demo_report(monitor: "Monitor", path: Path) -> str:
     try:
         from rocmonitor.report.html_report import write_report
     except RocMonitorError as missing_extra:
         return str(missing_extra)
-    write_report(records, path)
+    write_report(monitor.deployment, monitor.name, path)
     return f"The report, with charts: {path.as_uri()}"
 
 
@@ -134,7 +138,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     monitor.ingest(data, batch=name)
     now = min(calendar.now(), calendar.end(max(periods)))
     monitor.evaluate(now)
-    write_report(monitor.records, path, since=calendar.start(min(periods)), now=now)
+    write_report(monitor.deployment, name, path, since=calendar.start(min(periods)), now=now)
     say(f"Wrote {path}.")
 
 

@@ -7,8 +7,9 @@ from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError
 from rocmonitor.periods import Calendar
+from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.queries.status import Status, read_status
-from rocmonitor.queries.tables import Records, Row
+from rocmonitor.queries.tables import Row
 from rocmonitor.store import history, incidents
 
 WORST_FIRST = ("firing", "unreadable", "no_data", "learning", "healthy")
@@ -52,10 +53,8 @@ def monitor_summaries(deployment: Deployment) -> list[MonitorSummary]:
 
 def _summary(deployment: Deployment, name: str) -> MonitorSummary:
     try:
-        records = Records(deployment, name)
-        calendar = records.config.calendar
-        status = read_status(records, calendar.now())
-        with records.reading() as connection:
+        with read_monitor(deployment, name) as snapshot:
+            connection, calendar, status = snapshot.connection, snapshot.calendar, read_status(snapshot)
             latest = history.latest_auc(connection, name, ALL)
             recent = history.read(connection, name, ALL, 1, last=TREND_PERIODS)
             rules = [row.rule for row in incidents.firing(connection, name)]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rocmonitor.config import ALL
-from rocmonitor.queries.tables import Records
+from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.verdict import verdict
-from rocmonitor.store import history, incidents, kept, labels, monitors, outbox, pending, rollups, silences
+from rocmonitor.store import history, incidents, kept, labels, outbox, pending, rollups, silences
 
 
 @dataclass(frozen=True)
@@ -33,33 +33,37 @@ class Status:
     is_behind: bool  # batches or labels have come since
 
 
-def read_status(records: Records, now: datetime) -> Status:
-    name, config = records.name, records.config
+def read_status(snapshot: Snapshot) -> Status:
+    connection, name, config, state, now = (
+        snapshot.connection,
+        snapshot.name,
+        snapshot.config,
+        snapshot.state,
+        snapshot.now,
+    )
     zone = config.calendar.zone
-    with records.reading() as connection:
-        state = monitors.find(connection, name)
-        judged = verdict(connection, name, config, state, now)
-        latest = history.latest_auc(connection, name, ALL)
-        totals = rollups.totals(connection, name, ALL)
-        totals["unmatched_labels"] += labels.count(connection, name, labels.UNMATCHED)
-        totals["ambiguous_labels"] += labels.count(connection, name, labels.AMBIGUOUS)
-        undelivered = outbox.waiting(connection, name)
-        silenced = silences.active(connection, name, now)
-        return Status(
-            monitor=name,
-            state=judged.state,
-            reason=judged.reason,
-            firing=len(incidents.firing(connection, name)),
-            latest_period=latest.period_start.astimezone(zone) if latest else None,
-            latest_auc=latest.auc if latest else None,
-            reference=judged.reference,
-            reference_auc=judged.reference_auc,
-            detectable=judged.detectable,
-            kept_rows=kept.row_count(connection, name),
-            undelivered=len(undelivered),
-            delivery_errors=tuple(dict.fromkeys(entry.last_error for entry in undelivered if entry.last_error)),
-            silenced={rule or "all": until.astimezone(zone) for rule, until in silenced.items()},
-            evaluated_at=state.evaluated_at.astimezone(zone) if state and state.evaluated_at else None,
-            is_behind=pending.anything(connection, name) or bool(rollups.stale(connection, name)),
-            **totals,
-        )
+    judged = verdict(connection, name, config, state, now)
+    latest = history.latest_auc(connection, name, ALL)
+    totals = rollups.totals(connection, name, ALL)
+    totals["unmatched_labels"] += labels.count(connection, name, labels.UNMATCHED)
+    totals["ambiguous_labels"] += labels.count(connection, name, labels.AMBIGUOUS)
+    undelivered = outbox.waiting(connection, name)
+    silenced = silences.active(connection, name, now)
+    return Status(
+        monitor=name,
+        state=judged.state,
+        reason=judged.reason,
+        firing=len(incidents.firing(connection, name)),
+        latest_period=latest.period_start.astimezone(zone) if latest else None,
+        latest_auc=latest.auc if latest else None,
+        reference=judged.reference,
+        reference_auc=judged.reference_auc,
+        detectable=judged.detectable,
+        kept_rows=kept.row_count(connection, name),
+        undelivered=len(undelivered),
+        delivery_errors=tuple(dict.fromkeys(entry.last_error for entry in undelivered if entry.last_error)),
+        silenced={rule or "all": until.astimezone(zone) for rule, until in silenced.items()},
+        evaluated_at=state.evaluated_at.astimezone(zone) if state and state.evaluated_at else None,
+        is_behind=pending.anything(connection, name) or bool(rollups.stale(connection, name)),
+        **totals,
+    )

@@ -1,18 +1,14 @@
-"""A monitor's history, alerts and batches as plain rows: the same for DataFrames, the CLI and HTTP.
+"""A monitor's history, incidents and batches as plain rows: the same for DataFrames, the CLI and HTTP."""
 
-Nothing here needs NumPy, so the commands that only read start quickly.
-"""
-
-from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL
-from rocmonitor.deployment import Deployment
-from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.errors import InputError
 from rocmonitor.periods import Moment
+from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import batches, history, incidents, schema
 
 Row = dict[str, Any]
@@ -33,58 +29,45 @@ BATCH_COLUMNS = (
 )
 
 
-class Records:
-    def __init__(self, deployment: Deployment, name: str) -> None:
-        self.deployment, self.name, self.config = deployment, name, deployment.settings(name)
+def read_history(
+    snapshot: Snapshot,
+    window: int = 1,
+    segment: str = ALL,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    last: int | None = None,
+) -> list[Row]:
+    """Read the windows whose last period starts in the range, oldest first. `last` keeps only so many of the newest.
 
-    def reading(self) -> AbstractContextManager[sa.Connection]:
-        return self.deployment.reading(self.name, self.config)
-
-    def history(
-        self,
-        window: int = 1,
-        segment: str = ALL,
-        since: Moment | None = None,
-        until: Moment | None = None,
-        last: int | None = None,
-    ) -> list[Row]:
-        """The windows whose last period starts in the range, oldest first."""
-        if window not in self.config.window_sizes:
-            sizes = ", ".join(map(str, self.config.window_sizes))
-            raise InputError(
-                f"There is no window of {window!r} periods, only {sizes}. Add it to `windows` and evaluate."
-            )
-        start, end = (None if moment is None else self.config.calendar.moment(moment) for moment in (since, until))
-        with self.reading() as connection:
-            rows = history.read(connection, self.name, str(segment), window, start, end, last)
-        if not rows:
-            self.check_segment(segment)
-        return [self.present(row) for row in rows]
-
-    def alerts(self) -> list[Row]:
-        with self.reading() as connection:
-            stored = incidents.every(connection, self.name)
-        return [self.present({name: getattr(row, name) for name in ALERT_COLUMNS}) for row in stored]
-
-    def batches(self) -> list[Row]:
-        with self.reading() as connection:
-            stored = batches.labelled(connection, self.name)
-        rows = ({**row._asdict(), "batch": label, "reference": row.is_reference} for label, row in stored.items())
-        return [self.present({name: row[name] for name in BATCH_COLUMNS}) for row in rows]
-
-    def segments(self) -> list[str]:
-        with self.reading() as connection:
-            return [ALL, *sorted(batches.segment_names(connection, self.name))]
-
-    def check_segment(self, segment: str) -> None:
-        if segment != ALL and segment not in (known := self.segments()):
-            hint = did_you_mean(str(segment), known) or f" Write column=value; there is {', '.join(known[:6])}."
-            raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
-
-    def present(self, row: Row) -> Row:
-        """With times in the monitor's zone, and whole numbers where rows have no weights."""
-        zone = self.config.calendar.zone
-        row = {name: value.astimezone(zone) if isinstance(value, datetime) else value for name, value in row.items()}
-        if row.get("tp") is not None and not self.config.weight:
+    Raises:
+        InputError: The monitor has no such window or segment, or a time cannot be read.
+    """
+    if window not in snapshot.config.window_sizes:
+        sizes = ", ".join(map(str, snapshot.config.window_sizes))
+        raise InputError(f"There is no window of {window!r} periods, only {sizes}. Add it to `windows` and evaluate.")
+    snapshot.check_segment(segment)
+    start, end = (None if moment is None else snapshot.calendar.moment(moment) for moment in (since, until))
+    rows = history.read(snapshot.connection, snapshot.name, segment, window, start, end, last)
+    for row in rows:
+        if row["tp"] is not None and not snapshot.config.weight:  # stored as floats, as they may be sums of weights
             row["tp"], row["fp"] = round(row["tp"]), round(row["fp"])
-        return row
+    return [_in_local_time(snapshot, row) for row in rows]
+
+
+def read_alerts(snapshot: Snapshot) -> list[Row]:
+    """Read every incident, oldest first."""
+    stored = incidents.every(snapshot.connection, snapshot.name)
+    return [_in_local_time(snapshot, {name: getattr(row, name) for name in ALERT_COLUMNS}) for row in stored]
+
+
+def read_batches(snapshot: Snapshot) -> list[Row]:
+    """Read every batch of scores, oldest first."""
+    rows = []
+    for label, stored in batches.labelled(snapshot.connection, snapshot.name).items():
+        values = stored._asdict() | {"batch": label, "reference": stored.is_reference}
+        rows.append(_in_local_time(snapshot, {name: values[name] for name in BATCH_COLUMNS}))
+    return rows
+
+
+def _in_local_time(snapshot: Snapshot, row: Row) -> Row:
+    return {name: snapshot.local(value) if isinstance(value, datetime) else value for name, value in row.items()}

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from rocmonitor.config import ALL
+from rocmonitor.deployment import Deployment
 from rocmonitor.errors import needs_extra
 from rocmonitor.periods import Moment
-from rocmonitor.queries.review import Review
-from rocmonitor.queries.tables import Records
+from rocmonitor.queries.review import Review, Selection
+from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.report.formatting import write_file
 
 with needs_extra("charts", "A report"):
@@ -15,7 +16,8 @@ with needs_extra("charts", "A report"):
 
 
 def write_report(
-    records: Records,
+    deployment: Deployment,
+    name: str,
     path: str | os.PathLike[str],
     window: int = 1,
     segment: str = ALL,
@@ -24,7 +26,7 @@ def write_report(
     now: Moment | None = None,
 ) -> None:
     """As of the last evaluation. The verdict is the whole monitor's at `now`, whatever the dates and segment."""
-    calendar = records.config.calendar
-    values = pages.monitor_values(Review(records, window, segment, since, until), calendar.now(now))
-    page = pages.render("report", written=calendar.now().astimezone(calendar.zone), **values)
+    with read_monitor(deployment, name, now) as snapshot:
+        values = pages.monitor_values(Review(snapshot, Selection(window, segment, since, until)))
+        page = pages.render("report", written=snapshot.local(snapshot.calendar.now()), **values)
     write_file(Path(path), page.encode())

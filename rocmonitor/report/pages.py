@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from datetime import datetime
 from statistics import median
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -14,12 +13,14 @@ from rocmonitor.alerts.reference import period_word
 from rocmonitor.config import ALL
 from rocmonitor.queries.review import MOST_PERIODS, Review
 from rocmonitor.queries.status import read_status
+from rocmonitor.queries.tables import read_batches
 from rocmonitor.report import formatting
 from rocmonitor.report.charts.chart import Chart
 from rocmonitor.report.charts.contrasts import score_charts, segments_chart
 from rocmonitor.report.charts.curves import roc_chart, visible_points
 from rocmonitor.report.charts.timelines import Timeline
 from rocmonitor.stats import Counters, Point
+from rocmonitor.store import history
 
 SEGMENTS_SHOWN = 10
 WIDE_INTERVAL = 0.25
@@ -63,12 +64,13 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(f"templates/{template}.html").render(values)
 
 
-def monitor_values(review: Review, now: datetime, *, log_fpr: bool = False) -> dict[str, Any]:
-    config, status = review.records.config, read_status(review.records, now)
+def monitor_values(review: Review, *, log_fpr: bool = False) -> dict[str, Any]:
+    config, status = review.snapshot.config, read_status(review.snapshot)
     return {
         "review": review,
         "config": config,
-        "latest": review.latest,
+        "latest": history.latest_auc(review.snapshot.connection, review.snapshot.name, ALL),
+        "batches": read_batches(review.snapshot),
         "status": status,
         "facts": formatting.status_facts(status, config.calendar),
         "figures": _figures(review, log_fpr) if review.pooled_periods else {},
@@ -96,11 +98,11 @@ def _cutoffs(review: Review) -> dict[str, Point]:
 
 
 def _name_in_use(review: Review) -> str:
-    return "Reference’s best" if review.records.config.threshold is None else "In use"
+    return "Reference’s best" if review.snapshot.config.threshold is None else "In use"
 
 
 def _at_threshold(review: Review) -> str:
-    config = review.records.config
+    config = review.snapshot.config
     if config.threshold is None:
         return "At the reference’s best threshold."
     return f"Flagged when {formatting.flagged(formatting.score(config.threshold), config.higher_is)}."
@@ -119,8 +121,8 @@ def _figures(review: Review, log_fpr: bool) -> dict[str, Figure]:
 
 
 def _over_time(review: Review) -> Iterator[tuple[str, str, Chart | None, str]]:
-    incidents = [row for row in review.incidents if row["segment"] == review.segment]
-    timeline = Timeline(review.history, incidents, review.records.config.calendar)
+    incidents = [row for row in review.incidents if row["segment"] == review.selection.segment]
+    timeline = Timeline(review.history, incidents, review.snapshot.config.calendar)
     baselines = (review.references.before(row["period_end"]) for row in review.history)
     normal = [baseline.labels.pooled_auc if baseline and baseline.labels else None for baseline in baselines]
     in_use = _name_in_use(review)

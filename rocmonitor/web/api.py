@@ -11,6 +11,8 @@ from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.monitor import Monitor
 from rocmonitor.queries.overview import monitor_summaries
+from rocmonitor.queries.snapshot import read_monitor
+from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
 from rocmonitor.web import metrics
 from rocmonitor.web.bodies import receive
@@ -68,8 +70,8 @@ def monitors(deployment: Current) -> Response:
 def history(
     monitor: Named, window: int = 1, segment: str = ALL, since: str | None = None, until: str | None = None
 ) -> Response:
-    monitor.records.check_segment(segment)
-    return json_response(monitor.records.history(window, segment, since, until))
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        return json_response(read_history(snapshot, window, segment, since, until))
 
 
 @router.get(f"{OF_MONITOR}/roc")
@@ -80,12 +82,14 @@ def curve(monitor: Named, segment: str = ALL, since: str | None = None, until: s
 
 @router.get(f"{OF_MONITOR}/alerts")
 def alerts(monitor: Named) -> Response:
-    return json_response(monitor.records.alerts())
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        return json_response(read_alerts(snapshot))
 
 
 @router.get(f"{OF_MONITOR}/batches")
 def batches(monitor: Named) -> Response:
-    return json_response(monitor.records.batches())
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        return json_response(read_batches(snapshot))
 
 
 @router.get(f"{OF_MONITOR}/status")

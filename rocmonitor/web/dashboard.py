@@ -9,7 +9,8 @@ from fastapi.responses import HTMLResponse
 
 from rocmonitor.config import ALL
 from rocmonitor.queries.overview import monitor_summaries
-from rocmonitor.queries.review import Review
+from rocmonitor.queries.review import Review, Selection
+from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.report import pages
 from rocmonitor.web.api import Current, Named
 
@@ -33,10 +34,11 @@ def front_page(deployment: Current) -> str:
 def monitor_page(
     monitor: Named, window: int = 1, segment: str = ALL, since: str = "", until: str = "", log_fpr: bool = False
 ) -> str:
-    review = Review(monitor.records, window, segment, since or None, until or None)
-    values = pages.monitor_values(review, monitor.config.calendar.now(), log_fpr=log_fpr)
-    stops = pages.slider_stops(review, values["cutoffs"]) if values["cutoffs"] else []
-    return pages.render("monitor", stops=stops, log_fpr=log_fpr, vega_version=vl_convert.__version__, **values)  # type: ignore[attr-defined]
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        review = Review(snapshot, Selection(window, segment, since or None, until or None))
+        values = pages.monitor_values(review, log_fpr=log_fpr)
+        stops = pages.slider_stops(review, values["cutoffs"]) if values["cutoffs"] else []
+        return pages.render("monitor", stops=stops, log_fpr=log_fpr, vega_version=vl_convert.__version__, **values)  # type: ignore[attr-defined]
 
 
 @router.get("/static/vega.js")

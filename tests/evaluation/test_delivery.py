@@ -62,7 +62,7 @@ def test_a_channel_that_hangs_costs_one_time_out_and_holds_up_no_other(tmp_path,
         monitors = [degraded(sqlite, notify, name) for name in ("a", "b")]
         config = tmp_path / "c.toml"
         config.write_text(f"database = '{sqlite}'\nnotify = {notify}\n[monitors.a]\n[monitors.b]")
-        list(evaluate_each(Monitor.open("a", config).records.deployment, ["a", "b"], NOW.isoformat()))
+        list(evaluate_each(Monitor.open("a", config).deployment, ["a", "b"], NOW.isoformat()))
         silent.setblocking(False)
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
@@ -97,7 +97,7 @@ def test_no_url_reaches_a_log_a_table_or_the_status(sqlite, hook, caplog):
         monitor.evaluate(NOW)
     assert monitor.status().undelivered == 6
     stored = b"".join(path.read_bytes() for path in Path(sqlite.removeprefix("sqlite:///")).parent.iterdir())
-    assert SECRET not in caplog.text + repr(monitor.status()) + repr(monitor.records.deployment)
+    assert SECRET not in caplog.text + repr(monitor.status()) + repr(monitor.deployment)
     assert SECRET.encode() not in stored
 
 

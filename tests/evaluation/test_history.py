@@ -145,7 +145,7 @@ def test_segment_values_stay_distinct_on_every_database(database):
     values = ["EU", "eu", "NA", "", "中国", "<b>x</b>", "=1+1", "😀", "é", "e"]
     rows = {"region": values * 2, "label": [0] * 10 + [1] * 10, "score": np.linspace(0, 1, 20)}
     monitor = evaluated(database, rows, segments=["region"])
-    assert len(monitor.records.segments()) == 11
+    assert len(monitor.segments()) == 11
     for value in values:
         assert monitor.history(segment=f"region={value or '(missing)'}")["row_count"].tolist() == [2]
 

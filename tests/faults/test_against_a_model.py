@@ -18,6 +18,8 @@ from sklearn.metrics import roc_auc_score
 
 from rocmonitor import Monitor
 from rocmonitor.errors import InputError
+from rocmonitor.queries.snapshot import read_monitor
+from rocmonitor.queries.tables import read_history
 
 EXAMPLES = int(os.environ.get("ROCMONITOR_MODEL_EXAMPLES", "6"))
 FIRST_DAY, DAYS = datetime(2025, 3, 1), 4
@@ -177,17 +179,18 @@ class Machine(RuleBasedStateMachine):
             else row
             for row in self.model.rows()
         ]
-        for segment in self.monitor.records.segments():
+        for segment in self.monitor.segments():
             own = [row for row in rows if segment in ("all", f"channel={row.channel}")]
             for window in config.window_sizes:
-                stated = self.monitor.records.history(window, segment)
+                with read_monitor(self.monitor.deployment, self.monitor.name) as snapshot:
+                    stated = read_history(snapshot, window, segment)
                 days = [line["period_start"].replace(tzinfo=None) for line in stated]
                 assert days == sorted({row.day for row in own})
                 for day, line in zip(days, stated, strict=True):
                     pooled = [row for row in own if day - timedelta(window) < row.day <= day]
                     expected = _figures(pooled, config) | {"settled": {row.day for row in pooled} <= settled}
                     assert {name: line[name] for name in expected} == pytest.approx(expected, abs=1e-12)
-        assert {"all", *(f"channel={row.channel}" for row in rows)} <= set(self.monitor.records.segments())
+        assert {"all", *(f"channel={row.channel}" for row in rows)} <= set(self.monitor.segments())
 
     def teardown(self):
         if sys.exception() is None:

@@ -35,7 +35,7 @@ def test_an_odd_segment_value_is_counted_or_refused_and_stops_no_pass(database, 
     with suppress(InputError):
         monitor.ingest(rows.assign(channel=pd.Series([value] * len(rows), dtype=object)))
     monitor.evaluate()
-    counted = [monitor.history(segment=segment)["row_count"].sum() for segment in monitor.records.segments()]
+    counted = [monitor.history(segment=segment)["row_count"].sum() for segment in monitor.segments()]
     assert counted in ([0], [100, 100])
 
 
@@ -82,7 +82,7 @@ def test_a_batch_far_larger_than_a_packet_or_a_parameter_list_lands(database):
 def test_tables_have_transactions_whatever_engine_the_server_prefers(new_database):
     url = sa.make_url(new_database("mariadb")).update_query_dict({"init_command": "SET default_storage_engine=MyISAM"})
     monitor = Monitor("m", database=url.render_as_string(hide_password=False))
-    with monitor.records.reading() as connection:
+    with monitor.deployment.store.read() as connection:
         engines = connection.exec_driver_sql(
             "SELECT engine FROM information_schema.tables WHERE table_schema=DATABASE()"
         )

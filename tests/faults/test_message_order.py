@@ -33,7 +33,7 @@ def test_a_stop_during_a_delivery_does_not_repeat_it(sqlite, hook, monkeypatch):
     monitor, stop = degraded(sqlite, [hook.url]), threading.Event()
     monkeypatch.setattr(delivery, "attempt", lambda *message: channels.attempt(*message) or stop.set())
     with suppress(StoppedError):
-        monitor.evaluate_with(delivery.Sender(monitor.records.deployment.channels), NOW, stop)
+        monitor.evaluate_with(delivery.Sender(monitor.deployment.channels), NOW, stop)
     monitor.evaluate(NOW + timedelta(minutes=1))
     assert len(hook.bodies) == 1
 

@@ -82,7 +82,7 @@ def test_a_pass_that_is_cut_at_each_step_ends_as_a_clean_one(proxy, sqlite, hook
     cut_each_kind_of_commit(when)
     for _ in range(50):
         with suppress(StoreError):
-            with monitor.records.deployment.store.write() as connection:  # spares the wait for a lease to run out
+            with monitor.deployment.store.write() as connection:  # spares the wait for a lease to run out
                 monitors.update(connection, "m", lease_holder=None)
             monitor.evaluate("2026-02-01")
             break

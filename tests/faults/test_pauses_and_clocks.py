@@ -25,7 +25,7 @@ from rocmonitor.store.lease import LeaseLostError
 
 
 def end_lease(monitor):
-    with monitor.records.deployment.store.write() as connection:
+    with monitor.deployment.store.write() as connection:
         monitors.update(connection, monitor.name, lease_until=datetime.now(UTC))
 
 
@@ -94,7 +94,7 @@ def test_a_reader_may_think_for_longer_than_a_writer(server, monkeypatch):
     monitor = Monitor("m", database=server)
     monitor.ingest(scored())
     monkeypatch.setattr(store_module, "IDLE_SECONDS", 1)
-    with Monitor("m", database=server).records.reading() as connection:
+    with Monitor("m", database=server).deployment.store.read() as connection:
         time.sleep(1.5)
         assert monitors.names(connection) == ["m"]
 
@@ -189,7 +189,7 @@ def test_a_pass_with_a_mistyped_year_leaves_no_trace(sqlite, new_database):
 def test_a_lease_from_before_the_clock_stepped_back_holds_nobody_up(database):
     monitor = Monitor("m", database=database)
     monitor.ingest(scored())
-    with monitor.records.deployment.store.write() as connection:
+    with monitor.deployment.store.write() as connection:
         monitors.update(
             connection, "m", lease_holder="elsewhere:1:x", lease_until=datetime.now(UTC) + timedelta(days=1)
         )

@@ -175,7 +175,7 @@ def test_ids_are_found_after_the_index_has_merged_its_runs(database, monkeypatch
     monitor.ingest(rows.drop(columns="label"))
     monitor.add_labels(rows[["id", "label"]])
     assert_history_is(history_of(monitor), rows)
-    with monitor.records.reading() as connection:
+    with monitor.deployment.store.read() as connection:
         assert sorted(connection.scalars(sa.select(schema.id_runs.c.entry_count))) == [40, 40, 40, 40, 320, 320]
 
 
@@ -188,7 +188,7 @@ def test_pruning_drops_the_ids_and_keeps_the_history(database):
     before = monitor.history(7, "channel=web")
     assert monitor.prune("2026-01-04").rows == 400
     assert monitor.status().kept_rows == 100
-    with monitor.records.reading() as connection:
+    with monitor.deployment.store.read() as connection:
         assert connection.scalar(sa.select(sa.func.sum(schema.id_runs.c.entry_count))) == 100
 
     monitor.add_labels(flipped(rows[:2])[["id", "label"]])

@@ -10,6 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from rocmonitor import Monitor
+from rocmonitor.queries.snapshot import read_monitor
+from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
 from rocmonitor.store.schema import REVISION
 
@@ -53,9 +55,11 @@ def build(database):
 
 
 def stated(monitor):
-    records = monitor.records
-    history = [row for segment in records.segments() for window in (1, 2) for row in records.history(window, segment)]
-    return json.loads(to_json({"history": history, "alerts": records.alerts(), "batches": records.batches()}))
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        choices = [(window, segment) for segment in snapshot.segments() for window in (1, 2)]
+        history = [row for window, segment in choices for row in read_history(snapshot, window, segment)]
+        tables = {"history": history, "alerts": read_alerts(snapshot), "batches": read_batches(snapshot)}
+    return json.loads(to_json(tables))
 
 
 if __name__ == "__main__":

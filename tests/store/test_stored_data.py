@@ -65,7 +65,7 @@ def test_its_batches_and_ids_are_recognised(dumped):
 
 
 def test_the_migrations_make_the_schema(database):
-    with Monitor("m", database=database).records.reading() as connection:
+    with Monitor("m", database=database).deployment.store.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert context.get_current_revision() == schema.REVISION
         assert compare_metadata(context, schema.metadata) == []

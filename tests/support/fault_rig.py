@@ -127,14 +127,14 @@ def _hang_up(*sockets):
 
 def assert_same_history(monitor, clean):
     """Every column of every window and segment."""
-    for segment in monitor.records.segments():
+    for segment in monitor.segments():
         for window in monitor.config.window_sizes:
             stated = monitor.history(window, segment)
-            if segment in clean.records.segments():
+            if segment in clean.segments():
                 pd.testing.assert_frame_equal(stated, clean.history(window, segment), rtol=1e-9, atol=1e-12)
             else:
                 assert stated.empty
-    assert set(clean.records.segments()) <= set(monitor.records.segments())
+    assert set(clean.segments()) <= set(monitor.segments())
 
 
 def firing(monitor):
@@ -147,7 +147,7 @@ def assert_all_was_told(monitor, bodies):
     heard = defaultdict(dict)
     for event in (event for body in bodies if body["monitor"] == monitor.name for event in body["events"]):
         heard[event["incident"]].setdefault(event["id"], event["state"])
-    with monitor.records.reading() as connection:
+    with monitor.deployment.store.read() as connection:
         stored = incidents.every(connection, monitor.name)
     for incident in stored:
         states = list(heard.pop(incident.id, {}).values())

@@ -1,6 +1,5 @@
 import json
 import re
-from datetime import UTC, datetime
 
 import altair as alt
 import numpy as np
@@ -9,17 +8,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rocmonitor import Monitor, Roc
-from rocmonitor.queries.review import Review
+from rocmonitor.queries.review import Review, Selection
+from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.report import pages
 from rocmonitor.report.charts import roc_chart
 from rocmonitor.report.charts.chart import RED
-from rocmonitor.report.html_report import write_report
 
 FIVE_ROWS = "label,score\n0,0.4\n1,0.4\n1,0.55\n1,0.8\n1,0.7\n"
 
 
 def charts_of(monitor, **choice):
-    values = pages.monitor_values(Review(monitor.records, **choice), datetime.now(UTC))
+    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+        values = pages.monitor_values(Review(snapshot, Selection(**choice)))
     return {key: figure.chart for key, figure in values["figures"].items()}
 
 
@@ -73,10 +73,12 @@ def test_every_chart_fits_the_vega_lite_schema(site):
 
 def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(site, rows):
     monitor = Monitor.open("fraud", site)
-    review = Review(monitor.records)
+    with read_monitor(monitor.deployment, "fraud") as snapshot:
+        review = Review(snapshot, Selection())
+        roc, segments = review.roc, review.segments
     recent = rows[rows["time"] >= f"{monitor.alerts()['started_at'].min():%Y-%m-%d}"]
-    assert review.roc.auc == pytest.approx(roc_auc_score(recent["label"], recent["score"]))
-    worst = review.segments[0]
+    assert roc.auc == pytest.approx(roc_auc_score(recent["label"], recent["score"]))
+    worst = segments[0]
     days = [day for _, day in recent[recent["channel"] == "<script>alert(1)</script>"].groupby("time")]
     weights = [day["label"].sum() * (~day["label"]).mean() for day in days]
     assert worst.auc == pytest.approx(
@@ -100,7 +102,8 @@ def test_provisional_periods_are_dashed_and_estimated_and_stand_at_local_times(r
     fields = [{"settled", "draft", "estimate"} & row.keys() for row in (settled, partial, unlabelled)]
     assert fields == [{"settled", "draft"}, {"draft", "estimate"}, {"estimate"}]
     assert pd.Timestamp(unlabelled["time"], unit="ms") == pd.Timestamp(rows["time"].iloc[-1])
-    assert Review(monitor.records).counters.unlabelled.count == 0
+    with read_monitor(monitor.deployment, "m") as snapshot:
+        assert Review(snapshot, Selection()).counters.unlabelled.count == 0
 
 
 def test_each_era_is_shown_against_its_own_reference(rows):
@@ -125,7 +128,7 @@ def test_each_era_is_shown_against_its_own_reference(rows):
     ],
 )
 def test_odd_data_makes_a_sensible_report(rows, tmp_path, change, keys, words):
-    write_report(evaluated(change(rows[:1800]), **keys).records, tmp_path / "report.html")
+    evaluated(change(rows[:1800]), **keys).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert words in page
     assert not re.search(r"\b(NaN|nan|Infinity|undefined)\b", page)

@@ -87,5 +87,5 @@ def test_a_monitor_whose_settings_do_not_fit_spoils_no_other(client_for, site):
 
 def test_nor_does_a_fault_of_our_own(reader, monkeypatch):
     read_status = overview.read_status
-    monkeypatch.setattr(overview, "read_status", lambda of, now: 1 / 0 if of.name == "empty" else read_status(of, now))
+    monkeypatch.setattr(overview, "read_status", lambda of: 1 / 0 if of.name == "empty" else read_status(of))
     assert [row["state"] for row in reader.get("/api/monitors").json()] == ["firing", "unreadable", "learning"]

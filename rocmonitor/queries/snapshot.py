@@ -1,0 +1,53 @@
+"""One read transaction, through which every query reads. It takes no lease and writes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from rocmonitor.config import ALL
+from rocmonitor.deployment import Deployment
+from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.periods import Moment
+from rocmonitor.store import batches, monitors
+
+
+class Snapshot:
+    """One monitor as it stood when the transaction began. It can be used until the transaction ends.
+
+    Raises:
+        ConfigError: The monitor is unknown, or its settings do not fit its stored data.
+    """
+
+    def __init__(self, deployment: Deployment, connection: sa.Connection, name: str, now: Moment | None = None) -> None:
+        self.connection = connection
+        self.name = name
+        self.config = deployment.settings(name, connection)
+        self.calendar = self.config.calendar
+        self.now = self.calendar.now(now)
+        self.pass_interval = deployment.config.every
+        self.state = monitors.find(connection, name)  # None until something is stored
+        if self.state:
+            monitors.check_meaning(connection, self.state, self.config)
+
+    def segments(self) -> list[str]:
+        """List "all", and then each `column=value` that has been ingested."""
+        return [ALL, *sorted(batches.segment_names(self.connection, self.name))]
+
+    def check_segment(self, segment: str) -> None:
+        """Raise an `InputError` with a hint if the monitor has no such segment."""
+        if segment != ALL and segment not in (known := self.segments()):
+            hint = did_you_mean(str(segment), known) or f" Write column=value; there is {', '.join(known[:6])}."
+            raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
+
+    def local(self, moment: datetime | None) -> datetime | None:
+        """Give a stored time in the monitor's time zone."""
+        return moment.astimezone(self.calendar.zone) if moment else None
+
+
+@contextmanager
+def read_monitor(deployment: Deployment, name: str, now: Moment | None = None) -> Iterator[Snapshot]:
+    """Open a read transaction on one monitor. `now` stands in for the clock."""
+    with deployment.store.read() as connection:
+        yield Snapshot(deployment, connection, name, now)
