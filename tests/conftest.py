@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 from support.channels import Hook
+from support.servers import find_mysqld, running_mysql
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -36,22 +37,31 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def mysql_server(require):
+    """The URL of a MySQL server of our own. Its tests share the xdist group "mysql", so that it starts once."""
+    require(find_mysqld(), "MySQL's mysqld is not on PATH, and ROCMONITOR_TEST_MYSQLD does not name it")
+    with running_mysql() as url:
+        yield url
+
+
 @pytest.fixture
-def new_database(tmp_path, require):
-    """A function from "sqlite", "postgresql" or "mariadb" to the URL of an empty database of that kind."""
+def new_database(tmp_path, require, request):
+    """A function from "sqlite", "postgresql", "mariadb" or "mysql" to the URL of an empty database of that kind."""
     made = []
 
     def make(kind):
         name = f"rocmonitor_test_{uuid.uuid4().hex[:12]}"
         if kind == "sqlite":
             return f"sqlite:///{tmp_path / name}.db"
+        url = request.getfixturevalue("mysql_server") if kind == "mysql" else SERVERS[kind]
         try:
-            server = sa.create_engine(SERVERS[kind], isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+            server = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
             with server.connect() as connection:
                 connection.exec_driver_sql(f"CREATE DATABASE {name}")
         except (sa.exc.OperationalError, ImportError) as error:
             require(False, f"no {kind} server; set ROCMONITOR_TEST_{kind.upper()} to its URL ({type(error).__name__})")
-        made.append((server, f"DROP DATABASE {name}" + " WITH (FORCE)" * (kind == "postgresql")))
+        made.append((server, f"DROP DATABASE {name}" + (" WITH (FORCE)" if kind == "postgresql" else "")))
         return server.url.set(database=name).render_as_string(hide_password=False)
 
     yield make

@@ -29,10 +29,12 @@ def locate(path: str | os.PathLike[str] | None) -> Path | None:
 
 
 def load(path: Path) -> Config:
+    """Read and check the file. Raises `ConfigError` if it cannot be read, or a setting in it is wrong."""
     return parse(_decode(_read(path), path), str(path))
 
 
 def parse(keys: dict[str, Any], where: str) -> Config:
+    """Fill in each ${VARIABLE} and check the settings. A `ConfigError` names their origin as `where`."""
     return Config.parse(_expand(keys, where), where)
 
 
@@ -48,6 +50,8 @@ def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:
     section = "\n" + tomli_w.dumps({"monitors": {name: keys}})
     _decode(text + section, path)
     try:
+        if not path.exists():
+            path.touch(0o600)  # it may come to hold passwords and channels' URLs
         with path.open("a", encoding="utf-8") as file:
             file.write(section if file.tell() else text + section)
     except OSError as error:

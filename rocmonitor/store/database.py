@@ -2,11 +2,10 @@
 
 import os
 import re
-import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
@@ -15,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPIConnection
 
 from rocmonitor.errors import ConfigError, RocMonitorError, StoreError
+from rocmonitor.store import sqlite
 from rocmonitor.store.migrate import is_current, migrate
 from rocmonitor.store.types import MYSQL
 from rocmonitor.store.urls import IN_MEMORY, cause, open_engine, parse_url, shown
@@ -24,19 +24,27 @@ LOCK_SECONDS = 180  # longer, so that those who wait for such a writer succeed
 RECHECK_SECONDS = 10  # a newer version may upgrade the database while this process runs
 LOCK_TIMED_OUT = re.compile("is locked|lock timeout|Lock wait timeout")
 
-_sqlite_engines = weakref.WeakSet[sa.Engine]()
-
 
 class Transactions(Protocol):
     """The store itself, or a pass, whose writes first check its lease."""
 
-    def read(self) -> AbstractContextManager[sa.Connection]: ...
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        """Open a transaction that only reads."""
 
-    def write(self) -> AbstractContextManager[sa.Connection]: ...
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        """Open a transaction that commits at the end of the block."""
 
 
 class Store:
-    """A database. Nothing connects until the first transaction, which also brings the tables up to date."""
+    """A database. Nothing connects until the first transaction, which also brings the tables up to date.
+
+    Args:
+        database: A sqlite, postgresql, mysql or mariadb URL.
+        folder: Where the relative path of a SQLite file starts.
+
+    Raises:
+        ConfigError: The URL is wrong, or its driver is not installed.
+    """
 
     def __init__(self, database: str, folder: Path) -> None:
         self.url = parse_url(database, "database", folder)
@@ -45,11 +53,13 @@ class Store:
         if self._is_sqlite:
             self._reader = self._writer = self._open_sqlite()
         elif self.url.get_backend_name() in ("postgresql", *MYSQL):
-            self._reader = open_engine(self.url, "database", isolation_level="REPEATABLE READ", pool_pre_ping=True)
-            self._writer = open_engine(self.url, "database", isolation_level="READ COMMITTED", pool_pre_ping=True)
-            sa.event.listen(
-                self._writer, "connect", _limit_postgresql if self._writer.name == "postgresql" else _limit_mysql
-            )
+            pool = {"pool_pre_ping": True, "pool_timeout": LOCK_SECONDS}
+            self._reader = open_engine(self.url, "database", isolation_level="REPEATABLE READ", **pool)
+            self._writer = open_engine(self.url, "database", isolation_level="READ COMMITTED", **pool)
+            if self._writer.name == "postgresql":
+                sa.event.listen(self._writer, "begin", _limit_postgresql)
+            else:
+                sa.event.listen(self._writer, "connect", _limit_mysql)
         else:
             raise ConfigError("database must be a sqlite, postgresql, mysql or mariadb URL.")
         self._process = os.getpid()
@@ -60,17 +70,14 @@ class Store:
         if self.is_temporary:  # each connection would get a database of its own
             self._scratch = TemporaryDirectory(prefix="rocmonitor-", ignore_cleanup_errors=True)
             self.url = self.url.set(database=f"{self._scratch.name}/rocmonitor.db")
-        # The driver's own transactions begin too late and lose concurrent updates, so we begin them ourselves.
-        engine = open_engine(self.url, "database", connect_args={"isolation_level": None, "timeout": LOCK_SECONDS})
-        sa.event.listen(engine, "connect", _use_write_ahead_log)
-        _sqlite_engines.add(engine)
-        return engine
+        return sqlite.open_file(self.url, LOCK_SECONDS)
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """A snapshot: every query in it sees the same batches."""
+        """Open a snapshot, in which every query sees the same batches. A failing database raises `StoreError`."""
         return self._transaction(self._reader, "BEGIN")
 
     def write(self) -> AbstractContextManager[sa.Connection]:
+        """Open a transaction that commits at the end of the block. A failing database raises `StoreError`."""
         return self._transaction(self._writer, "BEGIN IMMEDIATE")
 
     @contextmanager
@@ -79,12 +86,13 @@ class Store:
             _close({self._reader, self._writer}, self._process)
             self._process = os.getpid()
         try:
-            if time.monotonic() >= self._check_at:
-                self._check_tables(engine)
-            with engine.begin() as connection:
-                if self._is_sqlite:
-                    connection.exec_driver_sql(sqlite_opening)
-                yield connection
+            with sqlite.delaying_forks() if self._is_sqlite else nullcontext():
+                if time.monotonic() >= self._check_at:
+                    self._check_tables(engine)
+                with engine.begin() as connection:
+                    if self._is_sqlite:
+                        connection.exec_driver_sql(sqlite_opening)
+                    yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             raise self._failure(cause(error, self.url)) from None
         except sa.exc.StatementError as error:  # SQLAlchemy wraps what a column type raises
@@ -112,17 +120,11 @@ def _close(engines: set[sa.Engine], owner: int) -> None:
         engine.dispose(close=owner == os.getpid())
 
 
-# A child inherits SQLite's memory of its file locks but not the locks, and its commits could be deleted with the log.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lambda: _close(set(_sqlite_engines), os.getpid()))
-
-
-def _limit_postgresql(connection: DBAPIConnection, _: object) -> None:
-    with closing(connection.cursor()) as cursor:
-        cursor.execute(
-            f"SET lock_timeout = '{LOCK_SECONDS}s'; SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'"
-        )
-    connection.commit()
+def _limit_postgresql(connection: sa.Connection) -> None:
+    """The limits hold for one transaction, as behind PgBouncer the connection goes to another application next."""
+    connection.exec_driver_sql(
+        f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'"
+    )
 
 
 def _limit_mysql(connection: DBAPIConnection, _: object) -> None:
@@ -132,16 +134,3 @@ def _limit_mysql(connection: DBAPIConnection, _: object) -> None:
         cursor.execute(
             f"SET innodb_lock_wait_timeout = {LOCK_SECONDS}, {idle} = {IDLE_SECONDS}, default_storage_engine = InnoDB"
         )
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection, _: object) -> None:
-    """Let readers work beside a writer. The switch ignores the busy time-out, so first users may have to retry."""
-    deadline = time.monotonic() + LOCK_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)

@@ -29,7 +29,7 @@ class BusyError(StoreError):
 
 
 class LeaseLostError(StoreError):
-    pass
+    """Another process took the lease while its holder was held up."""
 
 
 class StoppedError(StoreError):
@@ -37,7 +37,13 @@ class StoppedError(StoreError):
 
 
 class Lease:
-    """The clock only decides when another may take over. Safety comes from `write`, which checks the holder."""
+    """The clock only decides when another may take over. Safety comes from `write`, which checks the holder.
+
+    Args:
+        store: The database.
+        monitor: The monitor's name.
+        stop: Once this is set, `write` raises `StoppedError`.
+    """
 
     def __init__(self, store: Store, monitor: str, stop: threading.Event | None = None) -> None:
         self.on_release: dict[str, object] = {}  # further columns of the monitor's row, to spare a transaction
@@ -47,7 +53,7 @@ class Lease:
         self._holder = f"{HOST}:{os.getpid()}:{uuid.uuid4().hex}"
 
     def acquire(self, config: MonitorConfig) -> schema.Record | None:
-        """The monitor's state, or None while another process holds the lease."""
+        """Take the lease and return the monitor's row, or return None while another process holds the lease."""
         with self._store.write() as connection:
             state = monitors.lock(connection, self._monitor, config)
             now = datetime.now(UTC)
@@ -59,7 +65,7 @@ class Lease:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """A transaction that holds the monitor's lock, and runs only if the lease is still ours."""
+        """Open a transaction that holds the monitor's lock. Raises `LeaseLostError` if the lease is no longer ours."""
         if self._stop and self._stop.is_set():
             raise StoppedError("Stopped. The next pass finishes the work.")
         with self._store.write() as connection:

@@ -1,5 +1,6 @@
 """Applying the Alembic revisions, safely even when several processes start at once."""
 
+from hashlib import md5
 from pathlib import Path
 from threading import Lock
 
@@ -17,7 +18,11 @@ ALEMBIC_IN_USE = Lock()  # it keeps its context in module globals
 
 
 def is_current(connection: sa.Connection) -> bool:
-    """Answered without Alembic, which is slow to import. Revisions are numbered, so they compare."""
+    """Whether the tables are up to date. This does without Alembic, which is slow to import.
+
+    Raises:
+        ConfigError: A newer version wrote the database.
+    """
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return False
     stored = connection.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
@@ -30,6 +35,7 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def migrate(connection: sa.Connection) -> None:
+    """Bring the tables up to date, after waiting for any other process that is doing so. It ends the connection."""
     from alembic import command
     from alembic.config import Config
 
@@ -47,7 +53,9 @@ def migrate(connection: sa.Connection) -> None:
 
 def _lock(connection: sa.Connection) -> None:
     if connection.dialect.name in MYSQL:
-        if not connection.scalar(sa.text("SELECT GET_LOCK(CONCAT('rocmonitor', MD5(DATABASE())), 600)")):
+        # A lock's name holds for the whole server, and has at most 64 characters.
+        digest = md5(str(connection.engine.url.database).encode(), usedforsecurity=False).hexdigest()
+        if not connection.scalar(sa.select(sa.func.get_lock(f"rocmonitor{digest}", 600))):
             raise StoreError("Another process has been upgrading the database for ten minutes. Try again later.")
     elif connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(POSTGRESQL_LOCK)))
