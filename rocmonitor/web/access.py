@@ -15,12 +15,16 @@ HOW_TO_SET = f'Set one before you start the server: export {TOKEN_VARIABLE}="$(o
 
 @dataclass(frozen=True)
 class Access:
+    """The server's rules: a token that is set is always needed, and without one only local reading is allowed."""
+
     token: str | None = field(default=None, repr=False)
     is_public: bool = False  # whether the server's address is any other than loopback
 
     def check(self, method: str, path: str, headers: Mapping[str, str]) -> None:
-        # Any web page can point its own name at 127.0.0.1, and then read what is served there.
-        if not self.is_public and not _names_loopback(headers.get("host", "")):
+        """Raise `HTTPException` unless the request with this method, path and headers is allowed."""
+        needs_token = self.is_public or bool(self.token)
+        # Any web page can point its own name at 127.0.0.1, and then read what is served there without a token.
+        if not needs_token and not _names_loopback(headers.get("host", "")):
             raise HTTPException(400, "This server is local, so the Host header must be localhost, 127.0.0.1 or [::1].")
         scheme, offered = _credentials(headers.get("authorization", ""))
         if method not in ("GET", "HEAD"):
@@ -29,7 +33,7 @@ class Access:
             # Not Basic: a browser would add that by itself to a form that another site submits.
             if not (scheme == "bearer" and self._is_token(offered)):
                 raise _unauthorised("Bearer", "Send the token in the header `Authorization: Bearer …`.")
-        elif self.is_public and path != "/healthz" and not self._is_token(offered):
+        elif needs_token and path != "/healthz" and not self._is_token(offered):
             raise _unauthorised("Basic", "Give the token as the password, with any user name, or as a Bearer token.")
 
     def _is_token(self, offered: bytes) -> bool:
@@ -37,6 +41,7 @@ class Access:
 
 
 def is_loopback(address: str) -> bool:
+    """Whether this is an IP address that only this machine can reach."""
     try:
         return ipaddress.ip_address(address).is_loopback
     except ValueError:

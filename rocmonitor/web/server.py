@@ -18,12 +18,16 @@ with needs_extra("server", "The dashboard"):
     from rocmonitor.web.app import create_app
     from rocmonitor.web.dashboard import vega_bundle
 
-GRACE_SECONDS = 10
+GRACE_SECONDS = 5  # for requests under way when the server stops
 
 
 @contextmanager
 def serving(deployment: Callable[[], Deployment], host: str, port: int) -> Iterator[str]:
-    """Gives the URL. Port 0 is any free one."""
+    """Serve until the block ends, and yield the URL. Each request calls `deployment`. Port 0 is any free one.
+
+    Raises:
+        ConfigError: The address cannot be used, or other machines can reach it and no token is set.
+    """
     listener, access = _listen(host, port, os.environ.get(TOKEN_VARIABLE, "").strip())
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
     config = uvicorn.Config(

@@ -186,7 +186,7 @@ def test_no_body_causes_a_fault(writer, rows):
 def test_a_database_that_is_away_is_a_503(client_for, tmp_path):
     client = client_for(Deployment(Config(database="sqlite:///no/such/folder.db"), tmp_path), token=TOKEN)
     assert client.post(SCORES, content=CSV, headers=BEARER).status_code == 503
-    assert client.get("/").status_code == 503
+    assert client.get("/", headers=BEARER).status_code == 503
     health = client.get("/healthz")
     assert health.status_code == 503
     assert "folder" not in health.text
