@@ -68,6 +68,46 @@ def test_bad_entries_cost_no_good_one(sqlite, caplog):
     assert "high" in caplog.text
 
 
+def test_a_flush_with_some_bad_values_is_still_one_batch(sqlite):
+    monitor, rows = Monitor("m", database=sqlite, segments=["channel"]), scored(1, 2000, ids=True).astype(object)
+    rows.loc[::100, "label"], rows.loc[1::500, "score"], rows.loc[2::500, "channel"] = "maybe", "high", "x" * 200
+    with Recorder(monitor) as recorder:
+        for row in rows.itertuples():
+            recorder.record(row.score, id=row.id, label=row.label, channel=row.channel)
+    assert list(monitor.batches()["row_count"]) == [1972]
+    assert (recorder.stored, recorder.dropped) == (1972, 28)
+
+
+def test_bad_late_labels_cost_no_good_one_and_make_no_more_batches(sqlite, monkeypatch):
+    monitor, rows, receipts = Monitor("m", database=sqlite), scored(1, 1000, ids=True), []
+    monitor.ingest(rows.drop(columns="label"))
+    add_labels = monitor.add_labels
+    monkeypatch.setattr(monitor, "add_labels", lambda *arguments: receipts.append(add_labels(*arguments)))
+    with Recorder(monitor) as recorder:
+        for row in rows.itertuples():
+            recorder.label(row.id, row.label if row.Index % 100 else "maybe")
+        recorder.label(None, 1)
+    monitor.evaluate()
+    assert (len(receipts), recorder.dropped, monitor.history()["unlabelled"].sum()) == (1, 11, 10)
+
+
+def test_the_last_word_on_a_prediction_holds(sqlite):
+    monitor = Monitor("m", database=sqlite)
+    with Recorder(monitor) as recorder:
+        for label in (0, 1):
+            recorder.record(0.5, id="a", time="2026-01-01", label=label)
+    assert (monitor.roc().positives, monitor.roc().negatives, recorder.stored) == (1, 0, 2)
+
+
+def test_a_mistyped_keyword_is_logged_once(sqlite, caplog):
+    with Recorder(Monitor("m", database=sqlite, segments=["channel"])) as recorder:
+        for _ in range(2):
+            recorder.record(0.5, chanel="app")
+            recorder.flush()
+    assert caplog.text.count('"chanel". Did you mean "channel"?') == 1
+    assert recorder.stored == 2
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_it_flushes_on_exit_and_a_forked_worker_stores_only_its_own(sqlite):
     script = f"""
