@@ -1,7 +1,9 @@
 """Commands that evaluate or serve."""
 
 import logging
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from queue import SimpleQueue
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from rocmonitor.deployment import Deployment
 
 LOOPBACK = "127.0.0.1"
+GRACE_SECONDS = 8  # Docker kills a process ten seconds after SIGTERM
 NO_MONITORS = "There is no monitor yet. Add one with `rocmonitor init` or `rocmonitor ingest`."
 
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs $ROCMONITOR_TOKEN.")]
@@ -58,11 +61,11 @@ def run(
     log_to_stderr(with_times=True)
     deployment = open_deployment(config)
     scheduler = Scheduler(deployment)
-    _on_stop_signal(scheduler.ask_to_stop)
     deployment.check_channels()
     _check_database(deployment)
+    names = ", ".join(deployment.names()) or "any monitor that gets data"
+    _on_stop_signal(scheduler.ask_to_stop)
     with nullcontext() if port is None else _dashboard(scheduler.config.current, host, port):
-        names = ", ".join(deployment.names()) or "any monitor that gets data"
         log.info("Evaluating %s every %g seconds.", names, deployment.config.every.total_seconds())
         scheduler.run()
     log.info("Stopped.")
@@ -78,10 +81,9 @@ def serve(
 
     log_to_stderr(with_times=True)
     deployment = open_deployment(config)
-
+    _check_database(deployment)
     stops: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
     _on_stop_signal(lambda: stops.put(None))
-    _check_database(deployment)
     with _dashboard(LiveConfig(deployment).current, host, port):
         stops.get()
     log.info("Stopped.")
@@ -97,8 +99,21 @@ def _dashboard(deployment: Callable[[], "Deployment"], host: str, port: int) -> 
 
 
 def _on_stop_signal(stop: Callable[[], None]) -> None:
+    """Call `stop` on SIGTERM or Ctrl-C, and end the process by force if that takes too long."""
+
+    def handle(*_: object) -> None:
+        watchdog = threading.Timer(GRACE_SECONDS, _exit_now)
+        watchdog.daemon = True
+        watchdog.start()
+        stop()
+
     for stopping in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stopping, lambda *_: stop())
+        signal.signal(stopping, handle)
+
+
+def _exit_now() -> None:
+    log.warning("Stopped without waiting for work that is stuck. The next run finishes it.")
+    os._exit(0)  # a normal exit would wait for the stuck thread
 
 
 def _check_database(deployment: "Deployment") -> None:
