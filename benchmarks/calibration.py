@@ -14,7 +14,7 @@ from statistics import NormalDist, median
 
 import numpy as np
 
-from rocmonitor.alerts.evidence import Baseline, observe
+from rocmonitor.alerts.baseline import Baseline, observe
 from rocmonitor.alerts.power import detectable_drops
 from rocmonitor.alerts.reference import Volume, choose_reference
 from rocmonitor.alerts.replay import Observed, normal_of, replay, series_of

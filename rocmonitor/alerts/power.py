@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from rocmonitor.alerts.evidence import auc_variances, label_counts
+from rocmonitor.alerts.baseline import auc_variances, label_counts
 from rocmonitor.alerts.levels import DAY, arcsine
 from rocmonitor.alerts.replay import looks_for
 from rocmonitor.alerts.rules import FEWEST_LABELS, AucDrop, Normal, Series

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.evidence import Baseline, unpack
+from rocmonitor.alerts.baseline import Baseline, unpack
 from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
 from rocmonitor.alerts.levels import DAY, RECENT
 from rocmonitor.alerts.reference import SHORTEST_SPAN, periods_needed

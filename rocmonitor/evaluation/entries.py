@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import Finding, Incident
 from rocmonitor.alerts.ledger import RESTATED, Entry
 from rocmonitor.alerts.replay import Observed, normal_of, series_of

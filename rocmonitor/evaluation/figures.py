@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Point, Roc
 

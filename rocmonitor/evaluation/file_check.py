@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.reference import Volume, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError

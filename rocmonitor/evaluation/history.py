@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 import xxhash
 
-from rocmonitor.alerts.evidence import Baseline, observe
+from rocmonitor.alerts.baseline import Baseline, observe
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import Reference

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.messages import show_period
 from rocmonitor.alerts.reference import Choice, Volume, choose_reference
 from rocmonitor.config import ALL, MonitorConfig

@@ -1,6 +1,6 @@
 """The baselines of one segment: that of the first era, and one more for each new normal that was accepted."""
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.periods import Moment
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import baselines

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from rocmonitor.alerts.evidence import Baseline
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment

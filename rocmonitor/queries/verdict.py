@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import sqlalchemy as sa
 
-from rocmonitor.alerts.evidence import Baseline, label_counts
+from rocmonitor.alerts.baseline import Baseline, label_counts
 from rocmonitor.alerts.messages import importance, show_period, show_span
 from rocmonitor.alerts.power import HORIZONS, detectable_drops
 from rocmonitor.alerts.reference import learning_progress, period_word

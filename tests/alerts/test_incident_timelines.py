@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmonitor.alerts.evidence import EVIDENCE
+from rocmonitor.alerts.baseline import EVIDENCE
 from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
 from rocmonitor.alerts.ledger import Entry, reconcile
 from rocmonitor.alerts.levels import Sums

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from rocmonitor.alerts.evidence import Baseline, observe
+from rocmonitor.alerts.baseline import Baseline, observe
 from rocmonitor.alerts.reference import Volume, choose_reference
 from rocmonitor.alerts.replay import Observed, normal_of, replay, series_of
 from rocmonitor.config import ALL, MonitorConfig

@@ -9,8 +9,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.alerts import evidence as records
-from rocmonitor.alerts.evidence import Baseline, Evidence, LabelNorms, ScoreNorms
+from rocmonitor.alerts import baseline as records
+from rocmonitor.alerts.baseline import Baseline, Evidence, LabelNorms, ScoreNorms
 from rocmonitor.alerts.levels import RECENT, Level, Means, Sums, arcsine, noisy_psi, wobble_share
 from rocmonitor.alerts.reference import has_usual_labels
 from rocmonitor.config import MonitorConfig
