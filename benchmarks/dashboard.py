@@ -13,7 +13,6 @@ from measure import Cost, cost_of, print_header, seconds
 
 from rocmonitor import Monitor
 from rocmonitor.deployment import Deployment, config_file
-from rocmonitor.report.html_report import write_report
 from rocmonitor.web.server import serving
 
 DAYS, SEGMENTS, ROWS_A_DAY = 730, 20, 4000
@@ -74,7 +73,9 @@ def measure(folder):
                 "the same, pooling both years",
                 quickest(cost_of_drawing(page, f"{fraud}?since=2000-01-01") for _ in range(3)),
             )
-    print_time("the report", cost_of(lambda: write_report(deployment, "fraud", folder / "report.html"), repeat=2))
+    print_time(
+        "the report", cost_of(lambda: Monitor.open("fraud", deployment).report(folder / "report.html"), repeat=2)
+    )
 
 
 def main(folder=None):

@@ -33,6 +33,8 @@ def from_micros(micros: int) -> datetime:
 
 
 class Calendar:
+    """Turns times into periods and back, for one length of period in one time zone."""
+
     def __init__(self, period: str, timezone: str) -> None:
         self.period = period
         self.zone = ZoneInfo(timezone)
@@ -71,7 +73,7 @@ class Calendar:
     def first_from(self, moment: datetime) -> int:
         """The first period that starts at or after `moment`."""
         period = self.period_of(moment)
-        return period + (self.start(period) < moment)
+        return period + 1 if self.start(period) < moment else period
 
     def start(self, period: int) -> datetime:
         """In UTC, where comparing and subtracting times is safe."""
@@ -90,6 +92,27 @@ class Calendar:
     def show(self, moment: datetime) -> str:
         """The start of a period, as people write it."""
         return moment.astimezone(self.zone).strftime("%Y-%m-%d %H:%M" if self.within_day else "%Y-%m-%d")
+
+    def show_span(self, start: datetime, end: datetime) -> str:
+        """Name the periods from `start` up to the exclusive `end`, such as "Aug to Dec 2026"."""
+        first, last = start.astimezone(self.zone), (end.astimezone(UTC) - MICROSECOND).astimezone(self.zone)
+        if self.within_day:
+            is_one = self.period_of(first) == self.period_of(last)
+            return self.show(start) if is_one else f"{self.show(start)} to {self.show(end)}"
+        opening, closing = self._name(first), self._name(last)
+        if opening == closing:
+            return opening
+        return f"{opening.removesuffix(f' {last.year}')} to {closing}"
+
+    def _name(self, day: datetime) -> str:
+        match self.period:
+            case "month":
+                return f"{day:%b %Y}"
+            case "quarter":
+                return f"Q{(day.month + 2) // 3} {day.year}"
+            case "year":
+                return str(day.year)
+        return self.show(day)
 
     def moment(self, value: Moment) -> datetime:
         """A time that a user gave, in UTC. Without an offset it is read in the monitor's time zone."""

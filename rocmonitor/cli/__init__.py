@@ -5,19 +5,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rocmonitor import __version__
 from rocmonitor.cli import (
     analysis_commands,
     data_commands,
     on_call_commands,
     service_commands,
+    status_command,
     table_commands,
     trial_commands,
 )
 from rocmonitor.cli.options import ConfigPath
 from rocmonitor.cli.output import say
 from rocmonitor.errors import RocMonitorError
+from rocmonitor.version import __version__
 
+# In the order of `--help`. A new command is a function in a module of this package, and a line here.
 COMMANDS = (
     trial_commands.demo,
     trial_commands.check,
@@ -27,7 +29,7 @@ COMMANDS = (
     service_commands.evaluate,
     service_commands.run,
     service_commands.serve,
-    on_call_commands.status,
+    status_command.status,
     table_commands.history,
     table_commands.alerts,
     table_commands.batches,

@@ -10,7 +10,8 @@ from rocmonitor.cli import views
 from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plot, Segment, Since, Until, open_monitor
 from rocmonitor.cli.output import print_answer, print_facts, print_frame, say
 from rocmonitor.errors import InputError
-from rocmonitor.report.formatting import flagged, write_file
+from rocmonitor.report.files import write_file
+from rocmonitor.report.formatting import flagged
 
 if TYPE_CHECKING:
     from rocmonitor.monitor import Monitor
@@ -44,9 +45,9 @@ def roc(
 
 
 def write_plot(path: Path, curve: "Roc", reference: "Roc | None" = None, *, log_fpr: bool) -> None:
-    from rocmonitor.report.charts import roc_chart
+    from rocmonitor.plots.roc_plot import roc_chart
 
-    write_file(path, roc_chart(curve, reference, log_fpr=log_fpr).file(path))
+    write_file(path, roc_chart(curve, reference, log_fpr=log_fpr).file(path, "ROC curve"))
     say(f"Wrote {path}.")
 
 
@@ -60,7 +61,7 @@ def gains(
     config: ConfigPath = None,
 ) -> None:
     """Bad rate, lift and KS by band of scores."""
-    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
     print_frame(pooled.gains(bands), output, views.gains_table(pooled.higher_is))
 
 
@@ -73,7 +74,7 @@ def precision_recall(
     config: ConfigPath = None,
 ) -> None:
     """Precision at each 5% of recall. CSV and JSON give every point."""
-    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
     points = pooled.precision_recall()
     if output is Format.TABLE:
         steps = [step / PRECISION_ROWS - 1e-9 for step in range(1, PRECISION_ROWS + 1)]
@@ -93,7 +94,7 @@ def partial_auc(
     config: ConfigPath = None,
 ) -> None:
     """The area under the curve up to a false positive rate."""
-    pooled = _ranked(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
     standardised, area = pooled.partial_auc(max_fpr), pooled.partial_auc(max_fpr, standardised=False)
     facts = {
         "Partial AUC": f"{standardised:.4f}, where chance is 0.5 and a perfect model 1",
@@ -120,10 +121,13 @@ def threshold(
     rates = {"fpr": fpr, "recall": recall, "precision": precision, "flag_rate": flag_rate}
     targets = {key: rate for key, rate in rates.items() if rate is not None}
     costs = [cost for cost in (miss_cost, false_alarm_cost) if cost is not None]
-    if len(targets) + bool(costs) > 1 or len(costs) == 1:
+    if len(targets) > 1 or len(costs) == 1 or (targets and costs):
         raise typer.BadParameter("give one target, or both --miss-cost and --false-alarm-cost.")
-    pooled = _ranked(open_monitor(name, config), since, until, segment)
-    point = pooled.cheapest(*costs) if costs else pooled.threshold_for(**targets) if targets else pooled.best()
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
+    if costs:
+        point = pooled.cheapest(*costs)
+    else:
+        point = pooled.threshold_for(**targets) if targets else pooled.best()
     if point is None:
         raise InputError(f"No threshold meets that target. `rocmonitor roc {name} --format csv` lists what each does.")
     cost = point.fn * costs[0] + point.fp * costs[1] if costs else None
@@ -154,10 +158,12 @@ def compare(
     The other side is like the first in all that you do not name. If you name nothing, it is the reference.
     """
     monitor = open_monitor(name, config)
-    first = _ranked(monitor, since, until, segment)
+    first = roc_with_both_labels(monitor, since, until, segment)
     if other or other_since or other_until or other_segment:
         dates = (other_since, other_until) if other_since or other_until else (since, until)
-        second = _ranked(open_monitor(other, config) if other else monitor, *dates, other_segment or segment)
+        second = roc_with_both_labels(
+            open_monitor(other, config) if other else monitor, *dates, other_segment or segment
+        )
         second_name = views.selection(other or name, *dates, other_segment or segment)
     else:
         second, second_name = _reference(monitor, segment, until), "the reference"
@@ -174,7 +180,8 @@ def compare(
     print_answer(row | {"p_value": found.p_value, "method": "unpaired"}, output, facts)
 
 
-def _ranked(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Roc":
+def roc_with_both_labels(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Roc":
+    """Pool the selection, and refuse one that lacks a label."""
     pooled = monitor.roc(since, until, segment)
     if pooled.auc is None:
         raise InputError(

@@ -70,7 +70,7 @@ def prune(
 
 
 def _add_each(files: list[str], batch: str | None, add: Callable[..., "Receipt"]) -> None:
-    """A refused file holds up no other."""
+    """Add each file as a batch. One that is refused does not stop the others."""
     if batch is not None and len(files) > 1:
         raise typer.BadParameter("--batch names one batch, so give one file.")
     refused = 0

@@ -1,44 +1,13 @@
 """Commands for the person on call."""
 
-import dataclasses
 from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from rocmonitor.cli.options import AnyName, ConfigPath, Format, Name, Now, Output, open_deployment, open_monitor
-from rocmonitor.cli.output import print_facts, print_rows, printable, say
-from rocmonitor.cli.service_commands import NO_MONITORS
+from rocmonitor.cli.options import ConfigPath, Name, open_deployment, open_monitor
+from rocmonitor.cli.output import say
 from rocmonitor.errors import ConfigError, InputError
-from rocmonitor.report.formatting import state_word, status_facts
-
-FIRING_EXIT_STATUS = 3
-COLOURS = {"firing": "red", "healthy": "green"}
-
-
-def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """How each monitor stands, and why.
-
-    It is learning, healthy, firing or without data. The exit status is 3 while an alert fires.
-    """
-    from rocmonitor.monitor import Monitor
-    from rocmonitor.queries.status import Status
-
-    deployment = open_deployment(config, name)
-    monitors = [Monitor.open(each, deployment) for each in ([name] if name else deployment.names())]
-    statuses = [monitor.status(now) for monitor in monitors]
-    if output is Format.TABLE:
-        for monitor, found in zip(monitors, statuses, strict=True):
-            state = typer.style(state_word(found.state), COLOURS.get(found.state, "yellow"), bold=True)
-            typer.echo(f"{printable(found.monitor)}: {state}")
-            print_facts(status_facts(found, monitor.config.calendar), indent=2)
-    else:
-        names = [field.name for field in dataclasses.fields(Status)]
-        print_rows([dataclasses.asdict(found) for found in statuses], names, output, ())
-    if not monitors:
-        say(NO_MONITORS)
-    if any(found.firing for found in statuses):
-        raise typer.Exit(FIRING_EXIT_STATUS)
 
 
 def silence(

@@ -21,17 +21,20 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Column(NamedTuple):
+    """A column of a table for people, with the function that writes its cell."""
+
     title: str
     show: Callable[[Row], str]
     is_text: bool = False  # left-aligned, and wrapped where it does not fit
 
 
 def printable(text: str) -> str:
-    """A terminal would obey control characters."""
+    """Escape the control characters, which a terminal would obey."""
     return CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: object) -> None:
+    """Print a message that is not data, to standard error."""
     print(printable(str(message)), file=sys.stderr)
 
 
@@ -77,7 +80,7 @@ def print_frame(frame: "pd.DataFrame", output: Format, table: Sequence[Column]) 
 
 
 def print_answer(row: Row, output: Format, facts: Mapping[str, str | None]) -> None:
-    """One row, which people get as sentences."""
+    """Print a single row as CSV or JSON, or for people the facts in its place."""
     if output is Format.TABLE:
         print_facts(facts)
     else:
@@ -85,7 +88,7 @@ def print_answer(row: Row, output: Format, facts: Mapping[str, str | None]) -> N
 
 
 def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:
-    """Columns with nothing to show are left out."""
+    """Print a table for people, without the columns that have nothing to show."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -60,7 +60,7 @@ def _history_columns() -> list[str]:
 
 
 def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """The incidents, firing and resolved."""
+    """The incidents: firing, recovered, accepted or withdrawn."""
     from rocmonitor.queries.tables import ALERT_COLUMNS, read_alerts
 
     with open_snapshot(name, config) as snapshot:
@@ -91,7 +91,8 @@ def report(
     config: ConfigPath = None,
 ) -> None:
     """Write one HTML file with the verdict and the charts."""
-    from rocmonitor.report.html_report import write_report
+    from rocmonitor.queries.review import Selection
+    from rocmonitor.report.report_file import write_report
 
-    write_report(open_deployment(config, name), name, out, window, segment, since, until)
+    write_report(open_deployment(config, name), name, out, Selection(window, segment, since, until))
     say(f"Wrote {out}.")

@@ -19,6 +19,7 @@ from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, wi
 from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
 from rocmonitor.cli.table_commands import print_history
 from rocmonitor.errors import RocMonitorError
+from rocmonitor.report.formatting import listed_counts
 
 if TYPE_CHECKING:
     from rocmonitor.evaluation.file_check import Checked
@@ -62,10 +63,9 @@ Or on a file of your own:
 
 def _demo_report(monitor: "Monitor", path: Path) -> str:
     try:
-        from rocmonitor.report.html_report import write_report
+        monitor.report(path)
     except RocMonitorError as missing_extra:
         return str(missing_extra)
-    write_report(monitor.deployment, monitor.name, path)
     return f"The report, with charts: {path.as_uri()}"
 
 
@@ -126,10 +126,11 @@ def _readable(file: str, *, twice: bool) -> Iterator[Callable[[], str | BinaryIO
 
 
 def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked", keys: dict[str, Any]) -> None:
-    """Through a throw-away monitor, judged as of the file's last period so that its age is no alert."""
+    """Report through a throw-away monitor. It is judged as of the file's last period, so that its age is no alert."""
     from rocmonitor.config import ALL, MAX_MONITOR_NAME
     from rocmonitor.monitor import Monitor
-    from rocmonitor.report.html_report import write_report
+    from rocmonitor.queries.review import Selection
+    from rocmonitor.report.report_file import write_report
 
     logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # incidents go in the report
     calendar, periods = checked.config.calendar, checked.periods[ALL]
@@ -138,7 +139,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     monitor.ingest(data, batch=name)
     now = min(calendar.now(), calendar.end(max(periods)))
     monitor.evaluate(now)
-    write_report(monitor.deployment, name, path, since=calendar.start(min(periods)), now=now)
+    write_report(monitor.deployment, name, path, Selection(since=calendar.start(min(periods))), now)
     say(f"Wrote {path}.")
 
 
@@ -156,8 +157,7 @@ def _print_summary(checked: "Checked") -> None:
         print()
     rows = {"in all": counters.row_count, "unlabelled": counters.unlabelled.count, "unscored": counters.unscored}
     roc = counters.roc(config.higher_is)
-    shown_rows = ", ".join(f"{count:,} {what}" for what, count in rows.items() if count)
-    print_facts({"Rows": shown_rows, **views.roc_facts(roc, config.threshold)})
+    print_facts({"Rows": listed_counts(rows), **views.roc_facts(roc, config.threshold)})
     if roc.auc is not None and roc.auc < 0.5:
         other = "negative" if config.higher_is == "positive" else "positive"
         say(f"The AUC is under 0.5. If a higher score means {other}, say --higher-is {other}.")

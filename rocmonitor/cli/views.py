@@ -1,10 +1,11 @@
-"""The figures that a person wants first, in 80 columns."""
+"""The columns and facts that each command prints for people: what they want first, in 80 characters."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rocmonitor.cli.output import Column, Row
-from rocmonitor.report.formatting import awaited_estimate, flagged, score
+from rocmonitor.plots.score_text import show_score
+from rocmonitor.report.formatting import awaited_estimate, flagged, incident_word
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def figure(name: str, form: str = ".3f") -> Callable[[Row], str]:
+    """Make the function that writes one column of a row, or nothing where it is undefined."""
     return lambda row: "" if row[name] is None else format(row[name], form)
 
 
@@ -32,7 +34,7 @@ def history_table(calendar: "Calendar") -> list[Column]:
         Column("positives", figure("positives", ",")),
         Column("AUC", auc),
         Column("95% interval", interval),
-        Column("best\nthreshold", lambda row: score(row["best_threshold"])),
+        Column("best\nthreshold", lambda row: show_score(row["best_threshold"])),
         Column("drift", figure("threshold_drift", "+.2g")),
         *([] if calendar.within_day else [Column("PSI", figure("psi", ".2f"))]),
     ]
@@ -40,13 +42,11 @@ def history_table(calendar: "Calendar") -> list[Column]:
 
 def alerts_table(calendar: "Calendar") -> list[Column]:
     def span(row: Row) -> str:
-        return calendar.show(row["started_at"]) + (
-            f"\n{calendar.show(row['resolved_at'])}" if row["resolved_at"] else ""
-        )
+        return "\n".join(calendar.show(moment) for moment in (row["started_at"], row["resolved_at"]) if moment)
 
     return [
         Column("from, to", span),
-        Column("state", lambda row: row["state"]),
+        Column("state", incident_word),
         Column("rule", lambda row: row["rule"]),
         Column("message", lambda row: row["message"], is_text=True),
     ]
@@ -54,7 +54,7 @@ def alerts_table(calendar: "Calendar") -> list[Column]:
 
 def batches_table(calendar: "Calendar") -> list[Column]:
     return [
-        Column("batch", lambda row: row["batch"] + " (reference)" * row["reference"], is_text=True),
+        Column("batch", lambda row: f"{row['batch']} (reference)" if row["reference"] else row["batch"], is_text=True),
         Column("rows", figure("row_count", ",")),
         Column("positives", figure("positives", ",")),
         Column("from", lambda row: calendar.show(row["first_time"])),
@@ -80,7 +80,7 @@ def precision_table(higher_is: str) -> list[Column]:
 
 
 def _threshold_column(higher_is: str) -> Column:
-    return Column(flagged("", higher_is).strip(), lambda row: score(row["threshold"]))
+    return Column(flagged("", higher_is).strip(), lambda row: show_score(row["threshold"]))
 
 
 def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
@@ -100,7 +100,7 @@ def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
 def point_facts(point: "Point | None", higher_is: str) -> str | None:
     if point is None:
         return None
-    return f"{flagged(score(point.threshold), higher_is)}: {rates(point)}"
+    return f"{flagged(show_score(point.threshold), higher_is)}: {rates(point)}"
 
 
 def rates(point: "Point") -> str:

@@ -1,9 +1,11 @@
 """What a person looks at after an alert: the history, a stretch of it pooled, its reference, and the segments."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
 from rocmonitor.alerts.baseline import Baseline
@@ -12,12 +14,15 @@ from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.spans import read_spans
 from rocmonitor.queries.tables import Row, read_alerts, read_history
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store import incidents, rollups, segments
 from rocmonitor.store.schema import Record
 
 MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a chart
+MOST_POINTS = 200  # on a chart, before its points run together
+STEADY_LABELS = 100  # of each kind in a period, from which its AUC makes a line and not a band of noise
 RECENT_PERIODS = 30
 AUC_RULES = ("auc_drop", "auc_floor")
 
@@ -59,6 +64,26 @@ class Review:
     @cached_property
     def history(self) -> list[Row]:
         return read_history(self.snapshot, *self.selection, last=MOST_PERIODS)
+
+    @cached_property
+    def periods_a_point(self) -> int:
+        """How many periods each point of a chart pools. It is 1 unless they are many and each is mostly chance."""
+        fewest_labels = [min(row["positives"], row["negatives"]) for row in self.history]
+        if self.selection.window > 1 or len(self.history) <= MOST_POINTS or median(fewest_labels) >= STEADY_LABELS:
+            return 1
+        return math.ceil(len(self._periods) / MOST_POINTS)
+
+    @cached_property
+    def points(self) -> list[Row]:
+        """The rows that charts over time draw: the history, pooled if need be."""
+        if self.periods_a_point == 1:
+            return self.history
+        return read_spans(self.snapshot, self.selection.segment, self._periods, self.periods_a_point)
+
+    @property
+    def _periods(self) -> range:
+        period_of = self.snapshot.calendar.period_of
+        return range(period_of(self.history[0]["period_start"]), period_of(self.history[-1]["period_end"]))
 
     @cached_property
     def incidents(self) -> list[Row]:

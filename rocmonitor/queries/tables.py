@@ -51,13 +51,13 @@ def read_history(
     for row in rows:
         if row["tp"] is not None and not snapshot.config.weight:  # stored as floats, as they may be sums of weights
             row["tp"], row["fp"] = round(row["tp"]), round(row["fp"])
-    return [_in_local_time(snapshot, row) for row in rows]
+    return [in_local_time(snapshot, row) for row in rows]
 
 
 def read_alerts(snapshot: Snapshot) -> list[Row]:
     """Read every incident, oldest first."""
     stored = incidents.every(snapshot.connection, snapshot.name)
-    return [_in_local_time(snapshot, {name: getattr(row, name) for name in ALERT_COLUMNS}) for row in stored]
+    return [in_local_time(snapshot, {name: getattr(row, name) for name in ALERT_COLUMNS}) for row in stored]
 
 
 def read_batches(snapshot: Snapshot) -> list[Row]:
@@ -65,9 +65,10 @@ def read_batches(snapshot: Snapshot) -> list[Row]:
     rows = []
     for label, stored in batches.labelled(snapshot.connection, snapshot.name).items():
         values = stored._asdict() | {"batch": label, "reference": stored.is_reference}
-        rows.append(_in_local_time(snapshot, {name: values[name] for name in BATCH_COLUMNS}))
+        rows.append(in_local_time(snapshot, {name: values[name] for name in BATCH_COLUMNS}))
     return rows
 
 
-def _in_local_time(snapshot: Snapshot, row: Row) -> Row:
+def in_local_time(snapshot: Snapshot, row: Row) -> Row:
+    """Copy a row, with its times in the monitor's time zone."""
     return {name: snapshot.local(value) if isinstance(value, datetime) else value for name, value in row.items()}

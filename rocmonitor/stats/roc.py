@@ -159,7 +159,7 @@ class Roc:
 
     def plot(self, reference: "Roc | None" = None, *, log_fpr: bool = False) -> "alt.LayerChart":
         """The curve with its best point, as an Altair chart to show or `save`. It needs the extra `charts`."""
-        from rocmonitor.report.charts import roc_chart
+        from rocmonitor.plots.roc_plot import roc_chart
 
         return roc_chart(self, reference, log_fpr=log_fpr).altair()
 

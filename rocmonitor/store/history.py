@@ -50,6 +50,9 @@ def read(
     return [dict(zip(names, row, strict=True)) for row in reversed(result.all())]
 
 
-def latest_auc(connection: sa.Connection, monitor: str, segment: str) -> Record | None:
+def latest_auc(connection: sa.Connection, monitor: str, segment: str, *, settled: bool = False) -> Record | None:
+    """Find the newest period that has an AUC. With `settled`, it must also have settled."""
     query = sa.select(history).where(_OF_WINDOW, history.c.auc.is_not(None)).order_by(history.c.period_start.desc())
+    if settled:
+        query = query.where(history.c.settled)
     return connection.execute(query.limit(1), {"monitor": monitor, "segment": segment, "window_periods": 1}).first()

@@ -1,6 +1,7 @@
 """The application: its routes, the check before each, and what an error looks like."""
 
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,13 +10,14 @@ from starlette.exceptions import HTTPException
 
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, RocMonitorError, StoreError
-from rocmonitor.report import pages
+from rocmonitor.report.templating import render
 from rocmonitor.web import api, dashboard
 from rocmonitor.web.access import Access
+from rocmonitor.web.lookup import NoSuchMonitor
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
@@ -49,7 +51,9 @@ def create_app(deployment: Callable[[], Deployment], access: Access) -> FastAPI:
 def _refusal(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     if "text/html" in request.headers.get("accept", ""):
-        response: Response = HTMLResponse(pages.render("error", message=message), status)
+        suggestion = error.suggestion if isinstance(error, NoSuchMonitor) else None
+        page = render("error", message=message, suggestion=suggestion, is_outage=status == 503, as_of=datetime.now(UTC))
+        response: Response = HTMLResponse(page, status)
     else:
         response = api.json_response({"error": message}, status)
     response.headers.update(getattr(error, "headers", None) or {})

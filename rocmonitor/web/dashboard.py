@@ -8,13 +8,18 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from rocmonitor.config import ALL
-from rocmonitor.queries.overview import monitor_summaries
-from rocmonitor.queries.review import Review, Selection
-from rocmonitor.queries.snapshot import read_monitor
-from rocmonitor.report import pages
-from rocmonitor.web.api import Current, Named
+from rocmonitor.queries.overview import read_summaries
+from rocmonitor.queries.review import Selection
+from rocmonitor.report.front_page import front_page
+from rocmonitor.report.monitor_page import read_page
+from rocmonitor.web.lookup import Current, reading
 
-STATIC = {"style.css": "text/css", "dashboard.js": "text/javascript", "icon.svg": "image/svg+xml"}
+STATIC = {
+    "style.css": "text/css",
+    "dashboard.js": "text/javascript",
+    "refresh.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 
 router = APIRouter(default_response_class=HTMLResponse)
 
@@ -26,19 +31,25 @@ def vega_bundle() -> str:
 
 
 @router.get("/")
-def front_page(deployment: Current) -> str:
-    return pages.render("front", monitors=monitor_summaries(deployment))
+def monitors(deployment: Current) -> Response:
+    summaries = read_summaries(deployment)
+    is_outage = bool(summaries) and all(each.state == "unreadable" for each in summaries)
+    return HTMLResponse(front_page(summaries), 503 if is_outage else 200)
 
 
 @router.get("/monitors/{name:path}")
-def monitor_page(
-    monitor: Named, window: int = 1, segment: str = ALL, since: str = "", until: str = "", log_fpr: bool = False
-) -> str:
-    with read_monitor(monitor.deployment, monitor.name) as snapshot:
-        review = Review(snapshot, Selection(window, segment, since or None, until or None))
-        values = pages.monitor_values(review, log_fpr=log_fpr)
-        stops = pages.slider_stops(review, values["cutoffs"]) if values["cutoffs"] else []
-        return pages.render("monitor", stops=stops, log_fpr=log_fpr, vega_version=vl_convert.__version__, **values)  # type: ignore[attr-defined]
+def monitor(
+    name: str,
+    deployment: Current,
+    window: int = 1,
+    segment: str = ALL,
+    since: str = "",
+    until: str = "",
+    log_fpr: bool = False,
+) -> Response:
+    with reading(deployment, name) as snapshot:
+        page = read_page(snapshot, Selection(window, segment, since or None, until or None), log_fpr=log_fpr)
+    return HTMLResponse(page.html())
 
 
 @router.get("/static/vega.js")

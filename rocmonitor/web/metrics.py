@@ -9,12 +9,12 @@ from rocmonitor.queries.overview import WORST_FIRST, MonitorSummary
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
     "state": "1 for the state that the monitor is in, and 0 for the others.",
-    "auc": "The AUC of the newest period that has one.",
+    "auc": "The newest AUC that could be judged, as in status and on the pages.",
     "auc_ci_low": "The low end of its 95% interval.",
     "auc_ci_high": "The high end of its 95% interval.",
-    "auc_settled": "1 if that period is settled, and 0 while it is provisional.",
-    "auc_period_timestamp_seconds": "When that period starts.",
-    "best_threshold": "That period's threshold of the largest TPR - FPR.",
+    "auc_settled": "1 if its periods are settled, and 0 while they are provisional.",
+    "auc_period_timestamp_seconds": "When its periods start.",
+    "best_threshold": "The threshold of the largest TPR - FPR, in the newest period that has an AUC.",
     "threshold_drift": "That threshold less the reference's best.",
     "threshold_regret": "The TPR - FPR that the threshold in use loses to the best.",
     "reference_auc": "The AUC of the reference.",
@@ -25,7 +25,7 @@ HELP = {
     "undelivered_messages": "Messages that wait for a channel.",
     "last_evaluation_timestamp_seconds": "When the monitor was last evaluated.",
 }
-_OF_LATEST = ("auc", "auc_ci_low", "auc_ci_high", "best_threshold", "threshold_drift", "threshold_regret")
+_OF_LATEST = ("best_threshold", "threshold_drift", "threshold_regret")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 Sample = tuple[str, dict[str, str], float | datetime | None]
@@ -38,12 +38,15 @@ def exposition(monitors: Sequence[MonitorSummary]) -> str:
     for monitor in monitors:
         for name, labels, value in _samples(monitor):
             if value is not None:
-                pairs = (
-                    f'{key}="{text.translate(_ESCAPES)}"' for key, text in {"monitor": monitor.name, **labels}.items()
-                )
-                number = value.timestamp() if isinstance(value, datetime) else value + 0
-                lines[name].append(f"rocmonitor_{name}{{{','.join(pairs)}}} {number}")
+                lines[name].append(_line(name, {"monitor": monitor.name, **labels}, value))
     return "".join(f"{line}\n" for family in lines.values() for line in family)
+
+
+def _line(name: str, labels: dict[str, str], value: float | datetime) -> str:
+    pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+    if isinstance(value, datetime):
+        value = value.timestamp()
+    return f"rocmonitor_{name}{{{pairs}}} {int(value) if isinstance(value, bool) else value}"
 
 
 def _samples(monitor: MonitorSummary) -> Iterator[Sample]:
@@ -53,8 +56,11 @@ def _samples(monitor: MonitorSummary) -> Iterator[Sample]:
     values = {
         **{name: monitor.latest.get(name) for name in _OF_LATEST},
         **{name: row[name] for row in monitor.recent[-1:] for name in ("estimated_auc", "psi")},
-        "auc_settled": monitor.latest.get("settled"),
-        "auc_period_timestamp_seconds": monitor.latest.get("period_start"),
+        "auc": status.latest_auc,
+        "auc_ci_low": status.latest_auc_ci_low,
+        "auc_ci_high": status.latest_auc_ci_high,
+        "auc_settled": status.latest_settled,
+        "auc_period_timestamp_seconds": status.latest_period,
         "reference_auc": status.reference_auc,
         "alerts_firing": len(monitor.firing_rules),
         "undelivered_messages": status.undelivered,

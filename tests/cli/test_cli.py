@@ -167,3 +167,21 @@ def test_commands_import_only_what_they_need(cli, tmp_path, words, spared):
     result = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], *words], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert (result.returncode, "typer" in imported, imported & set(spared.split())) == (0, True, set())
+
+
+def test_status_exits_4_for_a_monitor_that_cannot_see(cli, tmp_path):
+    scored().to_csv("scores.csv", index=False)
+    for name in ("a", "b"):
+        cli("init", name), cli("ingest", name, "scores.csv")
+    cli("evaluate", "--now", "2026-01-04")
+    cli("status", "--now", "2026-01-04")
+    cli("evaluate", "--now", "2026-01-05")
+    assert "not a time" in cli("status", "--now", "soon", status=1).stderr
+    assert "a: without data" in cli("status", "--now", "2026-01-07", status=4).stdout
+
+    config = tmp_path / "rocmonitor.toml"
+    config.write_text(config.read_text().replace("[monitors.a]", '[monitors.a]\nperiod = "week"'))
+    listed = data(cli("status", "--now", "2026-01-04", "--format", "json", status=4))
+    assert [row["state"] for row in listed] == ["unreadable", "learning"]
+    assert listed[0].keys() == listed[1].keys()
+    assert "period cannot become" in cli("status", "a", status=4).stdout

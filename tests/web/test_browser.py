@@ -5,6 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from rocmonitor import Monitor
+from rocmonitor.config import Config
 from rocmonitor.deployment import Deployment
 from rocmonitor.web.server import serving
 
@@ -124,3 +126,51 @@ def test_the_report_needs_nothing_but_itself(page, cli, tmp_path):
         assert_charts_are_drawn(page)
     assert page.locator("script").count() == 0
     assert len(requests) == 1
+
+
+def test_after_back_the_controls_name_the_figures_again(page):
+    change(page, lambda: page.goto("/monitors/fraud"))
+    change(page, lambda: page.select_option("[name=segment]", "channel=web"))
+    assert page.locator("h2").first.inner_text() == "channel=web, day by day"
+    page.go_back()
+    page.wait_for_selector(BROWSER["DRAWN"])
+    assert page.input_value("[name=segment]") == "all"
+    assert page.locator("h2").first.inner_text() == "All rows, day by day"
+
+
+def test_arrow_keys_choose_and_enter_shows(page):
+    change(page, lambda: page.goto("/monitors/fraud"))
+    for _ in range(2):
+        page.press("[name=segment]", "ArrowDown")
+    assert (urlsplit(page.url).query, page.input_value("[name=segment]")) == ("", "channel=web")
+    change(page, lambda: page.press("[name=segment]", "Enter"))
+    assert parse_qs(urlsplit(page.url).query)["segment"] == ["channel=web"]
+
+
+def test_the_printed_dashboard_keeps_its_charts_in_their_cards(page):
+    page.set_viewport_size({"width": 1100, "height": 700})
+    change(page, lambda: page.goto("/monitors/fraud"))
+    page.emulate_media(media="print")
+    overflows = """figures => {
+        document.body.style.width = "600px";  // as on paper, where no resize event comes
+        return figures.filter(figure => figure.scrollWidth > figure.clientWidth).map(figure => figure.id);
+    }"""
+    assert page.locator("figure").evaluate_all(overflows) == []
+
+
+def test_an_open_page_keeps_itself_current_and_says_when_it_cannot(browser, tmp_path, rows):
+    deployment = Deployment(Config(monitors={"m": {"windows": [1]}}), tmp_path)
+    monitor, page = Monitor.open("m", deployment), browser.new_page()
+    page.clock.install()
+    with serving(lambda: deployment, "127.0.0.1", 0) as address:
+        page.goto(address)
+        assert page.inner_text("h1") == "Cannot tell for 1 of 1 monitor"
+        monitor.ingest(rows[-1800:])
+        monitor.evaluate()
+        with page.expect_navigation():
+            page.clock.run_for(60_000)
+        assert page.inner_text("h1") == "Nothing is firing"
+        assert page.locator("#offline").is_hidden()
+    page.clock.run_for(60_000)
+    page.wait_for_selector("#offline")
+    page.close()

@@ -11,9 +11,7 @@ import altair as alt
 
 from rocmonitor.alerts.rules import SHIFTED_PSI
 from rocmonitor.periods import Calendar
-from rocmonitor.queries.review import AUC_RULES
-from rocmonitor.queries.tables import Row
-from rocmonitor.report.charts.chart import (
+from rocmonitor.plots.chart import (
     AMBER,
     BLUE,
     DASH,
@@ -27,7 +25,10 @@ from rocmonitor.report.charts.chart import (
     needs_log_scale,
     rows_of,
 )
-from rocmonitor.report.formatting import awaited_estimate, score
+from rocmonitor.plots.score_text import show_score
+from rocmonitor.queries.review import AUC_RULES
+from rocmonitor.queries.tables import Row
+from rocmonitor.report.formatting import awaited_estimate
 
 MOST_DOTS = 50
 MILLISECOND = timedelta(milliseconds=1)
@@ -50,18 +51,20 @@ class Style(NamedTuple):
 class Timeline:
     """The charts of one history. A period stands at its start, and is drawn as wide as it is long."""
 
-    def __init__(self, history: Sequence[Row], incidents: Sequence[Row], calendar: Calendar) -> None:
-        self._rows, self._step = history, calendar.length // MILLISECOND
+    def __init__(
+        self, history: Sequence[Row], incidents: Sequence[Row], calendar: Calendar, periods_a_row: int
+    ) -> None:
+        self._rows, self._step = history, periods_a_row * calendar.length // MILLISECOND
         self._times = [_wall_clock(row["period_start"]) for row in history]
-        self._names = [calendar.show(row["period_start"]) + " (provisional)" * (not row["settled"]) for row in history]
-        self._incidents = incidents
+        self._names = [_period_name(row, calendar) for row in history]
+        self._incidents = [row for row in incidents if row["resolution"] != "restated"]  # those never happened
         # The line breaks where rows stopped for unusually long, as between two seasons.
         gaps = [later - earlier for earlier, later in pairwise(self._times)]
         longest = 2.5 * median(gaps or [0])
         self._before_gap = {index for index, gap in enumerate(gaps) if gap > longest}
 
     def auc(self, reference: Sequence[float | None]) -> Chart | None:
-        """While labels are awaited, the estimate stands beside it."""
+        """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
         estimates = [awaited_estimate(row) for row in self._rows]
         extras = {"low": self._column("auc_ci_low"), "high": self._column("auc_ci_high"), "estimate": estimates}
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
@@ -71,7 +74,7 @@ class Timeline:
         best, in_use = self._column("best_threshold"), self._column("threshold")
         known = sorted(value for value in best + in_use if value is not None) or [0]
         style = Style("Best threshold", SCORE_FORMAT, is_log=needs_log_scale(known[0], median(known), known[-1]))
-        periods = self._periods(best, list(map(score, best)))
+        periods = self._periods(best, list(map(show_score, best)))
         return self._chart(style, periods, ["threshold_drift"], name_in_use, in_use)
 
     def false_positives(self) -> Chart | None:
@@ -103,7 +106,7 @@ class Timeline:
         level: str = "",
         levels: Sequence[float | None] = (),
     ) -> Chart | None:
-        """It shades the incidents of `rules`, and draws `levels` as the line to judge by."""
+        """Shade the incidents of `rules`, and draw `levels` as the line to judge by."""
         datasets = {"periods": periods, "levels": self._runs(levels), "incidents": self._spans(rules)}
         datasets["whole"] = [self._span(self._times[0], self._times[-1])]
         drawn = {field for row in periods for field in row} | {name for name, rows in datasets.items() if rows}
@@ -164,6 +167,11 @@ class Timeline:
         return {"start": first - self._step // 2, "end": last + self._step // 2}
 
 
+def _period_name(row: Row, calendar: Calendar) -> str:
+    name = calendar.show_span(row["window_start"], row["period_end"])
+    return name if row["settled"] else f"{name} (provisional)"
+
+
 def _auc_tip(row: Row) -> str:
     known = row["note"] if row["auc"] is None else "{auc:.3f} ({auc_ci_low:.3f}–{auc_ci_high:.3f})".format_map(row)
     estimate = awaited_estimate(row)
@@ -171,7 +179,7 @@ def _auc_tip(row: Row) -> str:
 
 
 def _wall_clock(moment: datetime) -> int:
-    """The local time passed off as UTC, the one zone in which every browser agrees."""
+    """Give the local time in milliseconds as if it were UTC, so that no browser shifts it to its own zone."""
     return round(moment.replace(tzinfo=UTC).timestamp() * 1000)
 
 
@@ -208,8 +216,8 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
             y("dot"), fill=alt.condition("isValid(datum.settled)", alt.value(BLUE), alt.value("white"))
         ),
     }
-    drawn |= {"whisker"} if {"alone", "low"} <= drawn else set()
-    whole = (
-        rows_of("whole").mark_rule(opacity=0).encode(x("start"), x2="end:T")
-    )  # so that all charts span the same dates
+    if {"alone", "low"} <= drawn:
+        drawn |= {"whisker"}
+    # An unseen rule, so that all charts span the same dates.
+    whole = rows_of("whole").mark_rule(opacity=0).encode(x("start"), x2="end:T")
     return Layout(*(layer for part, layer in parts.items() if part in drawn), whole, height=style.height)

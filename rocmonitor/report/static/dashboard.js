@@ -55,14 +55,30 @@ function showChoice(anchor = "") {
   location.assign(`?${new URLSearchParams(chosen)}${anchor}`);
 }
 
+function setUpControls() {
+  // An arrow key changes a closed select at each step, so the keyboard waits for Enter or the button.
+  let isTyping = false;
+  form.onkeydown = (event) => {
+    isTyping = true;
+    if (event.key === "Enter" && event.target.tagName === "SELECT") showChoice();
+  };
+  form.onpointerdown = () => (isTyping = false);
+  form.elements.window.onchange = form.elements.segment.onchange = () => {
+    if (!isTyping) showChoice();
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    showChoice();
+  };
+  form.elements.log_fpr?.addEventListener("change", () => showChoice("#pooled"));
+  // After Back, a browser restores the choice that led away from this page, which its figures are not of.
+  addEventListener("pageshow", () => form.reset());
+}
+
 async function main() {
   const slider = document.getElementById("slider");
   if (slider) setUpSlider(slider);
-  if (form) {
-    form.onsubmit = (event) => (event.preventDefault(), showChoice());
-    form.elements.window.onchange = form.elements.segment.onchange = () => showChoice();
-    form.elements.log_fpr?.addEventListener("change", () => showChoice("#pooled"));
-  }
+  if (form) setUpControls();
   for (const chart of document.querySelectorAll(".chart")) {
     await draw(chart);
     await new Promise((resolve) => setTimeout(resolve)); // lets the browser paint it before the next

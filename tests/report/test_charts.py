@@ -6,21 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from support.site import charts_of
 
 from rocmonitor import Monitor, Roc
+from rocmonitor.plots.chart import RED
+from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import read_monitor
-from rocmonitor.report import pages
-from rocmonitor.report.charts import roc_chart
-from rocmonitor.report.charts.chart import RED
 
 FIVE_ROWS = "label,score\n0,0.4\n1,0.4\n1,0.55\n1,0.8\n1,0.7\n"
-
-
-def charts_of(monitor, **choice):
-    with read_monitor(monitor.deployment, monitor.name) as snapshot:
-        values = pages.monitor_values(Review(snapshot, Selection(**choice)))
-    return {key: figure.chart for key, figure in values["figures"].items()}
 
 
 def evaluated(data, now=None, **keys):
@@ -44,7 +38,8 @@ def test_other_kinds_of_file(cli, tmp_path, suffix, start):
     cli("roc", "fraud", "--plot", tmp_path / f"roc.{suffix}", "--log-fpr", "--reference")
     content = (tmp_path / f"roc.{suffix}").read_bytes()
     assert content.lstrip().startswith(start)
-    assert b"<script src" not in content
+    assert b"<script" not in content
+    assert suffix != "html" or b"<title>ROC curve</title>" in content
 
 
 def test_the_library_plot_is_an_altair_chart_of_its_own():

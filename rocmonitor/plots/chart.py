@@ -1,14 +1,16 @@
 """A chart is a layout and its data. Altair takes longer over a layout than a browser does, so layouts are cached."""
 
+import html
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import altair as alt
-import vl_convert
+from rocmonitor.errors import InputError, needs_extra
 
-from rocmonitor.errors import InputError
+with needs_extra("charts", "Drawing a chart"):
+    import altair as alt
+    import vl_convert
 
 BLUE, PALE_BLUE, RED, PALE_RED, AMBER, GREY = "#2159b3", "#d3e0f5", "#d21f26", "#fce9e7", "#b26a00", "#7a8494"
 INK, SOFT_INK, GRID = "#1c2430", "#566070", "#e9ecf1"
@@ -47,12 +49,14 @@ class Layout:
 
 @dataclass(frozen=True)
 class Chart:
+    """A layout, the rows that it draws, and its legend."""
+
     layout: Layout
     datasets: Datasets
     legend: tuple[Key, ...] = ()
 
     def spec(self, width: int | Literal["container"]) -> dict[str, Any]:
-        """Vega-Lite, where `width` includes the axes."""
+        """Give the Vega-Lite specification. `width` includes the axes."""
         sizing = {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
         return self.layout.spec | sizing | {"datasets": self.datasets}
 
@@ -60,13 +64,13 @@ class Chart:
         return vl_convert.vegalite_to_svg(self.spec(width))
 
     def altair(self) -> alt.LayerChart:
-        """Square, and the caller's to change."""
+        """Give a square copy of the chart, which the caller may change."""
         chart = self.layout.altair.copy()
         chart.datasets, chart.width, chart.padding = self.datasets, chart.height, 12
         return chart
 
-    def file(self, path: Path) -> bytes:
-        """What a file of this name should hold."""
+    def file(self, path: Path, title: str) -> bytes:
+        """Draw the chart as PNG, SVG or HTML, by the path's suffix. Only HTML shows the title."""
         spec = self.altair().to_dict(validate=False)
         match path.suffix.lower():
             case ".png":
@@ -74,7 +78,8 @@ class Chart:
             case ".svg":
                 return vl_convert.vegalite_to_svg(spec).encode()
             case ".html":
-                return vl_convert.vegalite_to_html(spec, bundle=True).encode()
+                head = f'<meta charset="utf-8"><title>{html.escape(title)}</title>'
+                return f'<!DOCTYPE html>\n<html lang="en">{head}{vl_convert.vegalite_to_svg(spec)}</html>'.encode()
         raise InputError(f"{path} names no kind of picture. End it in .png, .svg or .html.")
 
 

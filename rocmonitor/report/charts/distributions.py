@@ -1,21 +1,16 @@
-"""Now beside the reference: how the scores are spread, and which segments fell."""
+"""How the scores are spread, beside the reference's."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import altair as alt
 import numpy as np
 
-from rocmonitor.queries.review import SegmentAuc
-from rocmonitor.report.charts.chart import (
+from rocmonitor.plots.chart import (
     BLUE,
     GREY,
-    GRID,
-    INK,
     PALE_BLUE,
-    RED,
     SCORE_FORMAT,
     Chart,
     Key,
@@ -27,8 +22,6 @@ from rocmonitor.stats import Histogram
 from rocmonitor.stats.arrays import Floats
 
 FEWEST_BANDS, MOST_BANDS = 12, 35
-ROW_HEIGHT = 44
-SHORTEST_AXIS = 0.1  # of AUC, so that a small drop looks small
 
 
 def score_charts(pairs: Sequence[tuple[Histogram, Histogram]]) -> list[Chart]:
@@ -53,29 +46,6 @@ def score_charts(pairs: Sequence[tuple[Histogram, Histogram]]) -> list[Chart]:
     return charts
 
 
-def segments_chart(segments: Sequence[SegmentAuc]) -> Chart:
-    rows = [
-        each._asdict()
-        | {
-            "rank": rank,
-            "figures": f"{each.auc:.3f}" + ("" if each.drop is None else f" ({-each.drop:+.3f})".replace("-", "−")),
-        }
-        for rank, each in enumerate(segments)
-    ]
-    reach = [{"auc": max(0, max(max(each.auc, each.reference_auc or 0) for each in segments) - SHORTEST_AXIS)}]
-    has_reference = any(each.drop is not None for each in segments)
-    keys = {
-        Key("These periods", BLUE, "dot"): not all(each.is_firing for each in segments),
-        Key("Firing", RED, "dot"): any(each.is_firing for each in segments),
-        Key("Reference", GREY, "ring"): has_reference,
-    }
-    return Chart(
-        _segments_layout(len(rows), has_reference),
-        {"segments": rows, "reach": reach},
-        tuple(key for key, is_used in keys.items() if is_used),
-    )
-
-
 def _edges(parts: Sequence[Histogram]) -> tuple[Floats, bool]:
     """Bands of a round width, so that rounded scores fill them evenly."""
     lows, middles, highs = np.array([part.quantiles([0.002, 0.5, 0.998]) for part in parts]).T
@@ -83,7 +53,10 @@ def _edges(parts: Sequence[Histogram]) -> tuple[Floats, bool]:
     if is_log := needs_log_scale(low, float(middles.min()), high):
         low, high = math.log10(low), math.log10(high)
     bands = min(MOST_BANDS, max(FEWEST_BANDS, math.sqrt(min(part.count for part in parts)) / 2))
-    least = max(high / bands - low / bands, abs(high) * 1e-12) if high > low else abs(high) / bands or 1.0
+    if high > low:
+        least = max(high / bands - low / bands, abs(high) * 1e-12)  # divided first, as the difference can overflow
+    else:
+        least = abs(high) / bands if high else 1.0
     decade = 10.0 ** math.floor(math.log10(max(least, 1e-300)))
     width = min((decade * factor for factor in (1, 2, 5, 10)), key=lambda width: abs(math.log(width / least)))
     first = math.floor(low / width)
@@ -101,32 +74,5 @@ def _scores_layout(is_log: bool, has_reference: bool) -> Layout:
     y = alt.Y("share:Q", stack=None, axis=alt.Axis(title=None, format=".1~%", tickCount=4, minExtent=40))
     now = rows_of("now").mark_area(color=BLUE, opacity=0.25, interpolate="step-after").encode(x, y)
     reference = rows_of("reference").mark_line(color=GREY, strokeWidth=1.5, interpolate="step-after").encode(x, y)
-    return Layout(now, *[reference] * has_reference, height=150)
-
-
-@lru_cache
-def _segments_layout(count: int, has_reference: bool) -> Layout:
-    """Each name stands above its line, where a long one has room on a phone too."""
-    scale = alt.Scale(zero=False, padding=12, nice=False)
-    axis = alt.Axis(title=None, tickCount=5, format=".3~f", grid=False)
-    now, reference = (alt.X(f"{field}:Q", scale=scale, axis=axis) for field in ("auc", "reference_auc"))
-    colour = alt.condition("datum.is_firing", alt.value(RED), alt.value(BLUE))
-    rows = rows_of("segments").encode(
-        alt.Y("rank:O", axis=None, scale=alt.Scale(type="point", padding=0.55)),
-        tooltip=[alt.Tooltip("segment:N", title="Segment"), alt.Tooltip("positives:Q", title="Positives", format=",")],
-    )
-    text: dict[str, Any] = {"dy": -12, "fontSize": 13, "color": INK}
-    compared = rows.transform_filter("isValid(datum.reference_auc)")
-    falls = [
-        compared.mark_rule(strokeWidth=2).encode(now, x2="reference_auc:Q", color=colour),
-        compared.mark_point(color=GREY, fill="white", size=50, opacity=1).encode(reference),
-    ]
-    return Layout(
-        rows_of("reach").mark_point(opacity=0).encode(now),
-        rows.mark_rule(color=GRID),
-        *falls * has_reference,
-        rows.mark_circle(size=70, opacity=1).encode(now, color=colour),
-        rows.mark_text(align="left", x=0, limit=alt.expr("width - 110"), **text).encode(text="segment:N"),
-        rows.mark_text(align="right", x="width", **text).encode(text="figures:N"),
-        height=ROW_HEIGHT * count,
-    )
+    layers = [now, reference] if has_reference else [now]
+    return Layout(*layers, height=150)

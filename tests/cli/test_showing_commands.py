@@ -3,12 +3,12 @@ import re
 import socket
 import subprocess
 import sys
-import time
 from datetime import timedelta
 
 import httpx
 import pytest
 from sklearn.metrics import roc_auc_score
+from support import eventually
 
 from rocmonitor.deployment import config_file
 
@@ -34,6 +34,7 @@ def test_check_reports_on_standard_input_as_of_its_last_period(cli, rows, tmp_pa
     [
         (["roc", "fraud", "--plot", "no/folder/roc.svg"], "cannot be written"),
         (["report", "empty", "--out", "."], "cannot be written"),
+        (["report", "fraud", "--out", "report.pdf"], "must end in .html"),
         (["roc", "fraud", "--plot", "roc.jpg"], ".png, .svg or .html"),
         (["roc", "empty", "--plot", "roc.svg"], "both positives and negatives"),
         (["roc", "empty", "--plot", "roc.svg", "--reference"], "no reference"),
@@ -66,11 +67,11 @@ def test_a_server_follows_its_config_and_stops_cleanly(tmp_path, command):
         url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
         config_file.add_monitor(config, "second", {})
         with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=30) as client:
-            wait_until(lambda: client.get("/api/monitors/second/status").status_code == 200)
+            eventually(lambda: client.get("/api/monitors/second/status").status_code == 200)
             body = iter([b"score,label\n", b"0.9,1\n0.1,0\n"])
             assert client.post("/api/monitors/second/scores", content=body).json()["row_count"] == 2
             if command == "run":
-                wait_until(lambda: 'rocmonitor_auc{monitor="second"} 1' in client.get("/metrics").text)
+                eventually(lambda: 'rocmonitor_auc{monitor="second"} 1' in client.get("/metrics").text)
         process.terminate()
         log = process.communicate(timeout=30)[1]
     finally:
@@ -78,13 +79,6 @@ def test_a_server_follows_its_config_and_stops_cleanly(tmp_path, command):
     assert process.returncode == 0
     assert TOKEN not in log
     assert "Traceback" not in log
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_missing_extra_is_named(site, tmp_path):

@@ -2,16 +2,17 @@
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-import altair as alt
 import numpy as np
+from numpy.typing import NDArray
 
-from rocmonitor.errors import InputError
-from rocmonitor.report.charts.chart import BLUE, DASH, GREY, INK, RED, Chart, Layout, rows_of
-from rocmonitor.report.formatting import score
-from rocmonitor.stats import Roc
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.errors import InputError, needs_extra
+from rocmonitor.plots.chart import BLUE, DASH, GREY, INK, RED, Chart, Layout, rows_of
+from rocmonitor.plots.score_text import show_score
+
+with needs_extra("charts", "Drawing a chart"):
+    import altair as alt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,19 @@ if TYPE_CHECKING:
 STEPS = 150  # along each axis: finer than the eye can follow
 
 
-def roc_chart(roc: Roc, reference: Roc | None = None, *, log_fpr: bool = False) -> Chart:
+class Plottable(Protocol):
+    """What the plot reads of a `Roc`."""
+
+    @property
+    def auc(self) -> float | None: ...
+
+    def best(self) -> Any: ...
+
+    def curve(self) -> "pd.DataFrame": ...
+
+
+def roc_chart(roc: Plottable, reference: Plottable | None = None, *, log_fpr: bool = False) -> Chart:
+    """Draw the curve with its best point, and the reference's curve if there is one."""
     best = roc.best()
     if best is None:
         raise InputError("There is no curve to draw: it takes both positives and negatives.")
@@ -37,21 +50,21 @@ def roc_chart(roc: Roc, reference: Roc | None = None, *, log_fpr: bool = False) 
             for fpr, tpr in _path(points, grid if log_fpr else grid[:0])
         ],
         "chance": [{"fpr": rate, "tpr": rate} for rate in grid.tolist()],
-        "best": [{"fpr": best.fpr, "tpr": best.tpr, "label": f"Threshold:{score(best.threshold)}"}],
+        "best": [{"fpr": best.fpr, "tpr": best.tpr, "label": f"Threshold:{show_score(best.threshold)}"}],
         "chosen": [],  # the dashboard's slider puts its point here
     }
     return Chart(_layout(edge), datasets)
 
 
-def visible_points(roc: Roc) -> "pd.DataFrame":
-    """The points of the curve that can be told apart, on a plain or a log axis."""
+def visible_points(roc: Plottable) -> "pd.DataFrame":
+    """Keep the points of the curve that can be told apart, on a plain or a log axis."""
     points = roc.curve()
     fpr, tpr = points["fpr"].to_numpy(), points["tpr"].to_numpy()
     moves = np.diff(np.floor((fpr + tpr + np.log10(fpr + 1e-6) / 6) * STEPS)) > 0
     return points.iloc[np.flatnonzero(np.append(True, moves) | np.append(moves, True))]
 
 
-def _path(points: "pd.DataFrame", grid: Floats) -> list[tuple[float, float]]:
+def _path(points: "pd.DataFrame", grid: NDArray[np.float64]) -> list[tuple[float, float]]:
     fpr, tpr = points["fpr"].to_numpy(), points["tpr"].to_numpy()
     fpr, tpr = np.append(fpr, grid), np.append(tpr, np.interp(grid, fpr, tpr))
     return sorted(zip(fpr.round(9).tolist(), tpr.round(5).tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""What all charts share, and the ROC plot. It imports no statistics, so that `Roc.plot` can import it."""

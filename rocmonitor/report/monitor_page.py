@@ -1,0 +1,61 @@
+"""One monitor's page, which the dashboard and the report share. It is read first, and rendered afterwards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import vl_convert
+
+from rocmonitor.queries.review import Review, Selection
+from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.status import read_status
+from rocmonitor.report.sections import about, batches, controls, incidents, over_time, pooled, verdict
+from rocmonitor.report.sections.subject import Subject, Values
+from rocmonitor.report.templating import render
+
+# From the top of the page down. Each function reads the values of the template of that name in templates/sections/,
+# or gives None to leave the section out.
+SECTIONS = {
+    "verdict": verdict.read,
+    "controls": controls.read,
+    "auc": over_time.read_auc,
+    "pooled": pooled.read,
+    "periods": over_time.read_others,
+    "incidents": incidents.read,
+    "batches": batches.read,
+    "about": about.read,
+}
+
+
+@dataclass(frozen=True)
+class MonitorPage:
+    """All that the page shows, as plain values: those that every template gets, and each section's own."""
+
+    shared: dict[str, Any]
+    sections: dict[str, Values]
+
+    def html(self) -> str:
+        """Render the page. This reads nothing, so the transaction can have ended."""
+        sections = [render(f"sections/{name}", **self.shared, **values) for name, values in self.sections.items()]
+        vega_version = vl_convert.__version__  # type: ignore[attr-defined]
+        return render("monitor", sections=sections, vega_version=vega_version, **self.shared)
+
+
+def read_page(
+    snapshot: Snapshot, selection: Selection, *, is_report: bool = False, log_fpr: bool = False
+) -> MonitorPage:
+    """Read every section from one snapshot.
+
+    Raises:
+        InputError: The monitor has no such window or segment, or a time cannot be read.
+    """
+    subject = Subject(snapshot, Review(snapshot, selection), read_status(snapshot), is_report, log_fpr)
+    found = {name: read(subject) for name, read in SECTIONS.items()}
+    shared = {
+        "status": subject.status,
+        "config": snapshot.config,
+        "calendar": snapshot.calendar,
+        "selection": selection,
+        "is_report": is_report,
+        "as_of": snapshot.local(snapshot.now),
+    }
+    return MonitorPage(shared, {name: values for name, values in found.items() if values is not None})

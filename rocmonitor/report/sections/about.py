@@ -1,0 +1,11 @@
+"""The details of the status that the top of the page has no room for."""
+
+from rocmonitor.report.sections.subject import Subject, Values
+from rocmonitor.report.status_text import status_facts
+
+AT_THE_TOP = ("Why", "Latest AUC", "Silenced", "Evaluated")
+
+
+def read(subject: Subject) -> Values:
+    facts = status_facts(subject.status, subject.snapshot.calendar)
+    return {"facts": {title: text for title, text in facts.items() if text and title not in AT_THE_TOP}}

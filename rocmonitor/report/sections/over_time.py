@@ -1,0 +1,61 @@
+"""The two sections that follow figures through time: the AUC, and the smaller charts further down."""
+
+from statistics import median
+
+from rocmonitor.plots.score_text import show_score
+from rocmonitor.queries.review import MOST_PERIODS
+from rocmonitor.report.charts.timelines import Timeline
+from rocmonitor.report.formatting import counted, flagged
+from rocmonitor.report.sections.subject import Figure, Subject, Values
+
+WIDE_INTERVAL = 0.25
+
+
+def read_auc(subject: Subject) -> Values | None:
+    timeline, history = _timeline(subject), subject.review.points
+    if timeline is None:
+        return None
+    baselines = (subject.review.references.before(row["period_end"]) for row in history)
+    references = [baseline.labels.pooled_auc if baseline and baseline.labels else None for baseline in baselines]
+    widths = [row["auc_ci_high"] - row["auc_ci_low"] for row in history if row["auc"] is not None]
+    note = ""
+    if widths and median(widths) > WIDE_INTERVAL:
+        note = "With so few labels, each point is mostly chance. A longer window or period steadies it."
+    return {
+        "heading": _heading(subject),
+        "figure": Figure("auc", "AUC", timeline.auc(references), note, is_wide=True),
+        "cut_to": MOST_PERIODS if len(subject.review.history) == MOST_PERIODS else None,
+    }
+
+
+def read_others(subject: Subject) -> Values | None:
+    timeline, config = _timeline(subject), subject.snapshot.config
+    if timeline is None:
+        return None
+    at_threshold = "At the reference’s best threshold."
+    if config.threshold is not None:
+        at_threshold = f"Flagged when {flagged(show_score(config.threshold), config.higher_is)}."
+    thresholds = timeline.threshold(subject.threshold_name)
+    figures = [
+        Figure("threshold", "Best threshold", thresholds, "It wanders even while the model holds."),
+        Figure("fp", "False positives", timeline.false_positives(), at_threshold),
+        Figure("volume", "Rows", timeline.volume(), "With or without a label."),
+        Figure("psi", "Score shift", timeline.psi(), "PSI against the reference."),
+    ]
+    return {"heading": _heading(subject), "figures": figures}
+
+
+def _timeline(subject: Subject) -> Timeline | None:
+    review = subject.review
+    if len(review.history) < 2 or not review.pooled_periods:
+        return None
+    incidents = [row for row in review.incidents if row["segment"] == review.selection.segment]
+    return Timeline(review.points, incidents, subject.snapshot.calendar, review.periods_a_point)
+
+
+def _heading(subject: Subject) -> str:
+    window, period = subject.review.selection.window, subject.period_name
+    if (size := subject.review.periods_a_point) > 1:
+        return f"{subject.rows_name}, {counted(size, period)} to a point"
+    step = f"{period} by {period}" if window == 1 else f"in windows of {counted(window, period)}"
+    return f"{subject.rows_name}, {step}"

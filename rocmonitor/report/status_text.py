@@ -1,0 +1,56 @@
+"""A monitor's status in words, alike in the terminal and on pages."""
+
+from rocmonitor.periods import Calendar
+from rocmonitor.queries.status import Status
+from rocmonitor.report.formatting import listed_counts, state_word
+
+UNMATCHED = (
+    "labels matched nothing: their id was not scored (at their time, if they have one), or its row was "
+    "dropped. If their time is that of the outcome, set labels.match_time = false and add them again."
+)
+AMBIGUOUS = "labels fit several scorings of their id. Give them a time."
+
+
+def state_text(status: Status, calendar: Calendar) -> str:
+    """Write the state, and for a monitor that is firing since when."""
+    since = f" since {calendar.show(status.firing_since)}" if status.firing_since else ""
+    return state_word(status.state) + since
+
+
+def latest_span(status: Status, calendar: Calendar) -> str | None:
+    """Write the periods of the latest AUC."""
+    if status.latest_period is None or status.latest_period_end is None:
+        return None
+    return calendar.show_span(status.latest_period, status.latest_period_end)
+
+
+def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
+    """Give the details by title. Those that do not apply are empty or None."""
+    detectable = [f"{drop:.3f} in a {span}" for span, drop in status.detectable.items() if drop is not None]
+    rows = {
+        "in all": status.row_count,
+        "await labels": status.awaiting_labels,
+        "repeats left out": status.repeated_rows,
+    }
+    latest = None
+    if span := latest_span(status, calendar):
+        latest = f"{status.latest_auc:.3f} ({span}{'' if status.latest_settled else ', provisional'})"
+    evaluated = f"{status.evaluated_at:%Y-%m-%d %H:%M %Z}" if status.evaluated_at else "never"
+    if status.is_behind:
+        evaluated += ". New data waits for `rocmonitor evaluate`."
+    return {
+        "Why": status.reason,
+        "Latest AUC": latest,
+        "Reference": status.reference,
+        "Can detect": f"a drop of {', '.join(detectable)}" if detectable else None,
+        "Rows": listed_counts(rows),
+        "Unmatched": _if_any(status.unmatched_labels, UNMATCHED),
+        "Ambiguous": _if_any(status.ambiguous_labels, AMBIGUOUS),
+        "Undelivered": _if_any(status.undelivered, " ".join(["waiting.", *status.delivery_errors])),
+        "Silenced": ", ".join(f"{rule} until {until:%Y-%m-%d %H:%M}" for rule, until in status.silenced.items()),
+        "Evaluated": evaluated,
+    }
+
+
+def _if_any(count: int, text: str) -> str | None:
+    return f"{count:,} {text}" if count else None
