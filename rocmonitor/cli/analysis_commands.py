@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rocmonitor.cli import views
+from rocmonitor.cli import columns
 from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plot, Segment, Since, Until, open_monitor
 from rocmonitor.cli.output import print_answer, print_facts, print_frame, say
 from rocmonitor.errors import InputError
@@ -39,7 +39,7 @@ def roc(
     if plot:
         write_plot(plot, pooled, _reference(monitor, segment, until) if reference else None, log_fpr=log_fpr)
     if output is Format.TABLE:
-        print_facts(views.roc_facts(pooled, monitor.config.threshold))
+        print_facts(columns.roc_facts(pooled, monitor.config.threshold))
     else:
         print_frame(pooled.curve(), output, ())
 
@@ -62,7 +62,7 @@ def gains(
 ) -> None:
     """Bad rate, lift and KS by band of scores."""
     pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
-    print_frame(pooled.gains(bands), output, views.gains_table(pooled.higher_is))
+    print_frame(pooled.gains(bands), output, columns.gains_table(pooled.higher_is))
 
 
 def precision_recall(
@@ -79,7 +79,7 @@ def precision_recall(
     if output is Format.TABLE:
         steps = [step / PRECISION_ROWS - 1e-9 for step in range(1, PRECISION_ROWS + 1)]
         points = points.iloc[sorted(set(map(int, points["recall"].searchsorted(steps))))]
-    print_frame(points, output, views.precision_table(pooled.higher_is))
+    print_frame(points, output, columns.precision_table(pooled.higher_is))
     if output is Format.TABLE:
         print(f"\nAverage precision {pooled.average_precision:.4f}")
 
@@ -126,14 +126,16 @@ def threshold(
     pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
     if costs:
         point = pooled.cheapest(*costs)
+    elif targets:
+        point = pooled.threshold_for(**targets)
     else:
-        point = pooled.threshold_for(**targets) if targets else pooled.best()
+        point = pooled.best()
     if point is None:
         raise InputError(f"No threshold meets that target. `rocmonitor roc {name} --format csv` lists what each does.")
     cost = point.fn * costs[0] + point.fp * costs[1] if costs else None
     facts = {
         "Flag": flagged(repr(point.threshold), pooled.higher_is) if point.tp + point.fp else "nothing",
-        "Rates": views.rates(point),
+        "Rates": columns.rates(point),
         "Positives": f"{point.tp:,.10g} caught, {point.fn:,.10g} missed",
         "Negatives": f"{point.fp:,.10g} false alarms, {point.tn:,.10g} let through",
         "Cost": None if cost is None else f"{cost:,.10g}",
@@ -164,14 +166,14 @@ def compare(
         second = roc_with_both_labels(
             open_monitor(other, config) if other else monitor, *dates, other_segment or segment
         )
-        second_name = views.selection(other or name, *dates, other_segment or segment)
+        second_name = columns.selection(other or name, *dates, other_segment or segment)
     else:
         second, second_name = _reference(monitor, segment, until), "the reference"
     found = first.compare(second)
     assert found is not None
     low, high = found.interval
     facts = {
-        "This": f"AUC {first.auc:.4f}, {first.positives:,} positives: {views.selection(name, since, until, segment)}",
+        "This": f"AUC {first.auc:.4f}, {first.positives:,} positives: {columns.selection(name, since, until, segment)}",
         "Other": f"AUC {second.auc:.4f}, {second.positives:,} positives: {second_name}",
         "Difference": f"{found.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; p = {found.p_value:.2g})",
         "Method": "Unpaired, for sides that share no rows. For two models on the same rows it is too cautious.",
@@ -185,7 +187,7 @@ def roc_with_both_labels(monitor: "Monitor", since: str | None, until: str | Non
     pooled = monitor.roc(since, until, segment)
     if pooled.auc is None:
         raise InputError(
-            f"{views.selection(monitor.name, since, until, segment)} has {pooled.positives:,} positives and "
+            f"{columns.selection(monitor.name, since, until, segment)} has {pooled.positives:,} positives and "
             f"{pooled.negatives:,} negatives, and it takes both. Choose more periods, or add labels."
         )
     return pooled

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rocmonitor.cli import views
+from rocmonitor.cli import columns
 from rocmonitor.cli.options import (
     ConfigPath,
     Format,
@@ -16,7 +16,6 @@ from rocmonitor.cli.options import (
     Since,
     Until,
     Window,
-    open_deployment,
     open_snapshot,
 )
 from rocmonitor.cli.output import Row, print_rows, say
@@ -46,7 +45,7 @@ def history(
 
 
 def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> None:
-    print_rows(rows, rows[0] if rows else _history_columns(), output, views.history_table(calendar))
+    print_rows(rows, rows[0] if rows else _history_columns(), output, columns.history_table(calendar))
     if output is Format.TABLE and not all(row["settled"] for row in rows):
         say("* provisional: not ended yet, or waiting for labels")
     if output is Format.TABLE and any(map(awaited_estimate, rows)):
@@ -65,7 +64,7 @@ def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None)
 
     with open_snapshot(name, config) as snapshot:
         rows = read_alerts(snapshot)
-    print_rows(rows, ALERT_COLUMNS, output, views.alerts_table(snapshot.calendar))
+    print_rows(rows, ALERT_COLUMNS, output, columns.alerts_table(snapshot.calendar))
     if not rows:
         say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
 
@@ -76,7 +75,7 @@ def batches(name: Name, output: Output = Format.TABLE, config: ConfigPath = None
 
     with open_snapshot(name, config) as snapshot:
         rows = read_batches(snapshot)
-    print_rows(rows, BATCH_COLUMNS, output, views.batches_table(snapshot.calendar))
+    print_rows(rows, BATCH_COLUMNS, output, columns.batches_table(snapshot.calendar))
     if not rows:
         say("No batches yet. `rocmonitor ingest` adds one.")
 
@@ -94,5 +93,5 @@ def report(
     from rocmonitor.queries.review import Selection
     from rocmonitor.report.report_file import write_report
 
-    write_report(open_deployment(config, name), name, out, Selection(window, segment, since, until))
+    write_report(open_snapshot(name, config), out, Selection(window, segment, since, until))
     say(f"Wrote {out}.")

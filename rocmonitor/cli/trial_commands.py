@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
-from rocmonitor.cli import views
+from rocmonitor.cli import columns
 from rocmonitor.cli.analysis_commands import write_plot
 from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, with_monitor_keys
 from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
@@ -46,7 +46,7 @@ def demo() -> None:
         history, incidents = read_history(snapshot, last=DEMO_DAYS_SHOWN), read_alerts(snapshot)
     print_history(history, snapshot.calendar, Format.TABLE)
     print("\nThe alert:\n")
-    print_table(incidents, views.alerts_table(snapshot.calendar))
+    print_table(incidents, columns.alerts_table(snapshot.calendar))
     print(f"""
 {_demo_report(monitor, folder / "report.html")}
 
@@ -130,6 +130,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     from rocmonitor.config import ALL, MAX_MONITOR_NAME
     from rocmonitor.monitor import Monitor
     from rocmonitor.queries.review import Selection
+    from rocmonitor.queries.snapshot import read_monitor
     from rocmonitor.report.report_file import write_report
 
     logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # incidents go in the report
@@ -139,7 +140,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     monitor.ingest(data, batch=name)
     now = min(calendar.now(), calendar.end(max(periods)))
     monitor.evaluate(now)
-    write_report(monitor.deployment, name, path, Selection(since=calendar.start(min(periods))), now)
+    write_report(read_monitor(monitor.deployment, name, now), path, Selection(since=calendar.start(min(periods))))
     say(f"Wrote {path}.")
 
 
@@ -151,13 +152,13 @@ def _print_summary(checked: "Checked") -> None:
         print()
     if segments:
         segments.sort(key=lambda row: (row["auc"] is None, row["auc"]))
-        columns = [Column("segment, the lowest AUC first", views.figure("segment", ""), is_text=True)]
-        columns += [Column("positives", views.figure("positives", ",")), Column("AUC", views.figure("auc"))]
-        print_table(segments[:SEGMENTS_SHOWN], columns)
+        table = [Column("segment, the lowest AUC first", columns.figure("segment", ""), is_text=True)]
+        table += [Column("positives", columns.figure("positives", ",")), Column("AUC", columns.figure("auc"))]
+        print_table(segments[:SEGMENTS_SHOWN], table)
         print()
     rows = {"in all": counters.row_count, "unlabelled": counters.unlabelled.count, "unscored": counters.unscored}
     roc = counters.roc(config.higher_is)
-    print_facts({"Rows": listed_counts(rows), **views.roc_facts(roc, config.threshold)})
+    print_facts({"Rows": listed_counts(rows), **columns.roc_facts(roc, config.threshold)})
     if roc.auc is not None and roc.auc < 0.5:
         other = "negative" if config.higher_is == "positive" else "positive"
         say(f"The AUC is under 0.5. If a higher score means {other}, say --higher-is {other}.")

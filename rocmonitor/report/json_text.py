@@ -6,7 +6,7 @@ from datetime import datetime
 
 
 def plain(value: object) -> object:
-    """JSON has no times, infinities or NaN."""
+    """Replace what JSON cannot hold: a time becomes ISO 8601 text, and an infinity or NaN becomes None."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, datetime):

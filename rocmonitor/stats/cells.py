@@ -20,7 +20,7 @@ LARGEST_SHARE = 0.5 / MARKERS
 
 def fine_bins(scores: Floats, weights: Floats | None, pinned: tuple[float, ...], exact_bins: int) -> Bins:
     """Bins in order that do not overlap, and that all hold one score if there are at most `exact_bins` scores."""
-    # Places that step by the golden ratio fall in with no rhythm of the rows.
+    # The sample steps by the golden ratio, so that it cannot line up with a repeating pattern in the rows.
     sample = scores[(np.arange(SAMPLE) * 0.6180339887498949 % 1 * len(scores)).astype(np.int64)]
     cell_of_row, cells = _count(_Grid(sample + 0.0), scores, weights)
     used = cells.counts.nonzero()[0]

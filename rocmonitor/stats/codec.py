@@ -59,7 +59,7 @@ def _encode_histogram(histogram: Histogram) -> bytes:
 
 
 def _distinct_columns(*pair: Floats | None) -> list[bytes]:
-    """Bins of one score need no second edge, and bins of one row no second sum of weights."""
+    """Write a pair of columns once if they are equal, as where each bin holds one score or one row."""
     columns = [column.astype(_FLOAT, copy=False).tobytes() for column in pair if column is not None]
     return columns[:1] if columns[:1] == columns[1:] else columns
 

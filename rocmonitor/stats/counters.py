@@ -17,7 +17,7 @@ from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
 
 _KIND = b"ROCC"
-_LONG_RUN = 10_000  # keys that come in runs this long are counted where they lie
+_LONG_RUN = 10_000  # rows whose keys are sorted, in runs this long, are counted without being reordered
 _SLOTS = 4  # one for each label code
 
 
@@ -46,6 +46,7 @@ class Counters:
 
     @staticmethod
     def merge(many: Iterable["Counters"]) -> "Counters":
+        """Pool counters into those of all their rows."""
         parts = list(many)
         if len(parts) == 1:
             return parts[0]
@@ -58,10 +59,12 @@ class Counters:
 
     @staticmethod
     def from_bytes(blob: bytes) -> "Counters":
+        """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
         unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)
         return Counters(positives, negatives, unlabelled, unscored)
 
     def to_bytes(self) -> bytes:
+        """Write the stored form, which docs/method.md describes."""
         return codec.encode(_KIND, self.unscored, self.histograms)
 
     @property
@@ -78,9 +81,11 @@ class Counters:
         return Histogram.merge(self.histograms)
 
     def roc(self, higher_is: str = "positive") -> Roc:
+        """Give the curve of the labelled rows."""
         return Roc(self.positives, self.negatives, higher_is)
 
     def with_missing_as_negative(self) -> "Counters":
+        """Copy the counters, with the unlabelled rows counted as negatives."""
         return Counters(self.positives, Histogram.merge([self.negatives, self.unlabelled]), EMPTY, self.unscored)
 
 
@@ -126,7 +131,7 @@ def count_groups(
 
 
 def _numbered(keys: Integers, first: int, last: int) -> tuple[Integers, Integers]:
-    """The distinct keys in order, and each row's place among them. Only far-flung keys need a sort."""
+    """The distinct keys in order, and each row's place among them. Only keys that lie far apart are sorted."""
     if last - first > 8 * len(keys):
         return np.unique(keys, return_inverse=True)
     offsets, present = keys - first, np.zeros(last - first + 1, dtype=bool)

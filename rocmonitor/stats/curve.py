@@ -17,9 +17,18 @@ TIE = 1e-12
 
 @dataclass(frozen=True)
 class Point:
-    """What one threshold does. Counts are sums of weights where rows have weights; an undefined rate is None.
+    """What one threshold does. Where rows have weights, the counts are sums of weights. An undefined rate is None.
 
-    `exact` is false where a bin spans the threshold, so that the counts are estimates.
+    Attributes:
+        threshold: The score from which rows are flagged.
+        tpr: The true positive rate, or recall: the share of the positives that are flagged.
+        fpr: The false positive rate: the share of the negatives that are flagged.
+        tp: The positives that are flagged.
+        fp: The negatives that are flagged.
+        fn: The positives that are not flagged.
+        tn: The negatives that are not flagged.
+        precision: The share of the flagged rows that are positive.
+        exact: False where the threshold lies inside a bin, so that the counts are estimates.
     """
 
     threshold: float
@@ -49,6 +58,7 @@ class Curve(NamedTuple):
         return Curve(positives, negatives, sign, cuts, tp, fp)
 
     def in_whole_rows(self) -> "Curve":
+        """Round estimated counts to whole rows, unless rows have weights."""
         return self if self.weighted else self._replace(tp=np.rint(self.tp), fp=np.rint(self.fp))
 
     def only(self, chosen: Flags) -> "Curve":
@@ -76,7 +86,7 @@ class Curve(NamedTuple):
         return self.positives.weighted or self.negatives.weighted
 
     def first_peak(self, merit: Floats) -> Point:
-        """The point of the largest merit, and of equals the first."""
+        """Find the first point at which `merit`, which has a value for each cut, is largest."""
         return self.point(int((merit >= merit.max() - TIE).argmax()))
 
     def point(self, index: int) -> Point:

@@ -21,7 +21,7 @@ def marker_shares(count: int, markers: int = MARKERS) -> Floats:
 
 @cache
 def _all_shares(markers: int) -> Floats:
-    """Equal steps, until closing in on an end by a constant factor is the finer step."""
+    """Place markers at equal steps, and near both ends at steps that shrink by a constant factor."""
     steps = round(1 / (TAIL_GROWTH - 1))
     body = np.arange(steps, markers - steps + 1) / markers
     tail = body[0] / TAIL_GROWTH ** np.arange(1, math.log(body[0] / SMALLEST_TAIL, TAIL_GROWTH))
@@ -46,9 +46,9 @@ def just_above(scores: Floats) -> Floats:
 
 
 def _roundest(lower: Floats, upper: Floats) -> Floats:
-    """The float in (lower, upper] with the most trailing zero bits.
+    """Find the float in (lower, upper] with the most trailing zero bits.
 
-    Batches that never met then choose mostly the same edges, so that merging them barely blurs.
+    Separate batches then choose mostly the same edges, so that merging them loses little precision.
     """
     low, high = ordinals(lower), ordinals(upper)
     differing = low ^ high

@@ -58,7 +58,7 @@ class Histogram:
         bounds = run_bounds(pool.low, pool.high)
         if len(bounds) - 1 <= EXACT_BINS:
             return Histogram(pool.fuse(bounds), count, pinned)
-        # A little added to a lot is one step of many, and each step blurs, so it is cut finer.
+        # Adding a small part to a large one suggests a running total. Its many merges each blur, so it gets finer bins.
         running_total = max(part.count for part in parts) > 0.95 * count
         shares = marker_shares(count, 2 * MARKERS if running_total else MARKERS)
         return Histogram(_coarsen(pool, shares, pinned), count, pinned)
@@ -84,7 +84,7 @@ class Histogram:
 
     @cached_property
     def squared_ranks(self) -> Ranks:
-        """The same with each row counted by its squared weight: by (w / Σw)², if rows have weights."""
+        """Like `ranks`, but with each row counted as (w / Σw)² if rows have weights."""
         if self.bins.norms is None:
             return self.ranks
         return Ranks(self.bins.low, self.bins.high, np.square(self.bins.norms / self.weight))

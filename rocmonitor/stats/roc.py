@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rocmonitor.errors import InputError
-from rocmonitor.stats import answers, codec, uncertainty
-from rocmonitor.stats.area import Ranking
+from rocmonitor.stats import analysis, codec, uncertainty
 from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.auc import Ranking
 from rocmonitor.stats.curve import Curve, Point
 from rocmonitor.stats.histogram import Histogram
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, checked_rows, histogram_of
@@ -26,9 +26,17 @@ _KIND = b"ROCR"
 
 @dataclass(frozen=True, repr=False)
 class Roc:
-    """An immutable summary of labelled scores. A figure that is undefined, as with no positives, is None.
+    """The ROC curve of some labelled scores, held as one small histogram for each label. It is immutable.
 
-    A row is flagged when its score is at least the threshold, or at most with `higher_is="negative"`.
+    Make one with `from_scores` or `Monitor.roc`, and pool several with `+` or `merge`. Figures are exact while each
+    label has at most 2,048 distinct scores. One that is undefined, as with no positives, is None.
+
+    A row is flagged when its score is at least the threshold, or with `higher_is="negative"` at most the threshold.
+
+    Example:
+        >>> roc = Roc.from_scores([0, 1, 1, 1, 1], [0.4, 0.4, 0.55, 0.8, 0.7])
+        >>> roc.auc, roc.best().threshold
+        (0.875, 0.55)
     """
 
     positive_scores: Histogram
@@ -41,14 +49,28 @@ class Roc:
 
     @staticmethod
     def from_scores(labels: Any, scores: Any, weights: Any = None, *, higher_is: str = "positive") -> "Roc":
-        """From lists, arrays, or pandas or Polars series. A row that lacks its label or its score is left out."""
+        """Count rows into a curve. A row that lacks its label or its score is left out.
+
+        Args:
+            labels: 1 or true for a positive, and 0 or false for a negative. A list, an array or a series.
+            scores: The model's scores, on any scale.
+            weights: Each row's sampling weight, 0 or more. By default each row weighs 1.
+            higher_is: "positive", or "negative" where a high score is the safe one, as with scorecard points.
+
+        Raises:
+            InputError: The lengths differ, a label is neither kind, a score is infinite or a weight is negative.
+        """
         codes, scores, weights = checked_rows(labels, scores, weights)
         positives, negatives = (histogram_of(codes == code, scores, weights, ()) for code in (POSITIVE, NEGATIVE))
         return Roc(positives, negatives, higher_is)
 
     @staticmethod
     def merge(many: Iterable["Roc"]) -> "Roc":
-        """The Roc of all their rows together."""
+        """Pool curves into the curve of all their rows. Merging many at once is more precise than adding in turn.
+
+        Raises:
+            InputError: The curves differ in `higher_is`.
+        """
         parts = list(many)
         directions = {part.higher_is for part in parts}
         if len(directions) > 1:
@@ -64,10 +86,16 @@ class Roc:
 
     @staticmethod
     def from_bytes(blob: bytes) -> "Roc":
-        mirrored, (positives, negatives) = codec.decode(_KIND, blob, histograms=2)
-        return Roc(positives, negatives, "negative" if mirrored else "positive")
+        """Read what `to_bytes` wrote.
+
+        Raises:
+            InputError: The bytes are cut short, damaged or from a newer version.
+        """
+        is_mirrored, (positives, negatives) = codec.decode(_KIND, blob, histograms=2)
+        return Roc(positives, negatives, "negative" if is_mirrored else "positive")
 
     def to_bytes(self) -> bytes:
+        """Write the histograms as under 1 MB of bytes, with a checksum, for `from_bytes` to read."""
         return codec.encode(_KIND, self.higher_is == "negative", [self.positive_scores, self.negative_scores])
 
     def __repr__(self) -> str:
@@ -82,15 +110,17 @@ class Roc:
 
     @property
     def negatives(self) -> int:
+        """The number of negative rows, whatever their weights."""
         return self.negative_scores.count
 
     @property
     def effective_positives(self) -> float:
-        """How many unweighted positives would be as precise."""
+        """The number of unweighted positives that would be as precise as these: (Σw)² / Σw²."""
         return self.positive_scores.effective_count
 
     @property
     def effective_negatives(self) -> float:
+        """The number of unweighted negatives that would be as precise as these."""
         return self.negative_scores.effective_count
 
     @property
@@ -100,35 +130,61 @@ class Roc:
 
     @cached_property
     def auc_bounds(self) -> tuple[float, float] | None:
-        """The AUC of the raw rows is certain to lie in here. This is the error of binning, not of sampling."""
+        """The limits between which the AUC of the raw rows is certain to lie. They allow for binning only."""
         return self._ranking.auc_bounds() if self._defined else None
 
     @property
     def placement_variances(self) -> tuple[float, float] | None:
-        """DeLong's variance of the positives' placements, and of the negatives'. It takes two rows of each."""
+        """DeLong's variance of the positives' placements, and that of the negatives'. It takes two rows of each label.
+
+        A row's placement is the share of the other label's rows that it is rightly ranked against.
+        """
         positive, negative = self._variances
         return None if positive is None or negative is None else (positive, negative)
 
     @property
     def auc_se(self) -> float | None:
-        """DeLong's standard error."""
+        """DeLong's standard error of the AUC. It takes two rows of each label."""
         if self.placement_variances is None:
             return None
         positive, negative = self.placement_variances
         return math.sqrt(positive / self.effective_positives + negative / self.effective_negatives)
 
     def auc_interval(self, level: float = 0.95) -> tuple[float, float] | None:
-        """A confidence interval: AUC ± z × auc_se with many rows, and wider and lopsided with few or near 1."""
+        """Give a confidence interval for the AUC, which allows for sampling error.
+
+        Args:
+            level: The confidence level.
+
+        Returns:
+            The low and the high end. With many rows they are AUC ± z × `auc_se`. With few, or near an AUC of 1, the
+            interval is wider and not symmetric.
+
+        Raises:
+            InputError: The level is not between 0 and 1.
+        """
         return None if self.auc is None else uncertainty.wilson_interval(self.auc, self._trials(self.auc), level)
 
     def compare(self, other: "Roc", level: float = 0.95) -> uncertainty.Comparison | None:
-        """This AUC less the other's. The test is unpaired: for two models on the same rows it is too cautious."""
+        """Test whether this AUC differs from another. For two models on the same rows the test is too cautious.
+
+        Args:
+            other: A curve that shares no rows with this one.
+            level: The confidence level of the interval.
+
+        Returns:
+            This AUC minus the other's, with an interval and a p-value. None if either has no AUC.
+
+        Raises:
+            InputError: The level is not between 0 and 1.
+        """
         if self.auc is None or other.auc is None:
             return None
         return uncertainty.compare((self.auc, self._trials(self.auc)), (other.auc, other._trials(other.auc)), level)
 
     @property
     def gini(self) -> float | None:
+        """The Gini coefficient: 2 × AUC − 1."""
         return None if self.auc is None else 2 * self.auc - 1
 
     @property
@@ -142,38 +198,77 @@ class Roc:
         return self._ranking.average_precision() if self._defined else None
 
     def best(self) -> Point | None:
-        """The point of the largest TPR − FPR, and of equals the one that flags least. Its threshold is finite."""
+        """Find the point with the largest TPR − FPR (Youden's J). Of equal points, it is the one that flags least."""
         return self._best if self._defined else None
 
     def at(self, threshold: float) -> Point:
+        """Give the counts and rates at one threshold.
+
+        Raises:
+            InputError: The threshold is missing or is not a number.
+        """
         return self._curve_at([threshold]).point(0)
 
     def counts_at(self, thresholds: ArrayLike) -> tuple[Floats, Floats]:
-        """The flagged weight of positives, and of negatives, at each threshold."""
+        """Give two arrays: the true positives and the false positives at each of the thresholds.
+
+        Raises:
+            InputError: A threshold is missing or is not a number.
+        """
         curve = self._curve_at(thresholds)
         return curve.tp, curve.fp
 
     def curve(self) -> "pd.DataFrame":
-        """The points from (0, 0), whose threshold is infinite, to (1, 1)."""
+        """List the points from (0, 0), whose threshold is infinite, to (1, 1). The columns are those of `Point`."""
         return self._curve.frame()
 
     def plot(self, reference: "Roc | None" = None, *, log_fpr: bool = False) -> "alt.LayerChart":
-        """The curve with its best point, as an Altair chart to show or `save`. It needs the extra `charts`."""
+        """Draw the curve with its best point.
+
+        Args:
+            reference: A second curve, drawn in grey.
+            log_fpr: Whether the false positive rate gets a log axis, which shows small rates.
+
+        Returns:
+            An Altair chart, which a notebook shows and `save` writes to a file.
+
+        Raises:
+            RocMonitorError: The extra `charts` is not installed, or the curve lacks one of the labels.
+        """
         from rocmonitor.plots.roc_plot import roc_chart
 
         return roc_chart(self, reference, log_fpr=log_fpr).altair()
 
     def precision_recall(self) -> "pd.DataFrame":
-        """Threshold, recall and precision, by rising recall."""
-        return answers.precision_recall(self._curve)
+        """List the precision–recall curve by rising recall, in the columns threshold, recall and precision."""
+        return analysis.precision_recall(self._curve)
 
     def gains(self, bands: int = 10) -> "pd.DataFrame":
-        """Bad rate, lift and KS in bands of equal weight, the riskiest first. Tied scores stay in one band."""
-        return answers.gains(self._curve, bands)
+        """Cut the rows into bands of equal weight, the riskiest first.
+
+        Args:
+            bands: How many. Tied scores stay in one band, so there may be fewer.
+
+        Returns:
+            A row for each band. band, threshold, row_count, positives, negatives, bad_rate and lift are its own.
+            flag_rate, tpr, fpr, cumulative_lift and ks include the bands before it.
+
+        Raises:
+            InputError: `bands` is not a whole number from 1 to 1,000.
+        """
+        return analysis.gains(self._curve, bands)
 
     def partial_auc(self, max_fpr: float, *, standardised: bool = True) -> float | None:
-        """The area up to `max_fpr`. Standardised (McClish), chance is 0.5 and a perfect model 1."""
-        return answers.partial_auc(self._ranking.walk, max_fpr, standardised) if self._defined else None
+        """Give the area under the curve up to a false positive rate.
+
+        Args:
+            max_fpr: Where the area ends.
+            standardised: Whether to scale it as McClish and scikit-learn do: chance is 0.5, and a perfect model 1.
+
+        Raises:
+            InputError: `max_fpr` is not above 0 and at most 1.
+        """
+        return analysis.partial_auc(self._ranking.walk, max_fpr, standardised) if self._defined else None
 
     def threshold_for(
         self,
@@ -183,13 +278,37 @@ class Roc:
         precision: float | None = None,
         flag_rate: float | None = None,
     ) -> Point | None:
-        """The best point with at most this `fpr` or `flag_rate`, or at least this `recall` or `precision`."""
+        """Find the threshold that meets one target.
+
+        Args:
+            fpr: Catch the most positives with at most this false positive rate.
+            recall: Flag the least while catching at least this share of the positives.
+            precision: Catch the most positives with at least this precision.
+            flag_rate: Flag the most, up to this share of the labelled rows.
+
+        Returns:
+            The point, or None if no threshold that flags anything meets the target.
+
+        Raises:
+            InputError: There is not exactly one target, or it is not from 0 to 1.
+        """
         targets = {"fpr": fpr, "recall": recall, "precision": precision, "flag_rate": flag_rate}
-        return answers.threshold_for(self._curve, targets)
+        return analysis.threshold_for(self._curve, targets)
 
     def cheapest(self, miss_cost: float, false_alarm_cost: float) -> Point | None:
-        """The point of the lowest total cost. Its threshold is infinite if flagging nothing is cheapest."""
-        return answers.cheapest(self._curve, miss_cost, false_alarm_cost) if self._defined else None
+        """Find the threshold with the lowest total cost.
+
+        Args:
+            miss_cost: The cost of a positive that is not flagged.
+            false_alarm_cost: The cost of a negative that is flagged.
+
+        Returns:
+            The point. Its threshold is infinite if flagging nothing is cheapest.
+
+        Raises:
+            InputError: A cost is negative or infinite, or both are 0.
+        """
+        return analysis.cheapest(self._curve, miss_cost, false_alarm_cost) if self._defined else None
 
     @property
     def _sign(self) -> float:

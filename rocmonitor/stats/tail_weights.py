@@ -19,15 +19,15 @@ class Steps:
         return self.sums[self.scores.searchsorted(scores)]
 
     def above(self, scores: Floats) -> Floats:
-        """A tie counts half."""
+        """Give the weight above each score, where weight at the score itself counts half."""
         return (self.at_least(scores) + self.sums[self.scores.searchsorted(scores, "right")]) / 2
 
 
 class Ranks:
-    """Three readings of the same bins: all weight at the `lows`, all at the `highs`, or spread between them.
+    """A histogram's weight at or above any score.
 
-    The spread is even over the floats of a bin. That is linear in a narrow bin, and logarithmic in one that covers
-    many orders of magnitude.
+    `lows` puts each bin's weight at its low end and `highs` at its high end, so the truth lies between them.
+    `at_least` spreads it evenly over the bin's floats, which is linear in a narrow bin and logarithmic in a wide one.
     """
 
     def __init__(self, low: Floats, high: Floats, mass: Floats) -> None:

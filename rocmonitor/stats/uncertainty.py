@@ -8,15 +8,21 @@ from statistics import NormalDist
 from rocmonitor.errors import InputError
 from rocmonitor.stats.arrays import Floats
 
-# Before any rows are seen, placements are taken to have this part of the largest variance that their mean allows,
-# with the say of this many rows on the wrong side.
+# The prior for the variance of placements: this share of the largest variance that their mean allows, with as much
+# weight as this many misranked rows.
 PRIOR_RATIO = 0.6
 PRIOR_STRENGTH = 1.0
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One AUC less another, with the interval and two-sided p-value for samples that share no rows."""
+    """The result of `Roc.compare`, for two samples that share no rows.
+
+    Attributes:
+        difference: The first AUC minus the other.
+        interval: The low and the high end of the difference's confidence interval.
+        p_value: The two-sided p-value, against the hypothesis that the AUCs are equal.
+    """
 
     difference: float
     interval: tuple[float, float]
@@ -47,6 +53,7 @@ def equivalent_trials(auc: float, labels: Iterable[tuple[float | None, float]]) 
 
 
 def wilson_interval(share: float, trials: float, level: float) -> tuple[float, float]:
+    """Give Wilson's score interval for a proportion."""
     pull = _normal_quantile(level) ** 2 / trials
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)

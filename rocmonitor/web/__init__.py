@@ -1,1 +1,1 @@
-"""The report, the dashboard and the HTTP API. The report needs only the extra `charts`; the rest needs `server`."""
+"""The routes of the dashboard and the HTTP API. They need the extra `server`."""

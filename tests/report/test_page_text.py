@@ -13,7 +13,7 @@ NOW = "2026-02-10"
 
 
 def accept(monitor):
-    monitor.accept("2026-02-02")
+    monitor.accept("2026-02-06")
 
 
 def correct(monitor):

@@ -55,8 +55,10 @@ def _edges(parts: Sequence[Histogram]) -> tuple[Floats, bool]:
     bands = min(MOST_BANDS, max(FEWEST_BANDS, math.sqrt(min(part.count for part in parts)) / 2))
     if high > low:
         least = max(high / bands - low / bands, abs(high) * 1e-12)  # divided first, as the difference can overflow
+    elif high:
+        least = abs(high) / bands
     else:
-        least = abs(high) / bands if high else 1.0
+        least = 1.0
     decade = 10.0 ** math.floor(math.log10(max(least, 1e-300)))
     width = min((decade * factor for factor in (1, 2, 5, 10)), key=lambda width: abs(math.log(width / least)))
     first = math.floor(low / width)

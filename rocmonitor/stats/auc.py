@@ -1,4 +1,4 @@
-"""How the positives rank among the negatives. One walk down both histograms gives every figure of area."""
+"""The AUC, its bounds, DeLong's variances and the average precision, from one pass down both histograms."""
 
 from functools import cached_property
 
@@ -15,9 +15,9 @@ _TOP = np.array([np.inf])
 
 
 class Ranking:
-    """The scores in falling slices, one from each bin's low end. Within a slice, the labels count as tied.
+    """Both labels' weight above each of a falling series of cuts, one at each bin's low end.
 
-    All but `curve` need weight of both labels.
+    Rows between two neighbouring cuts count as tied. All but `curve` need some weight of both labels.
     """
 
     def __init__(self, positives: Histogram, negatives: Histogram, sign: float) -> None:
@@ -31,7 +31,7 @@ class Ranking:
         self.walk = Curve.at(positives, negatives, sign, cuts[::-1].copy())
 
     def curve(self) -> Curve:
-        """The walk as users see it: at only those thresholds that some row had, with estimates rounded."""
+        """Give the curve that users see: only at thresholds that some row had, and with estimates rounded."""
         if self.exact:
             return self.walk
         seen = np.ones(len(self.walk.cuts), dtype=bool)
@@ -80,9 +80,10 @@ class Ranking:
 
 
 def _early_ends(bins: Bins) -> Floats:
-    """The high ends of bins with a gap after them of 1/32 of their width: those of one score, or of few rows.
+    """Find the high ends of the bins that are followed by a gap of at least 1/32 of their width.
 
-    A slice must end with them, or they would tie with the other label's rows in the gap.
+    Those are bins of one score or of few rows. Each needs a cut at its end, or its rows would tie with the other
+    label's rows in the gap.
     """
     low, high = ordinals(bins.low) >> 1, ordinals(bins.high) >> 1  # halved, so that differences fit
     early = np.ones(len(low), dtype=bool)

@@ -1,4 +1,4 @@
-"""The analyst's questions, each read from a curve that falls from flagging nothing to flagging everything."""
+"""Gains, precision–recall, partial AUC and the choice of a threshold. The methods of `Roc` describe each."""
 
 import math
 from typing import TYPE_CHECKING
@@ -68,11 +68,14 @@ def threshold_for(curve: Curve, targets: dict[str, float | None]) -> Point | Non
     if not 0 <= target <= 1:
         raise InputError(f"{name} is {target!r}. Pass a rate from 0 to 1, such as 0.05 for 5%.")
     rates = getattr(curve, "tpr" if name == "recall" else name)
-    allowed = rates <= target * (1 + TIE) if name in ("fpr", "flag_rate") else rates >= target * (1 - TIE)
+    is_ceiling = name in ("fpr", "flag_rate")
+    allowed = rates <= target * (1 + TIE) if is_ceiling else rates >= target * (1 - TIE)
     allowed[0] = False  # flagging nothing is no answer
     if not allowed.any():
         return None
-    merit = {"recall": np.zeros(len(rates)), "flag_rate": rates}.get(name, np.nan_to_num(curve.tpr))
+    if name == "recall":
+        return curve.point(int(allowed.argmax()))  # the first point flags least
+    merit = rates if name == "flag_rate" else np.nan_to_num(curve.tpr)
     return curve.first_peak(np.where(allowed, merit, -1.0))
 
 
