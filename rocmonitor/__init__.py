@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rocmonitor.errors import RocMonitorError
+from rocmonitor.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from rocmonitor.monitor import Monitor
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from rocmonitor.stats import Roc
 
 __all__ = ["Monitor", "Recorder", "Roc", "RocMonitorError"]
-__version__ = "0.1.0"
 
 _HOMES = {"Monitor": "monitor", "Recorder": "recorder", "Roc": "stats"}
 

@@ -3,8 +3,8 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
@@ -91,15 +91,11 @@ def open_deployment(config: Path | None, known: str | None = None) -> "Deploymen
     return deployment
 
 
-@contextmanager
-def open_snapshot(name: str, config: Path | None) -> Iterator["Snapshot"]:
-    """Open the one read transaction of a command, on a monitor that must exist."""
-    from rocmonitor.queries.snapshot import Snapshot
+def open_snapshot(name: str, config: Path | None) -> AbstractContextManager["Snapshot"]:
+    """Open the one read transaction of a command."""
+    from rocmonitor.queries.snapshot import read_monitor
 
-    deployment = open_deployment(config)
-    with deployment.store.read() as connection:
-        deployment.check_known(name, connection)
-        yield Snapshot(deployment, connection, name)
+    return read_monitor(open_deployment(config), name, must_exist=True)
 
 
 def open_monitor(name: str, config: Path | None, *, may_be_new: bool = False) -> "Monitor":

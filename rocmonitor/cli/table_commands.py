@@ -16,6 +16,7 @@ from rocmonitor.cli.options import (
     Since,
     Until,
     Window,
+    open_deployment,
     open_snapshot,
 )
 from rocmonitor.cli.output import Row, print_rows, say
@@ -90,8 +91,7 @@ def report(
     config: ConfigPath = None,
 ) -> None:
     """Write one HTML file with the verdict and the charts."""
-    from rocmonitor.queries.review import Selection
-    from rocmonitor.report.report_file import write_report
+    from rocmonitor.report.html_report import write_report
 
-    write_report(open_snapshot(name, config), out, Selection(window, segment, since, until))
+    write_report(open_deployment(config), name, out, window, segment, since, until)
     say(f"Wrote {out}.")

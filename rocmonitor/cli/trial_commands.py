@@ -129,9 +129,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     """Report through a throw-away monitor. It is judged as of the file's last period, so that its age is no alert."""
     from rocmonitor.config import ALL, MAX_MONITOR_NAME
     from rocmonitor.monitor import Monitor
-    from rocmonitor.queries.review import Selection
-    from rocmonitor.queries.snapshot import read_monitor
-    from rocmonitor.report.report_file import write_report
+    from rocmonitor.report.html_report import write_report
 
     logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # incidents go in the report
     calendar, periods = checked.config.calendar, checked.periods[ALL]
@@ -140,7 +138,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     monitor.ingest(data, batch=name)
     now = min(calendar.now(), calendar.end(max(periods)))
     monitor.evaluate(now)
-    write_report(read_monitor(monitor.deployment, name, now), path, Selection(since=calendar.start(min(periods))))
+    write_report(monitor.deployment, name, path, since=calendar.start(min(periods)), now=now)
     say(f"Wrote {path}.")
 
 

@@ -10,7 +10,7 @@ from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.periods import Calendar, Moment
-from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.snapshot import Snapshot, monitor_names
 from rocmonitor.queries.status import Status, read_status
 from rocmonitor.queries.tables import Row
 from rocmonitor.store import history, incidents
@@ -45,9 +45,11 @@ def read_summaries(deployment: Deployment, name: str | None = None, now: Moment 
     """
     try:
         with deployment.store.read() as connection:
+            names = monitor_names(deployment, connection)
             if name is not None:
-                deployment.check_known(name, connection)
-            names = deployment.names(connection) if name is None else [name]
+                if name not in names:
+                    deployment.check_known(name)
+                names = [name]
             return [_summary_or_failure(deployment, connection, each, now) for each in names]
     except StoreError as error:
         names = [each for each in deployment.config.monitors if name in (None, each)]

@@ -47,7 +47,18 @@ class Snapshot:
 
 
 @contextmanager
-def read_monitor(deployment: Deployment, name: str, now: Moment | None = None) -> Iterator[Snapshot]:
-    """Open a read transaction on one monitor. `now` stands in for the clock."""
+def read_monitor(
+    deployment: Deployment, name: str, now: Moment | None = None, *, must_exist: bool = False
+) -> Iterator[Snapshot]:
+    """Open a read transaction on one monitor. `now` stands in for the clock.
+
+    Where the config names no monitor, any name is a new and empty one, unless `must_exist` makes it a `ConfigError`.
+    """
     with deployment.store.read() as connection:
+        if must_exist and name not in monitor_names(deployment, connection):
+            deployment.check_known(name)
         yield Snapshot(deployment, connection, name, now)
+
+
+def monitor_names(deployment: Deployment, connection: sa.Connection) -> list[str]:
+    return list(deployment.config.monitors) or monitors.names(connection)

@@ -184,4 +184,4 @@ def test_status_exits_4_for_a_monitor_that_cannot_see(cli, tmp_path):
     listed = data(cli("status", "--now", "2026-01-04", "--format", "json", status=4))
     assert [row["state"] for row in listed] == ["unreadable", "learning"]
     assert listed[0].keys() == listed[1].keys()
-    assert "period cannot become" in cli("status", "a", status=4).stdout
+    assert "counted with period" in cli("status", "a", status=4).stdout

@@ -102,7 +102,7 @@ def test_reading_writes_nothing_even_when_rows_wait(database, client_for, tmp_pa
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", note)
     assert verbs - {"BEGIN", "SET"} == {"SELECT"}
-    assert "wait for <code>rocmonitor evaluate" in page
+    assert "waits for <code>rocmonitor evaluate" in page
     assert "Segments, the lowest AUC first" in page
 
 

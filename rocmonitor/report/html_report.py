@@ -1,29 +1,39 @@
 """One HTML file with no script and no link to anything, so that it survives mail filters and prints."""
 
 import os
-from contextlib import AbstractContextManager
 from pathlib import Path
 
+from rocmonitor.config import ALL
+from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, needs_extra
+from rocmonitor.periods import Moment
 from rocmonitor.queries.review import Selection
-from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.report.files import write_file
 
 with needs_extra("charts", "A report"):
     from rocmonitor.report.monitor_page import read_page
 
 
-def write_report(reading: AbstractContextManager[Snapshot], path: str | os.PathLike[str], selection: Selection) -> None:
-    """Write a report as of the last evaluation. Its verdict is the whole monitor's, whatever is selected.
-
-    `reading` is the transaction, not yet begun, so that it can end before the charts are drawn.
+def write_report(
+    deployment: Deployment,
+    name: str,
+    path: str | os.PathLike[str],
+    window: int = 1,
+    segment: str = ALL,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    now: Moment | None = None,
+) -> None:
+    """Write a report as of the last evaluation. Its verdict is the whole monitor's at `now`, whatever is selected.
 
     Raises:
+        ConfigError: There is no such monitor.
         InputError: The selection is wrong, or the path names another kind of file or cannot be written.
     """
     file = Path(path)
     if file.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(f"A report is HTML, so {file} must end in .html. For a PDF, print it from a browser.")
-    with reading as snapshot:
-        page = read_page(snapshot, selection, is_report=True)
+    with read_monitor(deployment, name, now, must_exist=True) as snapshot:
+        page = read_page(snapshot, Selection(window, segment, since, until), is_report=True)
     write_file(file, page.html().encode())
