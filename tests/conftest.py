@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 from support.channels import Hook
+from support.s3 import s3, s3_endpoint  # noqa: F401
 from support.servers import find_mysqld, running_mysql
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

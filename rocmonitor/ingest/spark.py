@@ -4,6 +4,8 @@ import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import reduce
+from operator import getitem
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -16,7 +18,7 @@ from rocmonitor.inputs import read_scores, score_columns
 from rocmonitor.stats import Counters
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+    from pyspark.sql import DataFrame
 
 # Besides counters, each partition sends one row under these, which no segment can be called.
 OUTLINE, REFUSAL = "outline", "refusal"
@@ -47,21 +49,21 @@ def draft_of(frame: "DataFrame", config: MonitorConfig, now: datetime, at: datet
         raise InputError("This DataFrame is a stream. Write it with foreachBatch(monitor.sink()).")
     wanted = score_columns(config, with_ids=with_ids)
     try:
-        found = {role: _column(frame, position) for role, position in wanted.find_in(frame.columns).items()}
+        found = wanted.find_in(frame.columns)
     except InputError as error:
         raise InputError(f"{ORIGIN}: {error}") from None
-    if "id" in found:
-        frame = frame.repartition(found["id"])  # so that repeats of a row meet
-    columns = {wanted.names[role].casefold(): column for role, column in found.items()}
-    work = _Work(config, now, at or now, with_ids, list(columns))
-    numbered = (column.alias(f"c{at}") for at, column in enumerate(columns.values()))  # mapInArrow quotes no name
-    counted = frame.select(*numbered).mapInArrow(work.count, SPARK_SCHEMA)
+    positions = sorted(set(found.values()))
+    work = _Work(config, now, at or now, with_ids, [frame.columns[at] for at in positions])
+    frame = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))  # Spark reads a dot in a name as a path
+    if "id" in found:  # repeats of a row must meet in one partition
+        frame = frame.repartition(reduce(getitem, wanted.steps["id"], frame[found["id"]]))
+    counted = frame.select(*(frame[at] for at in positions)).mapInArrow(work.count, SPARK_SCHEMA)
     try:
         messages = counted.repartition("period", "segment").mapInArrow(work.merge, SPARK_SCHEMA).collect()
     except PySparkException as error:
         raise RocMonitorError(f"Spark could not count the rows, and nothing was stored: {error}") from None
     draft = Draft(config, at or now)
-    draft.has_times, draft.notes = "time" in found, wanted.notes
+    draft.has_times, draft.notes = "time" in found, tuple(wanted.notes.values())
     for period, segment, payload in sorted(map(tuple, messages)):
         if segment == REFUSAL:
             raise InputError(bytes(payload).decode())
@@ -70,11 +72,6 @@ def draft_of(frame: "DataFrame", config: MonitorConfig, now: datetime, at: datet
         else:
             draft.tally.add_counters(Cell(period, segment), Counters.from_bytes(bytes(payload)))
     return draft
-
-
-def _column(frame: "DataFrame", position: int) -> "Column":
-    """Quoted, or Spark would read a dot in the name as a path."""
-    return frame[f"`{frame.columns[position].replace('`', '``')}`"]
 
 
 @dataclass(frozen=True)

@@ -1,170 +1,129 @@
-"""CSV and its relations. Arrow parses regular blocks, and the csv module those with uneven or empty rows."""
+"""CSV and its relations. Arrow splits regular blocks, and the csv module those with uneven or empty rows."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, dropwhile, islice
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import MAX_COLUMNS, MAX_TITLE_ROWS, Chunk, UnreadableError, Wanted
-from rocmonitor.inputs.lines import BLOCK_BYTES, Block, blocks, count_byte
+from rocmonitor.inputs.chunks import Chunk
+from rocmonitor.inputs.columns import MAX_TITLE_ROWS, Wanted
+from rocmonitor.inputs.lines import MAX_ROW_BYTES, TOO_LONG, Block, count_byte
+from rocmonitor.inputs.refusals import UnreadableError
 
 SEPARATORS = ",;\t| "
 # A comment, or the count that a database client prints last.
 NOT_DATA = re.compile(r"\s*(?:#(?!N/?A|NV).*+|\(\d+ rows?(?: affected)?\)|\x1a)\s*", re.IGNORECASE)
-RULE = re.compile(r"(?=.*---)[-+ ]+")  # which such a client draws under the header
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
+    """How a file is laid out. `header_lines` counts the header and the lines above it."""
+
     separator: str
     names: list[str]
     header_lines: int
-    """With all the lines above the header."""
-    spaced_quotes: bool = False
-    """Whether a space comes between a separator and a quote, which Arrow would keep as text."""
+    has_spaced_quotes: bool  # a space between a separator and a quote, which Arrow would keep as text
 
 
-class Candidate(NamedTuple):
-    """A row that may be the header, under one separator. The best one sorts last."""
-
-    wanted_names: int
-    is_not_spaced: bool
-    has_cells_below: bool
-    is_as_wide_as_below: bool
-    height: int
-    separator: str
-    rows: list[tuple[int, list[str]]]
-    """The row itself and those below it."""
-
-
-def delimited_chunks(first: bytes, pieces: Iterator[bytes], wanted: Wanted) -> Iterator[Chunk]:
-    """`pieces` starts with `first`."""
-    layout = _find_layout(first, wanted)
-    header = first.split(b"\n", layout.header_lines) if layout else []
-    if layout is None or (len(header) <= layout.header_lines and len(first) >= BLOCK_BYTES // 4):  # it never ends
-        if any(piece.strip(SEPARATORS.encode() + b'"\r\n') for piece in pieces):
-            raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
+def delimited_chunks(blocks: Iterator[Block], wanted: Wanted, is_growing: bool) -> Iterator[Chunk]:
+    blocks = dropwhile(lambda block: not block.data.strip(SEPARATORS.encode() + b'"\r\n'), blocks)
+    if (first := next(blocks, None)) is None:
         return
+    layout = _find_layout(first.data, wanted)
     found = wanted.find_in(layout.names)
-    next(pieces)
-    without_header = b"\n" * layout.header_lines + b"".join(header[layout.header_lines :])
-    for block in blocks(chain([without_header], pieces), partial(_whole_records, layout.separator)):
+    below_header = b"".join(first.data.split(b"\n", layout.header_lines)[layout.header_lines :])
+    body = chain([Block(below_header, first.first_line + layout.header_lines)], blocks)
+    for block in _whole_rows(body, layout.separator, is_growing):
         columns = _read_regular(block, layout, found) or _read_irregular(block, layout, found)
-        if len(next(iter(columns.values()))):
-            yield Chunk(columns, partial(_line_of, block, layout))
+        yield Chunk(columns, partial(_line_of, block, layout))
 
 
-def _whole_records(separator: str, lines: bytes) -> int:
-    """How many of these bytes come before a record whose quotes are still open."""
-    if b'"' not in lines or count_byte(lines, '"') % 2 == 0:
-        return len(lines)
-    inside = re.escape(separator) + r"\n"  # a quote within a cell, as in 5" disk, opens nothing
-    record = rf'(?:[^"\n]++|(?<=[^{inside}])"|"(?:[^"]++|"")*+")*+\n'
-    match = re.match(f"(?:{record})*+".encode(), lines)
-    return match.end() if match else 0
+def _reader(data: bytes, separator: str) -> Any:
+    return csv.reader(map(bytes.decode, io.BytesIO(data)), delimiter=separator, skipinitialspace=True)
 
 
-def _find_layout(start: bytes, wanted: Wanted) -> Layout | None:
-    """The separator and row that show the most wanted columns. None for a file with no text."""
-    lines = [line.decode(errors="ignore") for line in islice(io.BytesIO(start), MAX_TITLE_ROWS + 20)]
-    declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
-    separators = declared[1] if declared and declared[1] in SEPARATORS + ":~^" else SEPARATORS
-    best = max(_candidates(lines, separators, wanted), default=None)
-    if best is None:
-        return None
-    separator, ((header_lines, names), *rows) = best.separator, best.rows
-    if rows and RULE.fullmatch("".join(rows[0][1])):
-        (header_lines, _), *rows = rows
-    body = "".join(lines[header_lines:])
-    if _has_row_names(names, [cells for _, cells in rows], body, separator):
-        names = ["", *names]
-    return Layout(separator, names, header_lines, spaced_quotes=f'{separator} "' in "".join(lines))
-
-
-def _candidates(lines: list[str], separators: str, wanted: Wanted) -> Iterator[Candidate]:
-    """They end with one that leaves no doubt."""
-    for separator in separators:
-        if separator not in ",;" and not any(separator in line for line in lines):  # either serves a single column
-            continue
-        rows = list(_sample(lines, separator))
+def _find_layout(start: bytes, wanted: Wanted) -> Layout:
+    """Take the separator and the row that show the most wanted columns."""
+    top = b"".join(islice(io.BytesIO(start), MAX_TITLE_ROWS + 20)).removeprefix(b"# ")  # as NumPy starts a header
+    declared = re.match(rb'(?i)"?sep=([,;\t|:~^ ])', top)
+    candidates = []
+    for separator in declared[1].decode() if declared else SEPARATORS:
+        reader = _reader(top, separator)
+        rows: list[tuple[int, list[str]]] = []
+        with suppress(csv.Error):  # the wrong separator can make one overlong cell of a row
+            rows += ((reader.line_num, cells) for cells in reader if "".join(cells).strip(SEPARATORS))
         for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
-            cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
-            width, below = len(cells), len(rows[at + 1][1] if at + 1 < len(rows) else cells)
-            if separator != " " or below - width in (0, 1):  # a space is more often part of a name
-                count, is_even = wanted.count_in(cells), width == below
-                yield Candidate(count, separator != " ", 1 < width <= below, is_even, -line, separator, rows[at:])
-                if count > 1 and is_even and wanted.fits(cells):
-                    return
+            width, width_below = len(cells), len(rows[min(at + 1, len(rows) - 1)][1])
+            if separator != " " or width_below - width in (0, 1):  # a space is more often part of a name
+                rank = wanted.count_in(cells), separator != " ", 1 < width <= width_below, width == width_below, -line
+                candidates.append((rank, separator, rows[at:]))
+    if not candidates:
+        raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
+    _, separator, ((header_lines, names), *below) = max(candidates, key=lambda candidate: candidate[0])
+    body = b"".join(top.split(b"\n", header_lines)[header_lines:])
+    if _has_row_names(names, [cells for _, cells in below], body, separator):
+        names = ["", *names]
+    return Layout(separator, names, header_lines, has_spaced_quotes=f'{separator} "'.encode() in top)
 
 
-def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold any text, each after the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    while True:
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            continue  # the wrong separator can make one overlong cell of a row
-        if "".join(cells).strip(SEPARATORS):
-            yield reader.line_num, cells[: MAX_COLUMNS + 1]
-
-
-def _has_row_names(names: list[str], rows: list[list[str]], body: str, separator: str) -> bool:
+def _has_row_names(names: list[str], rows: list[list[str]], body: bytes, separator: str) -> bool:
     """R starts each row with a name that the header leaves out. A decimal comma must not pass for that."""
-    firsts = [cells[0] for cells in rows]
-    named = body.startswith('"') or firsts == [str(number + 1) for number in range(len(rows))]
-    wider = all(len(cells) == len(names) + 1 for cells in rows[:-1] or rows)
-    may_be_split = separator == "," and "." not in body
-    return named and wider and not may_be_split and any(cells[-1].strip() for cells in rows)
+    is_named = body.startswith(b'"') or all(cells[0] == str(number) for number, cells in enumerate(rows, 1))
+    is_wider = all(len(cells) == len(names) + 1 for cells in rows[:-1] or rows)
+    may_be_split = separator == "," and b"." not in body
+    return is_named and is_wider and not may_be_split and any(cells[-1].strip() for cells in rows)
 
 
-def _read_regular(block: Block, layout: Layout, found: dict[str, int]) -> dict[str, pa.Array] | None:
-    if layout.spaced_quotes:
-        return None
-    types = {str(position): pa.string() for position in found.values()}
+def _whole_rows(blocks: Iterator[Block], separator: str, is_growing: bool) -> Iterator[Block]:
+    """Move a row whose quotes are still open at the end of a block to the start of the next."""
+    rest = Block(b"", 0)
+    for block in blocks:
+        data, line = (rest.data + block.data, rest.first_line) if rest.data else block
+        rest = Block(b"", 0)
+        if b'"' in data and count_byte(data, '"') % 2:
+            # An added empty line is a row of its own, unless an open quote swallows it.
+            reader, ends = _reader(data.removesuffix(b"\n") + b"\n\n", separator), [0]
+            with suppress(csv.Error):
+                ends += (reader.line_num for _ in reader)
+                ends.pop()
+            rest = Block(b"".join(data.split(b"\n", ends[-1])[ends[-1] :]), line + ends[-1])
+        yield Block(data.removesuffix(rest.data), line)
+        if len(rest.data) > MAX_ROW_BYTES:
+            raise UnreadableError(TOO_LONG, rest.first_line)
+    if rest.data and not is_growing:
+        raise UnreadableError("a quote is never closed. Close it, or check that the file is complete.", rest.first_line)
+
+
+def _read_regular(block: Block, layout: Layout, found: dict[str, int]) -> dict[str, Any] | None:
+    names = list(map(str, range(len(layout.names))))
+    types = {names[position]: pa.string() for position in found.values()}
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block.data),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(len(layout.names)))), use_threads=False, block_size=len(block.data) + 1
-            ),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block.data) + 1),
             pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=not block.data.endswith(b"\n")),
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    columns = {role: arrays.in_one_piece(table[str(position)]) for role, position in found.items()}
-    return None if not len(table) or _may_have_empty_row(list(columns.values())) else columns
+    blank_rows = table.filter(pc.less(table[0], "!"))  # a quick first sieve: the cell is empty or starts with a space
+    for name in types:
+        blank_rows = blank_rows.filter(pc.equal(pc.utf8_trim_whitespace(blank_rows[name]), ""))
+    if len(blank_rows) or layout.has_spaced_quotes:
+        return None
+    return {role: table[names[position]] for role, position in found.items()}
 
 
-def _may_have_empty_row(columns: list[pa.Array]) -> bool:
-    blank = np.ones(len(columns[0]), np.bool_)
-    for column in columns:
-        offsets, data = arrays.to_bytes(column)
-        if len(data):
-            ends_in_space = data.take(offsets[1:] - 1) <= ord(" ")
-            blank &= ends_in_space | (offsets[1:] == offsets[:-1])
-        if not blank.any():
-            return False
-    return True
-
-
-def _records(block: Block, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _rows(block: Block, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold data, each after the number of its first line."""
-    lines = io.StringIO(block.data.decode().replace("\r\r\n", "\n"), newline="")
-    reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
-    line = block.first_line
+    reader, line = _reader(block.data, layout.separator), block.first_line
     try:
         for cells in reader:
             is_remark = len(cells) == 1 < len(layout.names) and NOT_DATA.fullmatch(cells[0])
@@ -172,27 +131,27 @@ def _records(block: Block, layout: Layout) -> Iterator[tuple[int, list[str]]]:
                 yield line, cells
             line = block.first_line + reader.line_num
     except csv.Error:
-        raise UnreadableError("a cell is too long. Check that every quote is closed.", line) from None
+        raise UnreadableError("a cell is too long, or holds a line break. Check its quotes.", line) from None
 
 
-def _read_irregular(block: Block, layout: Layout, found: dict[str, int]) -> dict[str, pa.Array]:
+def _read_irregular(block: Block, layout: Layout, found: dict[str, int]) -> dict[str, Any]:
     width = len(layout.names)
-    columns: dict[int, list[str]] = {position: [] for position in found.values()}
+    columns: dict[str, list[str]] = {role: [] for role in found}
     line, cells = 0, layout.names
-    for line, cells in _records(block, layout):
+    for line, cells in _rows(block, layout):
         is_stray_text = len(cells) == 1 < width and found.get("score") != 0
         if is_stray_text or "".join(cells[width:]).strip():
             raise UnreadableError(
-                f"it has {len(cells):,} cell{'s' * (len(cells) > 1)}, and the header has {width:,}. "
+                f"it has {len(cells):,} {'cell' if is_stray_text else 'cells'}, and the header has {width:,}. "
                 f"Put {layout.separator!r} between cells, and quotes around each value that holds it.",
                 line,
             )
-        for position, column in columns.items():
-            column.append(cells[position] if position < len(cells) else "")
+        for role, position in found.items():
+            columns[role].append(cells[position] if position < len(cells) else "")
     if len(cells) < width and not block.data.endswith(b"\n"):
         raise UnreadableError("the file ends in the middle of the row. Check that it is complete.", line)
-    return {role: arrays.strings(columns[position]) for role, position in found.items()}
+    return columns
 
 
 def _line_of(block: Block, layout: Layout, position: int) -> int:
-    return next(islice(_records(block, layout), position, None), (block.first_line + position, []))[0]
+    return next(islice(_rows(block, layout), position, None), (block.first_line + position, []))[0]

@@ -1,51 +1,59 @@
-"""Paths and streams. The first bytes tell the format, so the name of a file does not matter."""
+"""Files, folders and streams. The first bytes tell the format, so the name of a file does not matter."""
 
 import gzip
-import io
 import os
 import re
-import tempfile
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
-from typing import IO, Any, cast
+from itertools import chain
+from shutil import copyfileobj
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs.chunks import Chunk, UnreadableError, Wanted
-from rocmonitor.inputs.frames import Progress
-from rocmonitor.inputs.lines import text_pieces
-from rocmonitor.inputs.locations import WholeLines, open_file
+from rocmonitor.inputs import lines, locations
+from rocmonitor.inputs.chunks import Chunk, Progress
+from rocmonitor.inputs.columns import Wanted
+from rocmonitor.inputs.delimited import delimited_chunks
+from rocmonitor.inputs.excel import excel_chunks
+from rocmonitor.inputs.json_records import json_document_chunks, json_lines_chunks
+from rocmonitor.inputs.parquet import parquet_chunks
+from rocmonitor.inputs.refusals import UnreadableError
 
 # Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
 MAX_PACKING = 500
 SMALL_UNPACKED = 64 << 20
 GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
-JSON_START = re.compile(rb'(?:(?:#|//|```).*\n)?\s*(?:\[\s*)?\{\s*["}]')
 OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"\xfd7zXZ": "packed with xz",
-    b"BZh9": "packed with bzip2",
-    b"ARROW1": "a Feather file",
-    b"SQLite f": "a SQLite database",
-    b"%PDF": "a PDF",
-    GZIP: "packed twice",
+    rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
+    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|\x1f\x8b": "packed with zstd, xz or bzip2, or packed twice",
+    rb"<stata_d|[f-s][\x01\x02]\x01": "a Stata file",
+    rb"RD[XAB]\d\n|X\n\0": "an R data file",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"ARROW1|SQLite f|%PDF|Obj\x01|ORC[\0-\x1f]|\$FL2|\x93NUMPY|\x89HDF|\0{8}": "a binary file of another kind",
 }
 
 
-class _Stream:
-    """Shows its first bytes, counts the bytes read, and fills each read, as a pipe may not."""
+class NamedStream(NamedTuple):
+    """An input: a binary stream, what errors call it, and whether it is known to hold a single JSON value."""
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
-        self._unread = b""
-        self.count = 0
+    stream: IO[bytes]
+    name: str
+    is_json: bool = False
+
+
+class _Peeked:
+    """A stream that shows its first bytes, ends at a limit, and fills each read, as a pipe may not."""
+
+    def __init__(self, read: Callable[[int], bytes], limit: int = sys.maxsize) -> None:
+        self._read, self._limit, self._unread, self.count = read, limit, b"", 0
         self.start = self._unread = self.read(8)
 
     def read(self, size: int) -> bytes:
         data, self._unread = self._unread[:size], self._unread[size:]
-        while len(data) < size and (more := self._read(size - len(data))):
+        while len(data) < size and (more := self._read(min(size - len(data), self._limit - self.count))):
             if isinstance(more, str):
                 raise UnreadableError('it is open as text. Give its path, or open it with the mode "rb".')
             data += more
@@ -53,84 +61,94 @@ class _Stream:
         return data
 
 
-def _unpacked(packed: _Stream) -> _Stream:
-    archive = gzip.GzipFile(fileobj=cast(IO[bytes], packed), mode="rb")
-
-    def read(size: int) -> bytes:
-        if archive.tell() > max(SMALL_UNPACKED, MAX_PACKING * packed.count):
-            raise UnreadableError(
-                f"it unpacks to over {MAX_PACKING} times its size. If that is right, unpack it first."
-            )
-        return archive.read(size)
-
-    return _Stream(read)
-
-
 def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
+    """The chunks of a path, a URI, `WholeLines` or a `NamedStream`."""
     try:
-        with ExitStack() as stack:
-            if isinstance(data, WholeLines):
-                start = stack.enter_context(open_file(data.path)).read(data.size)
-                data = io.BytesIO(start[: start.rfind(b"\n") + 1])
-            file = data if hasattr(data, "read") else stack.enter_context(open_file(os.fspath(data)))
-            yield from _by_format(file, wanted, config, progress, stack)
+        if isinstance(data, NamedStream):
+            yield from _by_format(data.stream, wanted, config, progress, is_json=data.is_json)
+            return
+        path, size = data if isinstance(data, locations.WholeLines) else (os.fspath(data), None)
+        if locations.is_folder(path):
+            yield from _folder_chunks(path, wanted, config, progress)
+            return
+        wanted.partition = locations.partition_values(path)
+        with locations.open_file(path) as file:
+            yield from _by_format(file, wanted, config, progress, size_so_far=size)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UnreadableError("the gzip file is cut short or damaged. Copy or export it again.") from None
-    except IsADirectoryError:
-        raise UnreadableError("it is a folder. Name the files in it.") from None
     except FileNotFoundError:
         raise UnreadableError("there is no such file. Check the path.") from None
     except OSError as error:
         raise UnreadableError(f"it cannot be read: {error.strerror or error}.") from None
 
 
+def _folder_chunks(folder: str, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
+    if locations.is_folder(f"{folder.rstrip('/')}/_delta_log"):
+        raise UnreadableError("it is a Delta table, whose files also hold deleted rows. Read it into a frame first.")
+    if not (files := sorted(locations.files_in(folder))):
+        raise UnreadableError("it is a folder with no data files. Check the path.")
+    for done, file in enumerate(files, 1):
+        try:
+            for chunk in file_chunks(file.path, wanted, config, lambda fraction: None):
+                yield chunk._replace(file=file.path)
+        except UnreadableError as error:
+            raise UnreadableError(str(error), error.row, file.path) from None
+        progress(done / len(files))
+
+
 def _by_format(
-    file: IO[bytes], wanted: Wanted, config: MonitorConfig, progress: Progress, stack: ExitStack
+    file: IO[bytes],
+    wanted: Wanted,
+    config: MonitorConfig,
+    progress: Progress,
+    size_so_far: int | None = None,
+    is_json: bool = False,
 ) -> Iterator[Chunk]:
-    size = _size(file)
-    stream = source = _Stream(file.read)
-    if is_packed := source.start.startswith(GZIP):
-        stream = _unpacked(source)
-    start = stream.start
-    if start.startswith((PARQUET, ZIP)):
-        if is_packed or not size:  # these formats are read from their end
-            file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            file.writelines(iter(partial(stream.read, 1 << 20), b""))
-        file.seek(0)
-        if start.startswith(PARQUET):
-            from rocmonitor.inputs.parquet import parquet_chunks
-
-            yield from parquet_chunks(file, wanted, progress)
-        else:
-            from rocmonitor.inputs.excel import excel_chunks
-
-            yield from excel_chunks(file, wanted, config.sheet)
+    size, is_growing = _size(file), size_so_far is not None
+    source = _Peeked(file.read, sys.maxsize if size_so_far is None else size_so_far)
+    stream: Any = _unpacked(source) if source.start.startswith(GZIP) else source
+    if stream.start.startswith((PARQUET, ZIP)):
+        with ExitStack() as stack:
+            if stream is not source or not size:  # these formats are read from their end
+                copyfileobj(stream, file := stack.enter_context(TemporaryFile()))
+            is_parquet = stream.start.startswith(PARQUET)
+            yield from (
+                parquet_chunks(file, wanted, progress) if is_parquet else excel_chunks(file, wanted, config.sheet)
+            )
         return
     for magic, kind in OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise UnreadableError(f"it is {kind}. Give CSV, JSON Lines, Parquet or xlsx, plain or packed with gzip.")
-    for chunk in _text_chunks(stream, wanted, config.encoding):
+        if re.match(magic, stream.start):
+            raise UnreadableError(f"it is {kind}, which is not supported. Save it as CSV, JSON, Parquet or xlsx.")
+    blocks = lines.decoded(stream.read, config.encoding, is_growing)
+    first = next(blocks, lines.Block(b"", 1))
+    blocks = chain([first], blocks)
+    if is_json or re.match(rb"\s*\[\s*[{\]]", first.data):
+        chunks = json_document_chunks(blocks, wanted)
+    elif re.match(rb'(?:(?:#|//|```).*\n)?\s*\{\s*["}]', first.data):
+        chunks = json_lines_chunks(lines.whole_lines(blocks, is_growing), wanted)
+    else:
+        chunks = delimited_chunks(lines.whole_lines(blocks, is_growing), wanted, is_growing)
+    for chunk in chunks:
         yield chunk
         if size:
             progress(min(1.0, source.count / size))
 
 
+def _unpacked(packed: Any) -> _Peeked:
+    archive = gzip.GzipFile(fileobj=packed, mode="rb")
+
+    def read(size: int) -> bytes:
+        if archive.tell() > max(SMALL_UNPACKED, MAX_PACKING * packed.count):
+            raise UnreadableError(f"it unpacks to over {MAX_PACKING} times its size. If that is right, unpack it.")
+        return archive.read(size)
+
+    return _Peeked(read)
+
+
 def _size(file: IO[bytes]) -> int:
-    """Of a file that is at its start and can be read in any order, else 0."""
+    """The size of a file that is at its start and can be read in any order, else 0."""
     if not (hasattr(file, "seekable") and file.seekable()) or file.tell():
         return 0
-    file.seek(0, os.SEEK_END)
-    size = file.tell()
+    size = file.seek(0, os.SEEK_END)
     file.seek(0)
     return size
-
-
-def _text_chunks(stream: _Stream, wanted: Wanted, encoding: str) -> Iterator[Chunk]:
-    first, pieces = text_pieces(stream.read, encoding)
-    if JSON_START.match(first):
-        from rocmonitor.inputs.jsonlines import json_chunks
-
-        return json_chunks(pieces, wanted)
-    from rocmonitor.inputs.delimited import delimited_chunks
-
-    return delimited_chunks(first, pieces, wanted)

@@ -3,24 +3,25 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.inputs.chunks import UnreadableError
+from rocmonitor.inputs.refusals import UnreadableError
 
 BLOCK_BYTES = 1 << 21
-MAX_LINE_BYTES = 16 << 20
+MAX_ROW_BYTES = 16 << 20
+TOO_LONG = f"the row is over {MAX_ROW_BYTES >> 20} MB long. Check that every quote is closed."
 BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    "utf-8-sig": codecs.BOM_UTF8,
+    "utf-32": codecs.BOM_UTF32_LE,
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
 
 
 class Block(NamedTuple):
+    """Some text in UTF-8, and the number of the line on which it starts."""
+
     data: bytes
     first_line: int
 
@@ -30,64 +31,39 @@ def count_byte(data: bytes, byte: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
-def _utf8_pieces(read: Callable[[int], bytes], encoding: str) -> Iterator[bytes]:
-    """An error's row counts from the start of its piece."""
-    piece = read(BLOCK_BYTES)
-    encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if piece.startswith(mark)), encoding)
+def decoded(read: Callable[[int], bytes], encoding: str, is_growing: bool) -> Iterator[Block]:
+    """Blocks that may end anywhere. Lines end in a line feed, even if the file ends them with CR alone."""
+    piece, line, ending = read(BLOCK_BYTES), 1, None
+    encoding = next((name for name, mark in BYTE_ORDER_MARKS.items() if piece.startswith(mark)), encoding)  # type: ignore[arg-type]
     decoder = codecs.getincrementaldecoder(encoding)()
-    while True:
-        unchanged = encoding == "utf-8" and piece.isascii() and not decoder.getstate()[0]
+    while piece:
+        following = read(BLOCK_BYTES)
         try:
-            yield piece if unchanged else decoder.decode(piece, final=not piece).encode()
+            if encoding != "utf-8" or not piece.isascii() or decoder.getstate()[0]:
+                piece = decoder.decode(piece, final=not following and not is_growing).encode()
+            if line == 1 and b"\0" in piece[:16]:
+                raise UnicodeError
         except UnicodeError as error:
             good = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            raise _wrong_encoding(encoding, good.count(b"\n") + 1) from None
-        if not piece:
-            return
-        piece = read(BLOCK_BYTES)
+            raise UnreadableError(
+                f"the text is not {encoding.removesuffix('-sig')}. Save the file as UTF-8, or set encoding to the one "
+                'it has, such as "cp1252" (Western Windows), "gbk" (Chinese) or "utf-16-le".',
+                line + good.count(b"\n"),
+            ) from None
+        ending = ending or re.search(rb"\r{0,2}\n|\r", piece)
+        piece = piece.replace(b"\r", b"\n") if ending and ending[0] == b"\r" else piece
+        yield Block(piece, line)
+        piece, line = following, line + count_byte(piece, "\n")
 
 
-def _wrong_encoding(encoding: str, row: int) -> UnreadableError:
-    return UnreadableError(
-        f"the text is not {encoding.removesuffix('-sig')}. Save the file as UTF-8, or set encoding to the one it has, "
-        'such as "cp1252" (Western Windows), "gbk" (Chinese) or "utf-16-le".',
-        row,
-    )
-
-
-def blocks(pieces: Iterator[bytes], whole_records: Callable[[bytes], int] = len) -> Iterator[Block]:
-    """`whole_records` tells how many bytes of some lines make whole records. The rest wait for the next piece."""
-    rest, line = b"", 1
-    try:
-        for piece in pieces:
-            cut = piece.rfind(b"\n") + 1
-            lines = rest + memoryview(piece)[:cut]
-            end = whole_records(lines) if cut else 0
-            if end:
-                yield Block(lines[:end], line)
-                line += count_byte(lines[:end], "\n")
-            rest = lines[end:] + piece[cut:]
-            if len(rest) > MAX_LINE_BYTES:
-                break
-    except UnreadableError as error:
-        raise UnreadableError(str(error), error.row and line + rest.count(b"\n") + error.row - 1) from None
-    if len(rest) > MAX_LINE_BYTES:
-        raise UnreadableError(
-            f"the row is over {MAX_LINE_BYTES >> 20} MB long. Check that every quote is closed.", line
-        )
-    if whole_records(rest + b"\n") <= len(rest):
-        raise UnreadableError("a quote is never closed. Close it, or check that the file is complete.", line)
-    if rest:
-        yield Block(rest, line)
-
-
-def text_pieces(read: Callable[[int], bytes], encoding: str) -> tuple[bytes, Iterator[bytes]]:
-    """The first piece, and all of them. Lines end in a line feed, even if the file ends them with CR alone."""
-    pieces = _utf8_pieces(read, encoding)
-    first = next(pieces)
-    if b"\0" in first[:16]:
-        raise _wrong_encoding(encoding, 1)
-    ending = re.search(rb"\r{0,2}\n|\r", first)
-    if ending and ending[0] == b"\r":
-        first, pieces = first.replace(b"\r", b"\n"), (piece.replace(b"\r", b"\n") for piece in pieces)
-    return first, chain([first], pieces)
+def whole_lines(blocks: Iterator[Block], is_growing: bool) -> Iterator[Block]:
+    """Blocks that end where a line does. The unfinished last line of a growing file is left out."""
+    rest = b""
+    for data, line in blocks:
+        if end := data.rfind(b"\n") + 1:
+            yield Block(rest + memoryview(data)[:end], line)
+        rest = data[end:] if end else rest + data
+        if len(rest) > MAX_ROW_BYTES:
+            raise UnreadableError(TOO_LONG, line)
+    if rest and not is_growing:
+        yield Block(rest, line + count_byte(data, "\n"))

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from rocmonitor.config import MAX_SCORE
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.arrays import matching
-from rocmonitor.inputs.chunks import CellError, refuse_any
+from rocmonitor.inputs.refusals import CellError, refuse_any
 
 NOT_A_NUMBER = "is not a finite number. Mend it, or leave the cell empty."
+AMBIGUOUS = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
 MARK_NAMES = {".": "point", ",": "comma"}
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 REWRITES = {
@@ -36,11 +37,12 @@ class NumberColumn:
 
     def __init__(self, decimal: str | None) -> None:
         self._mark = decimal
-        self._all_plain = True
-        self.doubt: CellError | None = None
-        """Set while the values so far could be read in two ways."""
+        self._all_plain, self._is_assumed = True, False
+        self.doubt: CellError | None = None  # set while the values so far could be read in two ways
+        self.neighbour = self  # the input's other column of numbers, whose decimal mark settles a doubt here
 
     def read(self, array: pa.Array) -> NDArray[np.float64]:
+        """The numbers of a chunk, with NaN for an empty one. Raises `CellError`."""
         array = arrays.plain(array)
         if arrays.is_number(array) or array.type == pa.bool_():
             values = arrays.floats(array)
@@ -62,27 +64,22 @@ class NumberColumn:
             else:
                 if self._mark is None and ((np.abs(values) < 1) & (values != 0)).any():
                     self._mark, self.doubt = ".", None
-                if self._mark or ord(".") not in arrays.to_bytes(text)[1]:
+                if self._mark or ord(".") not in arrays.utf8(text):
                     return values
         text = arrays.tidy(text)
         present = ~arrays.missing(text)
         values = np.full(len(text), np.nan)
-        values[present] = self._spelled(arrays.take(text, present), np.flatnonzero(present))
+        values[present] = self._spelled(text.filter(present), np.flatnonzero(present))
         return values
 
     def _spelled(self, text: pa.Array, positions: NDArray[np.intp]) -> NDArray[np.float64]:
-        if not self._only_digits_and_mark(text):
+        if not (self._mark and matching(text, rf"^-?\d+[{self._mark}]?\d*(?:[eE][+-]?\d+)?$").all()):
             if matching(text, r"[^\d.,eE+-]|-$").any():
                 for pattern, replacement in REWRITES.items():
                     text = pc.replace_substring_regex(text, pattern, replacement)
             self._settle_mark(text, positions)
             text = pc.replace_substring(text, "." if self._mark == "," else ",", "")
-        offsets, data = arrays.to_bytes(text)
-        with_points = arrays.from_bytes(offsets, data.tobytes().replace(b",", b"."))
-        return arrays.floats(with_points.cast(pa.float64()))
-
-    def _only_digits_and_mark(self, text: pa.Array) -> bool:
-        return bool(self._mark and matching(text, rf"^-?\d+[{self._mark}]?\d*(?:[eE][+-]?\d+)?$").all())
+        return arrays.floats(pc.replace_substring(text, ",", ".").cast(pa.float64()))
 
     def _settle_mark(self, text: pa.Array, positions: NDArray[np.intp]) -> None:
         fits = {mark: matching(text, _written_with(mark)) for mark in MARK_NAMES}
@@ -91,17 +88,16 @@ class NumberColumn:
         telling = fits["."] != fits[","]
         if self._mark is None and telling.any():
             self._mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
-        if self._mark:
-            if not fits[self._mark].all():
-                raise CellError(
-                    int(positions[fits[self._mark].argmin()]),
-                    f"does not fit the decimal {MARK_NAMES[self._mark]} of this column. "
-                    "Write all its numbers one way, and check the setting decimal.",
-                )
-        elif self.doubt is None and (either := matching(text, EITHER_WAY)).any():
-            # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do.
-            if matching(text, r",|^[+-]?\d{3}$").any():
-                complaint = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
-                self.doubt = CellError(int(positions[either.argmax()]), complaint)
-            else:
-                self._mark = "."
+            if self._mark == "," and self.neighbour._is_assumed:
+                complaint = 'has a decimal comma, but other numbers look like 1.234. Set decimal = ",".'
+                raise CellError(int(positions[telling.argmax()]), complaint)
+        if self._mark is None and (either := matching(text, EITHER_WAY)).any():
+            if self.neighbour._mark and not self.neighbour._is_assumed:
+                self._mark, self.doubt = self.neighbour._mark, None
+            elif self.doubt or matching(text, r",|^[+-]?\d{3}$").any():
+                self.doubt = CellError(int(positions[either.argmax()]), AMBIGUOUS)
+            else:  # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do
+                self._mark, self._is_assumed = ".", True
+        if self._mark and not fits[self._mark].all():
+            complaint = f"does not fit the decimal {MARK_NAMES[self._mark]} of the other numbers. Write all one way."
+            raise CellError(int(positions[fits[self._mark].argmin()]), complaint)

@@ -8,55 +8,59 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, UnreadableError, Wanted, counting_from, quoted
-from rocmonitor.inputs.frames import Progress
+from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, Progress, counting_from
+from rocmonitor.inputs.columns import COPY, Wanted
+from rocmonitor.inputs.refusals import UnreadableError, quoted
 
 MAX_VALUE_BYTES = 4096
 SMALL_COLUMN_BYTES = 16 << 20
+BUFFERED = {"pre_buffer": False, "buffer_size": 1 << 20}  # or else a whole row group would sit in memory
 
 
 def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
     try:
-        # Buffered reads, or else a whole row group would sit in memory.
-        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
-        names = parquet.schema_arrow.names
-        found = {role: names[position] for role, position in wanted.find_in(names).items()}
-        columns, rows_before = sorted(set(found.values())), 0
-        _refuse_long_values(file, parquet.metadata, columns)
-        for batch in parquet.iter_batches(CHUNK_ROWS, columns=columns, use_threads=False):
+        parquet = pq.ParquetFile(file, page_checksum_verification=True, coerce_int96_timestamp_unit="us", **BUFFERED)
+        names, leaves = parquet.schema_arrow.names, {leaf.path: leaf for leaf in parquet.schema}
+        found = wanted.find_in(names, lambda: next((row.to_pylist()[0] for row in parquet.iter_batches(1)), {}))
+        if any(COPY in role for role in found):
+            raise UnreadableError("two of its columns have the same name. Rename or remove one of them.")
+        # Of a record, only the field that a path names is read.
+        fields = {role: ".".join(map(str, (names[at], *wanted.steps[role]))) for role, at in found.items()}
+        paths = {role: field if field in leaves else names[found[role]] for role, field in fields.items()}
+        _refuse_long_values(file, parquet.metadata, set(paths.values()))
+        is_int96 = paths.get("time") in leaves and leaves[paths["time"]].physical_type == "INT96"
+        rows_before = 0
+        for batch in parquet.iter_batches(CHUNK_ROWS, columns=sorted(set(paths.values())), use_threads=False):
             batch.validate(full=True)
-            if len(batch):
-                yield Chunk({role: batch[name] for role, name in found.items()}, counting_from(rows_before + 1))
-                rows_before += len(batch)
-                progress(rows_before / max(rows_before, parquet.metadata.num_rows))
+            columns = {role: batch[names[at]] for role, at in found.items()}
+            yield Chunk(columns, counting_from(rows_before + 1), times_are_utc=is_int96)
+            rows_before += len(batch)
+            progress(rows_before / max(1, rows_before, parquet.metadata.num_rows))
         if rows_before != parquet.metadata.num_rows:
             raise pa.ArrowInvalid
     except (pa.ArrowException, OSError, UnicodeError, KeyError):
         raise UnreadableError("the Parquet file is cut short or damaged. Copy or export it again.") from None
 
 
-def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, names: list[str]) -> None:
+def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, paths: set[str]) -> None:
     """A long text is stored once however many rows repeat it, so a few kilobytes can unpack to gigabytes."""
-    texts = {
-        position: column.path
-        for position, column in enumerate(metadata.schema)
-        if column.path in names and column.physical_type == "BYTE_ARRAY"
-    }
-    for position, name in texts.items():
-        probe = pq.ParquetFile(file, metadata=metadata, read_dictionary=[name], pre_buffer=False, buffer_size=1 << 20)
+    for position, leaf in enumerate(metadata.schema):
+        if leaf.physical_type != "BYTE_ARRAY" or not any(f"{leaf.path}.".startswith(f"{path}.") for path in paths):
+            continue
+        probe = pq.ParquetFile(file, metadata=metadata, read_dictionary=[leaf.path], **BUFFERED)
         for group in range(metadata.num_row_groups):
             stored = metadata.row_group(group).column(position)
             is_long = stored.total_uncompressed_size > max(SMALL_COLUMN_BYTES, MAX_VALUE_BYTES * stored.num_values)
-            if is_long or (stored.has_dictionary_page and _longest(probe, group, name) > MAX_VALUE_BYTES):
-                raise UnreadableError(
-                    f"the column {quoted(name)} has values of over {MAX_VALUE_BYTES:,} bytes. Check that it is the "
-                    "right one, or shorten them."
-                )
+            if is_long or (stored.has_dictionary_page and _longest(probe, group, leaf.path) > MAX_VALUE_BYTES):
+                raise UnreadableError(f"{quoted(leaf.path)} has values of over {MAX_VALUE_BYTES:,} bytes. Cut them.")
 
 
-def _longest(probe: pq.ParquetFile, group: int, name: str) -> int:
-    """The first row brings the whole dictionary with it."""
-    for batch in islice(probe.iter_batches(1, [group], [name], use_threads=False), 1):
-        if isinstance(batch[name], pa.DictionaryArray):
-            return int(pc.max(pc.binary_length(batch[name].dictionary)).as_py() or 0)
+def _longest(probe: pq.ParquetFile, group: int, path: str) -> int:
+    """The size of the longest value in a row group's dictionary, all of which comes with the first row."""
+    for batch in islice(probe.iter_batches(1, [group], [path], use_threads=False), 1):
+        array = batch[0]
+        while pa.types.is_nested(array.type):
+            array = array.field(0) if isinstance(array, pa.StructArray) else array.values
+        if isinstance(array, pa.DictionaryArray):
+            return int(pc.max(pc.binary_length(array.dictionary)).as_py() or 0)
     return 0

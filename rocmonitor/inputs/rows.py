@@ -8,18 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-NO_TIME = int(np.iinfo(np.int64).min)
-"""The time of a late label that came without one."""
-
-MISSING_SEGMENT = "(missing)"
-"""The segment value of a row whose cell is empty."""
+NO_TIME = int(np.iinfo(np.int64).min)  # the time of a late label that came without one
+MISSING_SEGMENT = "(missing)"  # the segment value of a row whose cell is empty
 
 
 class Segment(NamedTuple):
-    """One segment column of a chunk: row ``i`` has the value ``values[codes[i]]``.
-
-    The values are distinct and belong to this chunk alone. Some may be used by no row.
-    """
+    """One segment column of a chunk: row ``i`` has the value ``values[codes[i]]``. Some values may be unused."""
 
     codes: NDArray[np.int32]
     values: list[str]
@@ -29,19 +23,13 @@ class Segment(NamedTuple):
 class Rows:
     """A chunk of scored rows. The arrays may be read-only views of the caller's data."""
 
-    scores: NDArray[np.float64]
-    """Finite, or NaN where the row is unscored."""
-    labels: NDArray[np.int8]
-    """``NEGATIVE``, ``POSITIVE``, ``UNLABELLED`` or ``IGNORED``."""
-    times: NDArray[np.int64] | None = None
-    """Microseconds since 1970 UTC."""
-    ids: NDArray[np.uint64] | None = None
-    """Shape (n, 2): the 128-bit hash of each id's text, or (0, 0) for an empty id."""
+    scores: NDArray[np.float64]  # finite, or NaN where the row is unscored
+    labels: NDArray[np.int8]  # NEGATIVE, POSITIVE, UNLABELLED or IGNORED
+    times: NDArray[np.int64] | None = None  # microseconds since 1970 UTC
+    ids: NDArray[np.uint64] | None = None  # shape (n, 2): the 128-bit hash of each id's text, or (0, 0) for an empty id
     weights: NDArray[np.float64] | None = None
-    segments: dict[str, Segment] = field(default_factory=dict)
-    """Keyed by the names as the settings spell them."""
-    notes: tuple[str, ...] = ()
-    """Sentences about the input that the user should see. Every chunk has the same ones."""
+    segments: dict[str, Segment] = field(default_factory=dict)  # keyed by the names as the settings spell them
+    notes: tuple[str, ...] = ()  # sentences about the input that the user should see. The last chunk has them all
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -65,8 +53,7 @@ class Labels:
 
     ids: NDArray[np.uint64]
     labels: NDArray[np.int8]
-    times: NDArray[np.int64] | None = None
-    """When each row was scored, or ``NO_TIME``."""
+    times: NDArray[np.int64] | None = None  # when each row was scored, or NO_TIME
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_digest
 
 from rocmonitor.config import MAX_SEGMENT_VALUES, MonitorConfig, label_key
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import CellError, quoted, refuse_any
+from rocmonitor.inputs.refusals import CellError, quoted, refuse_any
 from rocmonitor.inputs.rows import MISSING_SEGMENT, Segment
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 
@@ -39,10 +39,6 @@ ODD_ID = r"\.0+$|[eE]\+\d+$"
 INEXACT_ID = "has lost digits as a floating-point number, so two ids may look alike. Export the column as text."
 
 
-def _first_with(codes: NDArray[np.int32], code: int) -> int:
-    return int((codes == code).argmax())
-
-
 @lru_cache(maxsize=1024)
 def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
     key = label_key(text)
@@ -57,10 +53,10 @@ def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
 def read_label_column(array: pa.Array, config: MonitorConfig) -> NDArray[np.int8]:
     codes, values = arrays.distinct(array)
     meanings = []
-    for code, text in enumerate(arrays.texts(values)):
+    for code, text in enumerate(arrays.as_text(values).to_pylist()):
         meaning = _label_code(text, (config.positive, config.negative, config.ignore))
         if meaning is None:
-            raise CellError(_first_with(codes, code), _unknown_label(text, config))
+            refuse_any(codes == code, _unknown_label(text, config))
         meanings.append(meaning)
     return np.array(meanings, np.int8).take(codes)
 
@@ -82,13 +78,14 @@ class SegmentColumn:
         self._codes: dict[str, int] = {}
 
     def read(self, array: pa.Array) -> Segment:
+        """The segment values of a chunk. Raises `CellError` past a limit."""
         codes, values = arrays.distinct(array)
         renumbered = []
-        for code, text in enumerate(arrays.texts(values)):
+        for code, text in enumerate(arrays.as_text(values).to_pylist()):
             value = text if text in self._codes else _segment_value(text)
             renumbered.append(self._codes.setdefault(value, len(self._codes)))
             if complaint := self._complaint(value):
-                raise CellError(_first_with(codes, code), complaint)
+                refuse_any(codes == code, complaint)
         return Segment(np.array(renumbered, np.int32).take(codes), list(self._codes))
 
     def _complaint(self, value: str) -> str | None:
@@ -118,7 +115,7 @@ def read_id_column(array: pa.Array) -> NDArray[np.uint64]:
         array = array.cast(pa.float64())
     text = pc.utf8_trim_whitespace(arrays.as_text(array))
     ids = text.view(pa.binary()).to_pylist()
-    data = arrays.to_bytes(text)[1]
+    data = arrays.utf8(text)
     if ord(".") in data or ord("+") in data:
         for position in np.flatnonzero(arrays.matching(text, ODD_ID)).tolist():
             ids[position] = _exact_id(ids[position].decode(), position).encode()

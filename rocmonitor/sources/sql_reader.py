@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import Feed
 from rocmonitor.errors import InputError
-from rocmonitor.inputs.chunks import Wanted
+from rocmonitor.inputs.columns import Wanted
 from rocmonitor.store.urls import cause, open_engine, parse_url, shown
 
 FETCH_ROWS = 50_000

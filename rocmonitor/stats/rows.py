@@ -22,7 +22,7 @@ def histogram_of(chosen: Flags, scores: Floats, weights: Floats | None, pinned: 
 
 def checked_rows(labels: Any, scores: Any, weights: Any) -> tuple[Labels, Floats, Floats | None]:
     """Label codes, scores and weights. A row that lacks its label or its score is coded as unlabelled."""
-    codes, scores = _label_codes(labels), _numbers(scores, "score")
+    codes, scores = _label_codes(labels), _numbers(_ranks_if_ordered(scores), "score")
     _same_length(codes, scores, "score")
     if not np.isfinite(scores).all():
         _refuse(np.isinf(scores), scores, "score", "is infinite. Clip the scores to finite numbers")
@@ -33,6 +33,17 @@ def checked_rows(labels: Any, scores: Any, weights: Any) -> tuple[Labels, Floats
         usable = ((weights >= 0) & (weights < np.inf)) | (codes == UNLABELLED)
         _refuse(~usable, weights, "weight", "is missing, negative or infinite. Give each row a weight of 0 or more")
     return codes, scores, weights
+
+
+def _ranks_if_ordered(scores: Any) -> Any:
+    """An ordered pandas categorical, such as rating grades, scores by its order. Rising numbers stand as they are."""
+    if not getattr(getattr(scores, "dtype", None), "ordered", False):
+        return scores
+    categories = scores.dtype.categories
+    if categories.dtype.kind in "iuf" and categories.is_monotonic_increasing:
+        return scores
+    codes = getattr(scores, "cat", scores).codes
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _label_codes(labels: Any) -> Labels:

@@ -1,10 +1,8 @@
 """The body of a POST, as something that `Monitor.ingest` reads."""
 
-import io
-import json
 from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -12,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from rocmonitor.errors import InputError, StoreError
 from rocmonitor.ingest.receipts import Receipt
+from rocmonitor.inputs.files import NamedStream
 
 MB = 1_000_000
 MOST_BYTES = 250 * MB
@@ -33,29 +32,9 @@ async def receive(request: Request, add: Callable[[Any], Receipt]) -> Receipt:
             raise InputError("The body was cut short. Nothing was stored.") from None
         except OSError as error:
             raise StoreError(f"The server could not keep the body: {error.strerror}. Nothing was stored.") from None
-        try:
-            return await run_in_threadpool(lambda: add(_table_in(body) if is_json else body))
-        except InputError as error:
-            origin = next((name for name in ("standard input", "the frame") if str(error).startswith(name)), None)
-            raise InputError(str(error).replace(origin, "the body", 1)) if origin else error from None
+        return await run_in_threadpool(add, NamedStream(body, "the body", is_json))
 
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise HTTPException(413, f"The body is over {limit / MB:g} MB. Send it as several batches. Nothing was stored.")
-
-
-def _table_in(body: IO[bytes]) -> Any:
-    try:
-        value = json.load(body)
-        if isinstance(value, list) and all(isinstance(row, dict) for row in value):
-            return io.BytesIO("\n".join(json.dumps(row, ensure_ascii=False) for row in value).encode())
-        json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, which is no text
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
-        raise InputError(
-            'The body is not JSON like [{"score": 0.9, "label": 1}] or {"score": [0.9], "label": [1]}. '
-            "Send JSON Lines, CSV or Parquet with another Content-Type. Nothing was stored."
-        )
-    return value

@@ -74,6 +74,22 @@ def test_a_bad_row_refuses_the_batch_in_our_words(spark, sqlite):
     assert monitor.batches().empty
 
 
+def test_paths_reach_into_vectors_and_records(spark, sqlite, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
+    vectors = [Vectors.sparse(2, {0: 1.0}), *(Vectors.dense(1 - score, score) for score in (0.2, 0.8, 0.9))]
+    rows = [(vector, (number, number % 2)) for number, vector in enumerate(vectors)]
+    frame = spark.createDataFrame(rows, ["probability", "request"])
+    frame.write.parquet(str(tmp_path / "scored"))
+    for name, data in (("frame", frame), ("folder", tmp_path / "scored")):
+        monitor = Monitor(name, database=sqlite, score="probability[1]", id="request._1", label="request._2")
+        monitor.ingest(data)
+        monitor.evaluate()
+        assert monitor.roc().auc == 0.75
+    with pytest.raises(RocMonitorError, match=r'such as "probability\[1\]"'):
+        Monitor("whole", database=sqlite, score="probability").ingest(frame)
+
+
 def test_a_micro_batch_replayed_after_a_restart_counts_once(spark, sqlite, tmp_path):
     from pyspark.errors import StreamingQueryException
 

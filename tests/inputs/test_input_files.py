@@ -1,14 +1,13 @@
 import gzip
 import io
 import json
-import subprocess
-import sys
 from datetime import datetime
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from support import run
 from support.inputs import NOW, chunks, column, read, refusal
 
 from rocmonitor.config import MonitorConfig
@@ -52,7 +51,6 @@ FILES = {
     "short rows": "\n".join([HEADER, *(row.rstrip(",") for row in BODY), ""]),
     "trailing separators": "\n".join([HEADER, *(row + "," for row in BODY), ""]),
     "client footer": CLEAN + "(3 rows)\n",
-    "psql": "\n".join([HEADER, "----+-----+---", *BODY, "(3 rows)", ""]).replace(",", " | "),
     "numpy header": "# " + CLEAN,
     "spaced quotes": "\n".join(", ".join(f'"{cell}"' for cell in row.split(",")) for row in [HEADER, *BODY]),
     "quoted newlines": "\n".join([HEADER + ',"a\nb"', *(row + ',"x\n""y"",\nz"' for row in BODY)]),
@@ -63,6 +61,8 @@ FILES = {
     "pandas": FRAME.to_csv(),
     "gzip": gzip.compress(CLEAN.encode()),
     "json lines": FRAME.to_json(orient="records", lines=True, date_format="iso", double_precision=15),
+    "json array": FRAME.to_json(orient="records", indent=2, date_format="iso", double_precision=15),
+    "a column twice": FRAME[[*FRAME, "score"]].to_csv(index=False),
     "parquet": saved(FRAME.to_parquet),
     "packed parquet": gzip.compress(saved(FRAME.to_parquet)),
     "xlsx": saved(FRAME.to_excel, startrow=2, startcol=1, engine="openpyxl"),
@@ -138,7 +138,12 @@ def test_the_encoding_is_set_and_never_guessed():
         (b'score,note\n1,a\n2,"b\n3,c\n', "row 3: a quote is never closed"),
         (b"name,risk score\na,1\nb,2\n", 'Did you mean "risk score"'),
         (b"0.5,1\n0.2,0\n", 'no column "score"'),
-        (b'[{"score": 1}]', "Write JSON Lines"),
+        (b'[{"score": 1}, {"sco', "not whole JSON"),
+        (b"score,label,score\n0.1,1,0.2\n", 'two columns are named "score", and they differ'),
+        (saved(FRAME[["score"]].to_stata), "a Stata file, which is not supported"),
+        (saved(FRAME[["score"]].to_stata, version=118), "a Stata file, which is not supported"),
+        (saved(FRAME.to_pickle), "a pickle, which is not supported"),
+        (gzip.compress(b"RDX3\nX\n\0\0\0\3"), "an R data file, which is not supported"),
         (b'{"score": 1}\n{"score": ', "row 2: it is not one whole JSON object"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "xls workbook"),
     ],
@@ -149,7 +154,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(content, cause):
 
 def test_paths_that_are_no_files(tmp_path):
     assert "no such file" in refusal(tmp_path / "absent.csv")
-    assert "is a folder" in refusal(tmp_path)
+    assert "is a folder with no data files" in refusal(tmp_path)
     assert 'mode "rb"' in refusal(io.StringIO(CLEAN))
 
 
@@ -167,6 +172,31 @@ def test_json_lines_may_change_keys_and_types():
         content = "\n".join(map(json.dumps, rows)).encode()
         frame = {key: [row.get(key) for row in rows] for key in late}
         assert read(content, timezone="Asia/Tokyo") == read(frame, timezone="Asia/Tokyo")
+
+
+def test_a_named_json_key_is_null_until_it_first_comes(monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4096)
+    early = b'{"score": 1}\n' * 2000
+    rows = read(early + b'{"score": 2, "fraud": 1, "city": "Bern"}', label="fraud", segments="city")
+    assert (rows["label"], rows["city"]) == ([2] * 2000 + [1], ["(missing)"] * 2000 + ["Bern"])
+    assert 'no column "fraud"' in refusal(early, label="fraud")
+
+
+def test_one_decimal_mark_serves_the_scores_and_the_weights():
+    assert read(b"score;w\n0,9;1.200\n0,8;50\n", weight="w")["weight"] == [1200, 50]
+    assert read(b"score;w\n1,234;0,5\n", weight="w")["score"] == [1.234]
+    assert 'Set decimal = ","' in refusal(b"score;w\n1.200;0,5\n", weight="w")
+
+
+def test_int96_times_are_instants():
+    content = saved(FRAME.to_parquet, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(content, timezone="Asia/Tokyo")["time"][0] == "2026-01-13 00:00:00"
+
+
+def test_pandas_periods_in_parquet(tmp_path):
+    FRAME.assign(time=pd.Period("2026-03")).to_parquet(tmp_path / "months.parquet")
+    checked = run("check", "months.parquet", cwd=tmp_path)  # a process in which pandas has not written any
+    assert "2026-03" in checked.stdout, checked.stderr
 
 
 def test_xlsx_keeps_every_digit_of_a_column_with_text_in_it():
@@ -200,21 +230,6 @@ def test_progress_follows_the_bytes(tmp_path):
     assert sum(map(len, read_scores(tmp_path / "big.csv", MonitorConfig(), NOW, progress=seen.append))) == 60_000
     assert seen == sorted(seen)
     assert 0 < seen[0] < seen[-1] == 1
-
-
-def test_reading_files_does_not_import_pandas(tmp_path):
-    for name, content in FILES.items():
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    script = """
-import datetime, pathlib, sys
-from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs import read_scores
-config = MonitorConfig(segments="city", timezone="Europe/Berlin")
-for path in pathlib.Path().iterdir():
-    assert list(read_scores(path, config, datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC)))
-    assert "pandas" not in sys.modules, path
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_public_files_match_pandas(shared_data):

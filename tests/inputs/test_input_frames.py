@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from support.inputs import NOW, chunks, column, read, refusal
 
+from rocmonitor import Roc
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.inputs import read_scores
@@ -98,6 +99,21 @@ def test_unused_categories_are_no_segment_values():
     assert column("s", pd.Categorical([5], categories=range(2000)), segments="s") == ["5"]
 
 
+def test_intervals_are_segment_values_as_pandas_shows_them():
+    bands = pd.cut([0.2, 0.7, np.nan], [0, 0.5, 1])
+    assert column("s", bands, segments="s") == ["(0.0, 0.5]", "(0.5, 1.0]", "(missing)"]
+
+
+def test_an_ordered_categorical_scores_by_its_order():
+    grades = pd.Categorical(["low", "mid", "high", "top", None], ["low", "mid", "high", "top"], ordered=True)
+    for scores in (grades, pd.Series(grades)):
+        assert Roc.from_scores([0, 1, 0, 1, 1], scores).auc == 0.75
+
+
+def test_another_wanted_column_is_no_typo_of_the_label():
+    assert read({"id": [1], "y_pred": [0.5]}, score="y_pred", label="y_true")["label"] == [2]
+
+
 def test_take_keeps_the_columns_together():
     (rows,) = chunks(COLUMNS, segments="region")
     picked = rows.take(np.array([2, 0]))
@@ -164,7 +180,7 @@ def test_a_named_label_column_is_needed_unless_labels_can_follow_by_id():
         ({"score": np.zeros((2, 2))}, "not a column"),
         ({"score": [1, 2], "label": [1]}, "differ in length"),
         (pa.table({"score": [[0.1, 0.9]]}), "is a list"),
-        ({"score": [[0.1, 0.9]]}, "not a finite number"),
+        ({"score": [[0.1, 0.9]]}, 'such as "score[1]"'),
         ({"score": ["\x1b[2J\ud800"]}, '"\\x1b[2J?"'),
     ],
 )

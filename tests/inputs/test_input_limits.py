@@ -77,8 +77,8 @@ class Endless:
         (b"score\n1\n", b"1", "row 3: the row is over 16 MB"),
         (b'score\n"', b"1\n", "row 2: the row is over 16 MB"),
         (b'{"score": "', b"1", "row 1: the row is over 16 MB"),
-        (b"", b"x", "does not start with a header"),
-        (b"score", b",x", "does not start with a header"),
+        (b"", b"x", "row 1: the row is over 16 MB"),
+        (b"score", b",x", "row 1: the row is over 16 MB"),
     ],
 )
 def test_an_endless_line_is_refused_early(start, filler, cause):

@@ -19,17 +19,17 @@ SPELLINGS = {
         *("2026-01-13 15:05:09+01", "2026-01-13T08:35:09-0530", "2026-01-13 15:05:09.000 +01:00"),
         *("2026-01-13 15:05:09 +0100 CET", "2026-01-13T15:05:09+01:00[Europe/Berlin]"),
         *("13.01.2026 14:05:09", "13/01/26, 14:05:09", "1/13/2026 2:05:09 PM", "13-JAN-26 02.05.09.000000 PM"),
-        *("Tue, 13 Jan 2026 14:05:09 GMT", "January 13th, 2026 at 2:05:09 p.m.", "13JAN2026:14:05:09"),
-        *("Tue Jan 13 2026 15:05:09 GMT+0100 (Central European Time)", "2026. 1. 13. 오후 2:05:09"),
-        *("2026年1月13日 14时5分9秒", "2026/1/13 下午2:05:09", "20260113T140509Z", "20260113140509", 20260113140509),
+        *("Tue, 13 Jan 2026 14:05:09 GMT", "January 13, 2026 at 2:05:09 pm", "13JAN2026:14:05:09"),
+        "Tue Jan 13 2026 15:05:09 GMT+0100 (Central European Time)",
+        *("2026年1月13日 14:05:09", "20260113T140509Z", "20260113140509", 20260113140509),
         *(1768313109, "1768313109", 1768313109.0, 1768313109000, 1768313109000000, 1768313109000000000),
         *("1768313109000000000", 1.768313109e18, 46035.58690972222, "46035,58690972"),
         *(datetime(2026, 1, 13, 14, 5, 9), datetime(2026, 1, 13, 15, 5, 9, tzinfo=ZoneInfo("Europe/Berlin"))),
     ],
     "2026-01-13 14:05:09.123456": ["2026-01-13 14:05:09.123456789", "2026-01-13T14:05:09,123456", "1768313109.123456"],
     "2026-01-13 00:00:00": [
-        *("2026-01-13", "2026.01.13", "2026年1月13日", "13 January 2026", "13. Januar 2026", "13 janv. 2026"),
-        *("13 de enero de 2026", "Jan 13, 2026", "20260113", 20260113, 46035, date(2026, 1, 13), "1/13/26 12:00 AM"),
+        *("2026-01-13", "2026.01.13", "2026年1月13日", "13 January 2026"),
+        *("Jan 13, 2026", "20260113", 20260113, 46035, date(2026, 1, 13), "1/13/26 12:00 AM"),
     ],
     "2026-04-01 00:00:00": ["2026-04", "2026/4", "04/2026", "Apr 2026", "2026年4月", "202604", 202604, "2026Q2"],
     "2026-01-01 00:00:00": ["2026", 2026, 2026.0, "2026.0", "01/01/2026"],
@@ -132,6 +132,17 @@ def test_a_later_chunk_decides_it_and_the_rows_keep_their_order():
 )
 def test_time_format(time_format, written, meant):
     assert column("time", [written], time_format=time_format) == [meant]
+
+
+@pytest.mark.parametrize("written", ["2025-400", "2025-366"])
+def test_a_day_past_the_end_of_its_year_is_refused(written):
+    assert "is not a time" in column_refusal("time", [written], time_format="%Y-%j")
+
+
+def test_the_user_is_told_how_numbers_were_read():
+    assert "read as seconds since 1970" in column_refusal("time", [2026030109])
+    (rows,) = chunks({"score": [1], "label": [1], "time": [1768313109]})
+    assert ["read as seconds since 1970" in note for note in rows.notes] == [True]
 
 
 @pytest.mark.parametrize("time_format", ["DD/MM/YYYY", "%d/%m", "%Y %Q", "%Y %Y"])

@@ -1,0 +1,176 @@
+"""Finding the columns that a monitor's settings name among those of an input."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from rocmonitor.errors import did_you_mean
+from rocmonitor.inputs import arrays, nested
+from rocmonitor.inputs.chunks import Chunk
+from rocmonitor.inputs.refusals import UnreadableError, listing, quoted
+
+MAX_COLUMNS = 20_000
+MAX_TITLE_ROWS = 100
+SEGMENT = "segment "  # and the column's name: the role of a segment column
+COPY = "\0"  # between a role and a position: the key of a further column with the same name
+
+# How else a column's name often ends, when the default name finds nothing.
+OTHER_NAMES = {
+    "score": "scores?|probs?|proba|probability|prediction|pred|p",
+    "label": "labels?|target|outcome|actual|truth|class|y|y.true|is.fraud|标签",
+    "time": "time|timestamp|datetime|date|day|ts|dt|at|时间|日期",
+    "id": "ids?|uuid",
+}
+WITHOUT = {
+    "label": "the rows are unlabelled",
+    "time": "the rows have no time of their own",
+    "id": "labels cannot be added later",
+}
+
+
+@lru_cache(maxsize=1024)
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "").casefold().split())
+
+
+def _near_miss(role: str, names: Sequence[str]) -> str | None:
+    """The shortest name of a column that may well hold this role, such as `scored_at` for the time."""
+    pattern = rf"(^|[\W_])({OTHER_NAMES.get(role, role)})[\W_\d]*$"
+    return min((name for name in names if re.search(pattern, folded(name))), key=len, default=None)
+
+
+class Wanted:
+    """The columns that a reading needs. `names` maps each role, such as "score", to the name in the settings."""
+
+    def __init__(self, names: dict[str, str], optional: set[str], labels_may_follow: bool = False) -> None:
+        self.names, self._optional, self._labels_may_follow = names, optional, labels_may_follow
+        self._readings = {
+            role: [(folded(column), steps) for column, steps in nested.readings(name)] for role, name in names.items()
+        }
+        self.spellings = {column for readings in self._readings.values() for column, _ in readings}
+        self.partition: dict[str, str] = {}  # the values in the path of the file that is being read
+        self.steps: dict[str, nested.Steps] = {}  # into each column that was found
+        self.notes: dict[str, str] = {}  # by role
+        self._constants: dict[str, str] = {}
+        self._roles: set[str] | None = None
+        self._path_errors: dict[str, UnreadableError | None] = {}
+
+    def count_in(self, header: Sequence[str]) -> int:
+        """How many of the wanted columns a row of names has."""
+        return len(self.spellings.intersection(map(folded, header)))
+
+    def fits(self, header: Sequence[str]) -> bool:
+        """Whether a row of names has every column that must be there."""
+        matches = self._match(header)
+        return all(role in matches or self._may_lack(role, header) for role in self.names)
+
+    def find_in(self, header: Sequence[str], first_row: Callable[[], dict[str, Any]] = dict) -> dict[str, int]:
+        """The position of each role's column. If one is missing, the error shows the paths in `first_row()`."""
+        if len(header) > MAX_COLUMNS:
+            raise UnreadableError(f"it has over {MAX_COLUMNS:,} columns. Export only those that the monitor reads.")
+        names, matches = [*header, *self.partition], self._match(header)
+        for role in self.names:
+            if role not in matches and not self._may_lack(role, header):
+                example = first_row()
+                raise self._missing(role, [path for name in names for path in nested.paths_in(name, example.get(name))])
+        if self._roles is None:
+            self._roles = set(matches)
+            self._write_notes(self._unused(names))
+        for role in sorted((self._roles ^ set(matches)) - {"label"}):
+            raise UnreadableError(f"only some of its parts have the column {quoted(self.names[role])}. Add it to all.")
+        found, self._constants = {}, {}
+        for role, ((first, *others), steps) in matches.items():
+            self.steps[role] = steps
+            self.notes.pop(role, None)
+            if first >= len(header):
+                self._constants[role] = self.partition[names[first]]
+                continue
+            found[role] = first
+            for other in (position for position in others if position < len(header)):
+                if names[other] != names[first]:
+                    alike = f"{quoted(names[first])} and {quoted(names[other])}"
+                    raise UnreadableError(f"two columns are named alike, {alike}. Rename or remove one of them.")
+                found[f"{role}{COPY}{other}"] = other
+        return found
+
+    def complete(self, chunk: Chunk) -> Chunk:
+        """Follow the paths into the columns that `find_in` found, and add the partition's. All become Arrow arrays."""
+        columns: dict[str, pa.Array] = {}
+        for key, column in chunk.columns.items():
+            role = key.partition(COPY)[0]
+            values = self._follow(role, column)
+            if (paths := nested.paths_in(self.names[role], nested.first_value(values))) != [self.names[role]]:
+                example = quoted(_near_miss(role, paths) or paths[0])
+                message = f"{quoted(self.names[role])} is a list or a record. Name one value in it, such as {example}."
+                raise UnreadableError(message, file=chunk.file)
+            array = arrays.to_arrow(values)
+            if role in columns and not arrays.as_text(array).equals(arrays.as_text(columns[role])):
+                message = f"two columns are named {quoted(self.names[role])}, and they differ. Rename or remove one."
+                raise UnreadableError(message, file=chunk.file)
+            columns[role] = array
+        columns |= {role: pa.repeat(value, len(array)) for role, value in self._constants.items()}
+        return chunk._replace(columns=columns)
+
+    def check_paths(self) -> None:
+        """At the end of the input, refuse a path that no row had."""
+        for error in filter(None, self._path_errors.values()):
+            raise error
+
+    def _follow(self, role: str, column: Any) -> Any:
+        column = arrays.to_arrow(column) if isinstance(column, pa.ChunkedArray) else column
+        if not self.steps[role]:
+            return column
+        if (values := nested.follow(column, self.steps[role])) is not None:
+            self._path_errors[role] = None
+            return values
+        root = next(name for name, steps in nested.readings(self.names[role]) if steps == self.steps[role])
+        error = self._missing(role, nested.paths_in(root, nested.first_value(column)))
+        if role == "label" and self._labels_may_follow and "id" in (self._roles or ()):
+            self.notes[role] = f"Some rows have no {quoted(self.names[role])}, so they await their labels."
+        else:
+            self._path_errors.setdefault(role, error)
+        return pa.nulls(len(column))
+
+    def _match(self, header: Sequence[str]) -> dict[str, tuple[list[int], nested.Steps]]:
+        """The positions of each role's columns, and the steps into them. Folder names give no score or id."""
+        names, matches = [folded(name) for name in (*header, *self.partition)], {}
+        for role, readings in self._readings.items():
+            usable = names[: len(header)] if role in ("score", "id") else names
+            for column, steps in reversed(readings):  # so that the longest name wins
+                if column in usable:
+                    matches[role] = [at for at, name in enumerate(usable) if name == column], steps
+        return matches
+
+    def _unused(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if folded(name) not in self.spellings and name.isprintable()]
+
+    def _may_lack(self, role: str, header: Sequence[str]) -> bool:
+        """Rows with an id need no label column, since labels may follow, unless its name seems to be mistyped."""
+        if role == "label" and role not in self._optional and self._labels_may_follow:
+            return "id" in self._match(header) and not did_you_mean(self.names[role], self._unused(header))
+        return role in self._optional
+
+    def _missing(self, role: str, names: list[str]) -> UnreadableError:
+        hint = did_you_mean(self.names[role], self._unused(names))
+        if not hint and (close := _near_miss(role, self._unused(names))):
+            hint = f" Did you mean {quoted(close)}?"
+        setting = "segments" if role.startswith(SEGMENT) else role
+        return UnreadableError(
+            f"there is no column {quoted(self.names[role])}.{hint} The columns found: {listing(names)}. "
+            f"Name the right one with the setting {setting}."
+        )
+
+    def _write_notes(self, unused: list[str]) -> None:
+        absent = [role for role in self.names if role not in (self._roles or ())]
+        for role in absent:
+            start = f"There is no column {quoted(self.names[role])}, so"
+            if role not in self._optional:
+                self.notes[role] = f"{start} the rows await their labels."
+            elif close := _near_miss(role, unused):
+                self.notes[role] = f"{start} {WITHOUT[role]}. If it is {quoted(close)}, set {role} = {quoted(close)}."
+            elif role == "label" and "id" in absent:
+                self.notes[role] = f"{start} {WITHOUT[role]}. With no id column either, they will stay so."
