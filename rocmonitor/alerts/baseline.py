@@ -1,44 +1,56 @@
-"""All that the rules know: a small record of each period, and a baseline that says what is normal."""
+"""The baseline: the statistics of a reference, against which later periods are judged."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rocmonitor.alerts.levels import Level, between_periods, noisy_psi
-from rocmonitor.alerts.reference import Choice
+from rocmonitor.alerts.means import RateBaseline, variance_between
+from rocmonitor.alerts.reference import BATCHES, Reference
+from rocmonitor.alerts.summaries import (
+    GRID,
+    USUAL_SPREAD,
+    Summaries,
+    auc_variances,
+    gains_over_first,
+    has_auc,
+    label_counts,
+    psi_beyond_noise,
+)
+from rocmonitor.alerts.wording import show_period
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Roc, ScoreProfile
-from rocmonitor.stats.arrays import Floats
 
-BANDS = 10
-GRID = np.arange(1, 16) / 16
-# An uninformative model's placements have a third of the variance AUC × (1 − AUC). Most real ones lie near that,
-# and a reference with few positives cannot tell how near.
-USUAL_SPREAD, USUAL_SPREAD_ROWS = 1 / 3, 100
-
-# Stored as it is. A migration that changes it, or the norms, must clear the monitors' `settings` to restate them.
-EVIDENCE = np.dtype(
-    [
-        *((name, "<i8") for name in ("positives", "negatives", "unlabelled")),
-        *((name, "<f4") for name in ("effective_positives", "effective_negatives", "effective_rows")),
-        ("auc", "<f4"),
-        ("best_threshold", "<f8"),
-        ("shares", "<f4", BANDS),  # of the scores, in the reference's deciles
-        *((name, "<f4", 1 + len(GRID)) for name in ("tpr", "fpr")),  # at `LabelNorms.thresholds`
-    ]
-)
-Evidence = NDArray[np.void]
+USUAL_SPREAD_ROWS = 100  # a reference with few labels cannot tell its own spread, so the usual one counts as so many
 
 
 @dataclass(frozen=True)
-class LabelNorms:
-    auc: Level
-    fpr: Level
+class ScoreBaseline:
+    """The part of a baseline that needs no labels."""
+
+    shares: list[float]
+    rows: float
+    usual_psi: float  # what the reference's own periods reach
+
+    @staticmethod
+    def learn(whole: Summaries, each: Summaries) -> "ScoreBaseline":
+        """Learn from the summary of the `whole` reference and those of `each` of its periods."""
+        shares, rows = whole["shares"][0].astype(float), float(whole["effective_rows"][0]) or 1.0
+        counts = np.maximum(each["effective_rows"].astype(float), 1)
+        psi, error = psi_beyond_noise(each["shares"].astype(float), counts, shares, rows)
+        surely_reached = np.maximum(np.sqrt(psi) - 2 * error, 0) ** 2
+        return ScoreBaseline(shares.tolist(), rows, float(np.quantile(surely_reached, 0.95)))
+
+
+@dataclass(frozen=True)
+class LabelBaseline:
+    """The part of a baseline that needs both labels."""
+
+    auc: RateBaseline
+    fpr: RateBaseline
     pooled_auc: float
     positives: int
     negatives: int
@@ -47,149 +59,121 @@ class LabelNorms:
     thresholds: list[float]  # the one in use, then a grid over the scores
     gains: list[float]  # TPR − FPR at each, less that at the first
     gain_variances: list[float]
-    gain_wobbles: list[float]
+    gains_between_periods: list[float]
+
+    @staticmethod
+    def learn(
+        roc: Roc,
+        whole: Summaries,
+        each: Summaries,
+        periods: Sequence[int],
+        thresholds: list[float],
+        config: MonitorConfig,
+    ) -> "LabelBaseline":
+        """Learn from the reference's `roc` and summary as a `whole`, and the summaries of `each` of its `periods`."""
+        ranked = has_auc(each)
+        if ranked.any():
+            each, numbers = each[ranked], np.array(periods)[ranked]
+        else:  # each label came in a batch of its own
+            each, numbers = whole, np.zeros(1, int)
+        spreads = _spreads(roc)
+        positives, negatives = label_counts(each)
+        tpr, fpr = whole["tpr"].astype(float), whole["fpr"].astype(float)
+        gains, variances = gains_over_first(tpr, fpr, *label_counts(whole))
+        each_gain, _ = gains_over_first(each["tpr"].astype(float), each["fpr"].astype(float), positives, negatives)
+        _, each_variance = gains_over_first(whole["tpr"], whole["fpr"], positives, negatives)
+        by_threshold = zip(each_gain.T, each_variance.T + 1e-12, strict=True)
+        return LabelBaseline(
+            auc=RateBaseline.learn(numbers, each["auc"].astype(float), auc_variances(each, spreads), config.calendar),
+            fpr=RateBaseline.learn(numbers, each["fpr"][:, 0].astype(float), 0.25 / negatives, config.calendar),
+            pooled_auc=roc.auc or 0.0,
+            positives=roc.positives,
+            negatives=roc.negatives,
+            spreads=spreads,
+            best_threshold=float(whole["best_threshold"][0]),
+            thresholds=thresholds,
+            gains=gains[0].tolist(),
+            gain_variances=variances[0].tolist(),
+            gains_between_periods=[variance_between(*column) for column in by_threshold],
+        )
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "LabelBaseline":
+        """Read what `to_json` gave."""
+        values: dict[str, Any] = stored | {name: RateBaseline(*stored[name]) for name in ("auc", "fpr")}
+        return LabelBaseline(gains_between_periods=values.pop("gain_wobbles"), **values)
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields under their stored keys."""
+        values = asdict(self)
+        values["gain_wobbles"] = values.pop("gains_between_periods")
+        return values
 
 
 @dataclass(frozen=True)
-class ScoreNorms:
-    shares: list[float]
-    rows: float
-    usual_psi: float  # what the reference's own periods reach
-
-
 class Baseline:
-    """What a reference comes to. The rules need only its norms, so its histograms are unpacked on demand."""
+    """A reference's statistics. The rules need only those, so its histograms are unpacked on demand."""
 
-    def __init__(self, scores: ScoreNorms, labels: LabelNorms | None, packed: bytes, config: MonitorConfig) -> None:
-        self.scores, self.labels = scores, labels
-        self._packed, self._config = packed, config
-
-    @staticmethod
-    def learn(periods: Sequence[Counters], choice: Choice, config: MonitorConfig) -> "Baseline":
-        pooled = Counters.merge(periods)
-        profile = ScoreProfile(pooled, config.higher_is)
-        roc = pooled.roc(config.higher_is)
-        best = roc.best() if choice.complete else None
-        thresholds = [] if best is None else _thresholds(roc, best.threshold, config)
-        whole, *each = (_measure(counters, profile, thresholds, config) for counters in (pooled, *periods))
-        evidence = np.concatenate(each)
-        labels = _label_norms(roc, whole, evidence, choice, thresholds, config) if thresholds else None
-        return Baseline(_score_norms(whole, evidence), labels, pooled.to_bytes(), config)
+    reference: Reference
+    scores: ScoreBaseline
+    labels: LabelBaseline | None  # None until the reference is complete
+    packed_counters: bytes
+    config: MonitorConfig
+    of_rules: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each rule's `learn` gave, by its name
 
     @staticmethod
-    def from_bytes(data: bytes, config: MonitorConfig) -> "Baseline":
+    def from_bytes(data: bytes, reference: Reference, config: MonitorConfig) -> "Baseline":
+        """Read what `to_bytes` gave for this `reference`."""
         header, _, packed = data.partition(b"\n")
-        scores, labels = json.loads(header)
-        if labels:
-            labels = LabelNorms(**labels | {name: Level(*labels[name]) for name in ("auc", "fpr")})
-        return Baseline(ScoreNorms(**scores), labels, packed, config)
+        scores, labels, *of_rules = json.loads(header)  # the first release stored no third item
+        labels = LabelBaseline.from_json(labels) if labels else None
+        return Baseline(reference, ScoreBaseline(**scores), labels, packed, config, *of_rules)
 
     def to_bytes(self) -> bytes:
-        return json.dumps([asdict(self.scores), self.labels and asdict(self.labels)]).encode() + b"\n" + self._packed
+        """A line of JSON with the statistics, and then the reference's pooled counters."""
+        header = [asdict(self.scores), self.labels.to_json() if self.labels else None, self.of_rules]
+        return json.dumps(header).encode() + b"\n" + self.packed_counters
 
     @cached_property
     def counters(self) -> Counters:
-        return Counters.from_bytes(self._packed)
+        """The reference's rows, pooled."""
+        return Counters.from_bytes(self.packed_counters)
 
     @cached_property
     def roc(self) -> Roc | None:
-        return self.counters.roc(self._config.higher_is) if self.labels else None
+        """The reference's curve, once it is complete."""
+        return self.counters.roc(self.config.higher_is) if self.labels else None
 
     @cached_property
     def profile(self) -> ScoreProfile:
-        return ScoreProfile(self.counters, self._config.higher_is)
+        """What the reference says about scores alone."""
+        return ScoreProfile(self.counters, self.config.higher_is)
 
     @property
     def threshold(self) -> float | None:
-        return self.labels.thresholds[0] if self.labels else self._config.threshold
+        """The threshold in use: the configured one, or else the reference's best."""
+        return self.labels.thresholds[0] if self.labels else self.config.threshold
+
+    def describe(self) -> str:
+        """The reference in a phrase, such as "2026-01-05 to 2026-02-03, AUC 0.850, 3,000 positives"."""
+        periods = self.reference.periods
+        first, last = show_period(periods[0], self.config), show_period(periods[-1], self.config)
+        rows = first if first == last else f"{first} to {last}"
+        if self.reference.origin == BATCHES:
+            rows = "the reference batches"
+        if self.labels is None:
+            return f"{rows}, scores only"
+        return f"{rows}, AUC {self.labels.pooled_auc:.3f}, {self.labels.positives:,} positives"
 
 
-def observe(counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> bytes:
-    """The evidence of one period and segment."""
-    thresholds = baseline.labels.thresholds if baseline and baseline.labels else config.pinned
-    return _measure(counters, baseline.profile if baseline else None, thresholds, config).tobytes()
-
-
-def unpack(observed: Iterable[bytes]) -> Evidence:
-    return np.frombuffer(b"".join(observed), EVIDENCE)
-
-
-def auc_variances(evidence: Evidence, spreads: tuple[float, float] = (USUAL_SPREAD, USUAL_SPREAD)) -> Floats:
-    """On the arcsine-root scale. The spreads are the reference's, as a period's own collapse with few positives."""
-    positives, negatives = label_counts(evidence)
-    return (spreads[0] / positives + spreads[1] / negatives) / 4
-
-
-def label_counts(evidence: Evidence) -> tuple[Floats, Floats]:
-    return evidence["effective_positives"].astype(float), evidence["effective_negatives"].astype(float)
-
-
-def gains_over_first(
-    tpr: NDArray[Any], fpr: NDArray[Any], positives: Floats, negatives: Floats
-) -> tuple[Floats, Floats]:
-    """How much TPR − FPR each threshold adds to that of the first, and the variance of that."""
-    caught, flagged = tpr - tpr[..., :1], fpr - fpr[..., :1]
-    between = (np.abs(caught) + np.abs(flagged)) / 2  # alike for both labels when there is no gain
-    return caught - flagged, between * (1 / positives + 1 / negatives)[..., None]
-
-
-def _measure(
-    counters: Counters, profile: ScoreProfile | None, thresholds: Sequence[float], config: MonitorConfig
-) -> Evidence:
-    evidence = np.zeros(1, EVIDENCE)
-    record, roc = evidence[0], counters.roc(config.higher_is)
-    record["positives"], record["negatives"], record["unlabelled"] = (part.count for part in counters.histograms)
-    record["effective_positives"], record["effective_negatives"] = roc.effective_positives, roc.effective_negatives
-    if best := roc.best():
-        record["auc"], record["best_threshold"] = roc.auc, best.threshold
-    if thresholds:
-        tp, fp = roc.counts_at(thresholds)
-        record["tpr"], record["fpr"] = tp / (counters.positives.weight or 1), fp / (counters.negatives.weight or 1)
-    if profile:
-        shares = profile.shares(counters)
-        record["shares"][: len(shares)] = shares
-        record["effective_rows"] = sum(part.effective_count for part in counters.histograms)
-    return evidence
-
-
-def _thresholds(roc: Roc, best: float, config: MonitorConfig) -> list[float]:
-    """The grid covers both labels' scores, however rare one of them is."""
+def watched_thresholds(roc: Roc, config: MonitorConfig) -> list[float]:
+    """The threshold in use, then a grid over both labels' scores, however rare one is. Empty without an AUC."""
+    best = roc.best()
+    if best is None:
+        return []
     grid = np.sort(np.concatenate([roc.positive_scores.quantiles(GRID), roc.negative_scores.quantiles(GRID)]))[1::2]
-    grid[np.abs(grid - best).argmin()] = best
-    return [best if config.threshold is None else config.threshold, *grid.tolist()]
-
-
-def _score_norms(whole: Evidence, evidence: Evidence) -> ScoreNorms:
-    shares, rows = whole["shares"][0].astype(float), float(whole["effective_rows"][0]) or 1.0
-    counts = np.maximum(evidence["effective_rows"].astype(float), 1)
-    psi, error = noisy_psi(evidence["shares"].astype(float), counts, shares, rows)
-    beyond_noise = np.maximum(np.sqrt(psi) - 2 * error, 0) ** 2
-    return ScoreNorms(shares.tolist(), rows, float(np.quantile(beyond_noise, 0.95)))
-
-
-def _label_norms(
-    roc: Roc, whole: Evidence, evidence: Evidence, choice: Choice, thresholds: list[float], config: MonitorConfig
-) -> LabelNorms:
-    both = np.minimum(*label_counts(evidence)) > 0
-    evidence, periods = (evidence[both], np.array(choice.periods)[both]) if both.any() else (whole, np.zeros(1, int))
-    spreads = _spreads(roc)
-    positives, negatives = label_counts(evidence)
-    gains, variances = gains_over_first(whole["tpr"].astype(float), whole["fpr"].astype(float), *label_counts(whole))
-    each_gain, _ = gains_over_first(evidence["tpr"].astype(float), evidence["fpr"].astype(float), positives, negatives)
-    _, each_variance = gains_over_first(whole["tpr"], whole["fpr"], positives, negatives)
-    return LabelNorms(
-        auc=Level.learn(periods, evidence["auc"].astype(float), auc_variances(evidence, spreads), config.calendar),
-        fpr=Level.learn(periods, evidence["fpr"][:, 0].astype(float), 0.25 / negatives, config.calendar),
-        pooled_auc=roc.auc or 0.0,
-        positives=roc.positives,
-        negatives=roc.negatives,
-        spreads=spreads,
-        best_threshold=float(whole["best_threshold"][0]),
-        thresholds=thresholds,
-        gains=gains[0].tolist(),
-        gain_variances=variances[0].tolist(),
-        gain_wobbles=[between_periods(*column) for column in zip(each_gain.T, each_variance.T + 1e-12, strict=True)],
-    )
+    grid[np.abs(grid - best.threshold).argmin()] = best.threshold
+    return [best.threshold if config.threshold is None else config.threshold, *grid.tolist()]
 
 
 def _spreads(roc: Roc) -> tuple[float, float]:

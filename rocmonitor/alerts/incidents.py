@@ -1,19 +1,18 @@
-"""When a rule starts and stops firing."""
+"""Incidents: what a rule found over some periods, and the record by which people know it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from datetime import datetime
+from math import inf
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from rocmonitor.alerts.rules import Figures, Flags, Reading, Rule
-from rocmonitor.stats.arrays import Integers
-
-BLOCK = 256  # periods judged at once
-SURELY = 3.75  # standard errors, for a change within an incident
+State = Literal["firing", "resolved"]
+Figures = dict[str, float]
+RECOVERED, ACCEPTED, RESTATED, RETIRED = "recovered", "accepted", "restated", "retired"
 
 
 class Finding(NamedTuple):
-    """The look that opened an incident, or that found it twice as bad."""
+    """The lookback that opened an incident, or that found it twice as bad. Its fields are stored under these names."""
 
     since: int
     period: int
@@ -24,86 +23,113 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Incident:
+    """One stretch of periods over which one rule fired in one segment."""
+
     findings: tuple[Finding, ...]
     resolved: int | None = None  # the period that resolved it
+    resolution: str | None = None
 
     @property
     def started(self) -> int:
+        """The period in which the rule first fired."""
         return self.findings[0].period
 
     @property
     def changed(self) -> int:
+        """The period in which it last opened, worsened or resolved."""
         return self.findings[-1].period if self.resolved is None else self.resolved
 
+    def is_open_from(self, period: int) -> bool:
+        """Whether it was still unresolved when `period` came to be judged."""
+        return self.resolved is None or self.resolved >= period
+
     def before(self, period: int) -> "Incident":
-        """As it stood before `period` was judged."""
-        findings = tuple(finding for finding in self.findings if finding.period < period)
-        return Incident(findings, self.resolved if self.resolved is not None and self.resolved < period else None)
+        """The incident as it stood before `period` was judged."""
+        if not self.is_open_from(period):
+            return self
+        return Incident(tuple(finding for finding in self.findings if finding.period < period))
 
 
-class Looks(NamedTuple):
-    longest: int
-    patience: int  # so many periods near normal resolve an incident, however slight it was
+class Announced(NamedTuple):
+    """What people were last told of an incident, and how many times they have been told of it."""
+
+    state: State
+    excess: float
+    times: int
+
+
+@dataclass(frozen=True)
+class IncidentRecord:
+    """An incident as it is stored and shown. It keeps its id, and what was announced, when the history is restated."""
+
+    monitor: str
+    segment: str
+    rule: str
+    incident: Incident
+    message: str
+    started_at: datetime
+    detected_at: datetime
+    resolved_at: datetime | None = None
+    announced: Announced | None = None
+    id: int | None = None
 
     @property
-    def lengths(self) -> Integers:
-        return 1 << np.arange(self.longest.bit_length())
+    def resolution(self) -> str | None:
+        """How it ended: "recovered", "accepted", "restated" or "retired"."""
+        return self.incident.resolution
+
+    @property
+    def state(self) -> State:
+        """Either "firing" or "resolved"."""
+        return "resolved" if self.resolution else "firing"
+
+    @property
+    def since(self) -> int:
+        """The period in which the change most likely began, which can be well before the rule fired."""
+        return self.incident.findings[0].since
+
+    @property
+    def figures(self) -> Figures:
+        """The numbers behind the message."""
+        return self.incident.findings[-1].figures
+
+    @property
+    def is_news(self) -> bool:
+        """Whether what people were last told is out of date, because the incident began, ended or doubled."""
+        if self.announced is None or self.announced.state != "firing":
+            return self.state == "firing"
+        return self.state == "resolved" or self.incident.findings[-1].excess > 2 * self.announced.excess
+
+    def told(self) -> "IncidentRecord":
+        """The record once people have been told of its present state."""
+        times = self.announced.times + 1 if self.announced else 1
+        return replace(self, announced=Announced(self.state, self.incident.findings[-1].excess, times))
+
+    def ended(self, resolution: str, moment: datetime) -> "IncidentRecord":
+        """The record, resolved by something other than a period. No later replay meets it again."""
+        return replace(self, incident=Incident(self.incident.findings, None, resolution), resolved_at=moment)
 
 
-def advance(rule: Rule, looks: Looks, last: Incident | None, since: int) -> list[Incident]:
-    """Judge each period from `since` on. Return the `last` incident before it, as it now stands, and all later ones."""
-    incidents = [last] if last else []
-    periods = rule.series.periods
-    row = int(periods.searchsorted(since))
-    while row < len(periods):
-        stops = np.arange(row, min(row + BLOCK, len(periods)))[:, None] + 1
-        starts = periods.searchsorted(periods[stops - 1] - looks.lengths + 1)
-        last = incidents[-1] if incidents else None
-        if last and last.resolved is None:
-            changed = _follow(rule, looks, last, starts, stops)
-            incidents[-1] = changed or last
-        else:
-            if last:  # the periods of an incident cannot open the next
-                starts = np.maximum(starts, periods.searchsorted(last.changed, side="right"))
-            reading = rule.read(starts, stops)
-            found = _first_finding(rule, reading, reading.fires, starts, stops)
-            changed = Incident((found,)) if found else None
-            incidents += [changed] if changed else []
-        row = int(periods.searchsorted(changed.changed, side="right") if changed else stops[-1, 0])
-    return incidents
+def reconcile(
+    stored: Sequence[IncidentRecord], replayed: Sequence[IncidentRecord], now: datetime, *, accepted: bool = False
+) -> Iterator[IncidentRecord]:
+    """Yield one rule's records after a replay.
+
+    A replayed incident that overlaps a stored one takes over its identity. Stored ones that are left were restated,
+    unless they were still firing and a new era has just been `accepted`.
+    """
+    unmatched, starts = list(stored), {old.incident.started: old for old in stored}
+    # Those that start as before are matched first. Then the newest, so that what fires now stays one incident.
+    for new in sorted(replayed, key=lambda new: (new.incident.started in starts, new.incident.started), reverse=True):
+        overlapping = (old for old in reversed(unmatched) if _overlap(old.incident, new.incident))
+        if same := starts.get(new.incident.started) or next(overlapping, None):
+            unmatched.remove(same)
+            new = replace(new, id=same.id, detected_at=same.detected_at, announced=same.announced)
+        yield new
+    for old in unmatched:
+        yield old.ended(ACCEPTED if accepted and old.state == "firing" else RESTATED, old.resolved_at or now)
 
 
-def _follow(rule: Rule, looks: Looks, incident: Incident, starts: Integers, stops: Integers) -> Incident | None:
-    """The incident after its next change in these periods, if there is one."""
-    reading, known = rule.read(starts, stops), incident.findings[-1].excess
-    surely_worse = reading.excess - known > SURELY * reading.error
-    worse = _first_finding(rule, reading, reading.fires & surely_worse & (reading.excess > 2 * known), starts, stops)
-    over = rule.series.periods[stops[_recovered(rule, looks, incident, reading, starts, stops), 0] - 1]
-    if len(over) and not (worse and worse.period <= over[0]):
-        return replace(incident, resolved=int(over[0]))
-    return Incident((*incident.findings, worse)) if worse else None
-
-
-def _recovered(rule: Rule, looks: Looks, incident: Incident, now: Reading, starts: Integers, stops: Integers) -> Flags:
-    """Being unable to show the drop is no recovery: a look must be near normal, and either much better or long."""
-    periods = rule.series.periods
-    onset = np.maximum(periods.searchsorted(incident.findings[0].since), starts[:, -1:])
-    afterwards = periods[stops - 1] - looks.lengths >= incident.findings[-1].period
-    has_earlier = onset < starts
-    earlier = rule.read(np.where(has_earlier, onset, starts), np.where(has_earlier, starts, stops))
-    better = earlier.excess - now.excess > SURELY * np.hypot(earlier.error, now.error)
-    long = (looks.lengths >= looks.patience) & (incident.findings[0].excess - now.excess > 2 * now.error)
-    near, nearer = (now.excess < np.maximum(errors * now.error, rule.calm) for errors in (2, 1))
-    no_shorter_fires = ~np.logical_or.accumulate(now.fires, axis=1)
-    return np.asarray((afterwards & no_shorter_fires & ((near & better) | (nearer & long))).any(axis=1))
-
-
-def _first_finding(rule: Rule, reading: Reading, fires: Flags, starts: Integers, stops: Integers) -> Finding | None:
-    """Of the looks that fire first, the surest: it is the best guess of when the change began."""
-    if not fires.any():
-        return None
-    row = int(fires.any(axis=1).argmax())
-    look = int(np.where(fires[row], reading.excess[row] / np.maximum(reading.error[row], 1e-12), -np.inf).argmax())
-    start, stop = int(starts[row, look]), int(stops[row, 0])
-    since, period = rule.series.periods[[start, stop - 1]].tolist()
-    return Finding(since, period, float(reading.excess[row, look]), rule.figures(start, stop))
+def _overlap(one: Incident, other: Incident) -> bool:
+    ends = (inf if incident.resolved is None else incident.resolved for incident in (one, other))
+    return max(one.findings[0].since, other.findings[0].since) < min(ends)

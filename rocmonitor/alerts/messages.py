@@ -7,25 +7,16 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from rocmonitor.alerts.incidents import Finding
-from rocmonitor.alerts.ledger import ACCEPTED, RECOVERED, RESTATED, Entry, State
-from rocmonitor.alerts.reference import period_word
+from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, State
 from rocmonitor.alerts.rules import RULES
-from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.errors import escaped
+from rocmonitor.config import ALL
 
 MOST_LINES = 5
-_TEXTS = {
-    "auc_drop": "AUC fell to {auc:.3f} {when} (reference {reference_auc:.3f}; {positives:,} positives).",
-    "auc_floor": "AUC was {auc:.3f} {when}, under min_auc {limit:g} ({positives:,} positives).",
-    "fpr_ceiling": "The false-positive rate was {fpr:.3g} {when}, over max_fpr {limit:g} ({negatives:,} negatives).",
-    "threshold_drift": "The threshold {threshold} lost {regret:.3f} of TPR − FPR {when} ({positives:,} positives).",
-    "score_shift": "The scores shifted {when} (PSI {psi:.2f} against the reference; {rows:,} rows).",
-}
 _ENDINGS = {
     RECOVERED: "back to normal",
     ACCEPTED: "accepted as the new normal",
     RESTATED: "the data or the settings changed, and it no longer holds",
+    RETIRED: "the segment no longer has rows",
 }
 
 
@@ -45,14 +36,26 @@ class Event:
     figures: dict[str, float]
 
     @staticmethod
-    def of(entry: Entry, monitor: str) -> "Event":
-        assert entry.id is not None
-        identity = _stable_id(monitor, entry.id, entry.detected_at.timestamp(), entry.announced.get("count"))
-        text = f"Resolved ({_ENDINGS[entry.resolution]}): {entry.message}" if entry.resolution else entry.message
-        about = entry.segment, entry.rule, entry.state, entry.started_at, entry.resolved_at
-        return Event(identity, entry.id, monitor, *about, text, entry.incident.findings[-1].figures)
+    def of(record: IncidentRecord) -> "Event":
+        """The event that announces the present state of a stored incident."""
+        assert record.id is not None
+        times_told = record.announced.times if record.announced else None
+        ending = f"Resolved ({_ENDINGS[record.resolution]}): " if record.resolution else ""
+        return Event(
+            id=_stable_id(record.monitor, record.id, record.detected_at.timestamp(), times_told),
+            incident=record.id,
+            monitor=record.monitor,
+            segment=record.segment,
+            rule=record.rule,
+            state=record.state,
+            started_at=record.started_at,
+            resolved_at=record.resolved_at,
+            text=ending + record.message,
+            figures=record.figures,
+        )
 
     def to_json(self) -> dict[str, Any]:
+        """The event as a webhook's body lists it."""
         return {key: value.isoformat() if isinstance(value, datetime) else value for key, value in asdict(self).items()}
 
 
@@ -68,7 +71,7 @@ class Message:
 
     @staticmethod
     def of(monitor: str, events: Sequence[Event], notice: str | None, now: datetime) -> "Message":
-        """The `notice` tells of a changed reference, which is no incident."""
+        """Gather a pass's `events` into one message. The `notice` tells of a changed reference."""
         events = sorted(events, key=importance)
         lines = [event.text for event in events[:MOST_LINES]]
         if rest := Counter(f"{event.rule} {event.state}" for event in events[MOST_LINES:]):
@@ -94,50 +97,10 @@ class Message:
         }
 
 
-def importance(event: Event | Entry) -> tuple[bool, bool, int, float]:
+def importance(event: Event | IncidentRecord) -> tuple[bool, bool, int, float]:
     """A key that sorts firing before resolved, the whole monitor before segments, and the larger fall first."""
-    figures = event.figures if isinstance(event, Event) else event.incident.findings[-1].figures
-    fall = figures.get("reference_auc", 0) - figures.get("auc", 0)
-    return event.state != "firing", event.segment != ALL, RULES.index(event.rule), -fall
-
-
-def describe(segment: str, rule: str, finding: Finding, config: MonitorConfig) -> str:
-    """What a rule found. It gives dates, not "the last days", as it is read for as long as the incident lasts."""
-    figures = finding.figures
-    thresholds = _distinguished({name: value for name, value in figures.items() if name.endswith("threshold")})
-    sentences = [_TEXTS[rule].format(**figures | thresholds, when=show_span(finding.since, finding.period, config))]
-    if finding.worst_segment:
-        sentences.append(f"Worst: {finding.worst_segment}, {figures['worst_segment_auc']:.3f}.")
-    if thresholds:
-        before, after = thresholds["reference_best_threshold"], thresholds["best_threshold"]
-        moved = f"stayed near {before}" if before == after else f"moved from {before} to about {after}"
-        sentences.append(f"The best threshold {moved}.")
-    return ("" if segment == ALL else f"In {segment}: ") + " ".join(sentences)
-
-
-def describe_errors(errors: Sequence[str]) -> str:
-    more = f" And {len(errors) - MOST_LINES:,} more." if errors[MOST_LINES:] else ""
-    return escaped(f"A source cannot be read. {' '.join(errors[:MOST_LINES])}{more}")  # a path is any bytes
-
-
-def show_period(period: int, config: MonitorConfig) -> str:
-    return config.calendar.show(config.calendar.start(period))
-
-
-def show_span(first: int, last: int, config: MonitorConfig) -> str:
-    start, word = show_period(first, config), period_word(config)
-    if first < last:
-        return f"over the {last - first + 1:,} {word}s from {start}"
-    return f"on {start}" if word == "day" else f"in the {word} from {start}"
-
-
-def _distinguished(scores: dict[str, float]) -> dict[str, str]:
-    """With three digits, or as many as tell 0.99991 from 0.99997."""
-    for digits in range(3, 17):
-        shown = {name: str(float(f"{score:.{digits}g}")).removesuffix(".0") for name, score in scores.items()}
-        if len(set(shown.values())) == len(set(scores.values())):
-            break
-    return shown
+    fall = event.figures.get("reference_auc", 0) - event.figures.get("auc", 0)
+    return event.state != "firing", event.segment != ALL, list(RULES).index(event.rule), -fall
 
 
 def _title(events: Sequence[Event]) -> str:

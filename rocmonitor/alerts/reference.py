@@ -1,7 +1,7 @@
-"""Which periods say what is normal."""
+"""The reference: which periods' rows say what is normal."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
 from itertools import takewhile
 from statistics import median
 from typing import Any, NamedTuple
@@ -9,8 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.config import MonitorConfig
+from rocmonitor.alerts.settling import missing_counts_as_negative
+from rocmonitor.alerts.wording import period_word
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.stats import Counters
 
+BATCHES, RANGE, AUTOMATIC = "batches", "range", "automatic"  # where a reference comes from
+FIRST_ERA = range(-(2**62), 2**62)  # until `accept` ends it
 PERIODS_NEEDED = {"week": 12, "month": 6, "quarter": 6, "year": 6}  # otherwise 30
 SHORTEST_SPAN = timedelta(days=14)  # two of each weekday
 LABELS_NEEDED = 100
@@ -18,8 +23,8 @@ SCORES_NEEDED = 200
 SHARE_SLACK = 0.2  # on the arcsine-root scale: from all rows labelled to 96%, or from 60% to 40%
 
 
-class Volume(NamedTuple):
-    """The counts of a period that has ended."""
+class PeriodCounts(NamedTuple):
+    """The scored rows of a period that has ended, by their label."""
 
     period: int
     positives: int
@@ -27,88 +32,144 @@ class Volume(NamedTuple):
     unlabelled: int
     settled: bool
 
+    @staticmethod
+    def of(period: int, counters: Counters, settled: bool) -> "PeriodCounts":
+        """Take the counts from a period's `counters`."""
+        return PeriodCounts(
+            period, counters.positives.count, counters.negatives.count, counters.unlabelled.count, settled
+        )
+
     @property
     def labelled(self) -> int:
+        """The rows that have either label."""
         return self.positives + self.negatives
 
     @property
     def rows(self) -> int:
+        """All scored rows."""
         return self.labelled + self.unlabelled
 
+    def as_judged(self, config: MonitorConfig) -> "PeriodCounts":
+        """The stored counts, with the unlabelled rows among the negatives where `labels.missing` says so."""
+        if missing_counts_as_negative(self.settled, config):
+            return self._replace(negatives=self.negatives + self.unlabelled, unlabelled=0)
+        return self
 
-class Choice(NamedTuple):
+
+class Reference(NamedTuple):
+    """The periods whose rows say what is normal for one segment in one era."""
+
+    origin: str
     periods: tuple[int, ...]
-    complete: bool  # until then the reference serves only the scores, and may still change
+    complete: bool  # until then it serves only the rules that need no labels, and may still change
+
+    @property
+    def first_judged(self) -> int:
+        """The first period to hold against it. Reference batches stand outside the history, so all are judged."""
+        return FIRST_ERA.start if self.origin == BATCHES else self.periods[-1] + 1
 
 
-def choose_reference(volumes: Sequence[Volume], config: MonitorConfig, *, given: bool) -> Choice | None:
-    """All usable periods of a reference that the user gave, or else the first that are enough. None while learning."""
-    scored: Sequence[Volume] = [volume for volume in volumes if volume.rows]
-    if given:
-        labelled, scores = _usable_of_given(scored), scored
+def find_reference(
+    counts_in: Callable[[range], Sequence[PeriodCounts]],
+    batches: Sequence[PeriodCounts],
+    segment: str,
+    era: range,
+    config: MonitorConfig,
+    now: datetime,
+) -> Reference | None:
+    """Choose among the reference batches, the configured range and the era's first periods, in that order.
+
+    `counts_in` gives the segment's counts in a range of periods, and `batches` those of its reference batches.
+    What the user gave always holds for the whole monitor. A segment for which it is too small learns its own.
+    The result is None while there are too few rows.
+    """
+
+    def candidates() -> Iterator[Reference | None]:
+        if era.start == FIRST_ERA.start and batches:
+            yield choose_reference(batches, BATCHES, config)
+        if era.start == FIRST_ERA.start and (periods := config.reference_periods):
+            chosen = choose_reference(counts_in(periods), RANGE, config)
+            has_ended = config.calendar.start(periods.stop) <= now
+            yield chosen._replace(complete=chosen.complete and has_ended) if chosen else None
+        yield choose_reference(counts_in(era), AUTOMATIC, config)
+
+    first_incomplete = None
+    for reference in candidates():
+        if segment == ALL or (reference and reference.complete):
+            return reference
+        first_incomplete = first_incomplete or reference
+    return first_incomplete
+
+
+def choose_reference(counts: Sequence[PeriodCounts], origin: str, config: MonitorConfig) -> Reference | None:
+    """Take all usable periods of a reference that the user gave, or the first that are enough for an automatic one."""
+    scored: Sequence[PeriodCounts] = [each for each in counts if each.rows]
+    if origin == AUTOMATIC:
+        for_labels = _first_enough(_usable_so_far(scored, config), config, labels=LABELS_NEEDED)
+        for_scores = _first_enough(scored, config, labels=0)
     else:
-        labelled = _first_enough(_usable_so_far(scored, config), config, labels=LABELS_NEEDED)
-        scores = _first_enough(scored, config, labels=0)
-    chosen = labelled or scores
-    return Choice(tuple(volume.period for volume in chosen), complete=bool(labelled)) if chosen else None
+        for_labels, for_scores = _usable_of_given(scored), scored
+    chosen = for_labels or for_scores
+    return Reference(origin, tuple(each.period for each in chosen), complete=bool(for_labels)) if chosen else None
 
 
-def learning_progress(volumes: Sequence[Volume], config: MonitorConfig) -> str:
+def learning_progress(counts: Sequence[PeriodCounts], config: MonitorConfig) -> str:
     """What the automatic reference still lacks, as in "12 of 30 days, 41 of 100 positives"."""
-    usable = _usable_so_far(volumes, config)
+    usable = _usable_so_far(counts, config)
     calendar = config.calendar
     span = (usable[-1].period - usable[0].period + 1) * calendar.length if usable else timedelta(0)
-    counts = [
-        (len(usable), periods_needed(config), f"{period_word(config)}s"),
-        (span.days, SHORTEST_SPAN.days * calendar.within_day, "days"),
-        (sum(volume.positives for volume in usable), LABELS_NEEDED, "positives"),
-        (sum(volume.negatives for volume in usable), LABELS_NEEDED, "negatives"),
+    wanted = [
+        (len(usable), _periods_needed(config), f"{period_word(config)}s"),
+        (span.days, SHORTEST_SPAN.days if calendar.within_day else 0, "days"),
+        (sum(each.positives for each in usable), LABELS_NEEDED, "positives"),
+        (sum(each.negatives for each in usable), LABELS_NEEDED, "negatives"),
     ]
-    return ", ".join(f"{have} of {need} {what}" for have, need, what in counts if have < need)
+    return ", ".join(f"{have} of {need} {what}" for have, need, what in wanted if have < need)
 
 
-def periods_needed(config: MonitorConfig) -> int:
-    return PERIODS_NEEDED.get(config.period, 30)
-
-
-def period_word(config: MonitorConfig) -> str:
-    return config.period if config.period.isalpha() else "period"
+def learning_periods(config: MonitorConfig) -> int:
+    """The fewest periods that an automatic reference spans: 30 days, 12 weeks, or 14 days of hours."""
+    return max(_periods_needed(config), SHORTEST_SPAN // config.calendar.length)
 
 
 def has_usual_labels(labelled: NDArray[Any], rows: NDArray[Any], usual_share: NDArray[Any] | float) -> NDArray[np.bool]:
-    """Labels that are missing are seldom a random sample, so a period with unusually few would mislead."""
+    """Flag the periods with about the usual share of labels. Missing labels are seldom a random sample."""
     shortfall = np.arcsin(np.sqrt(usual_share)) - np.arcsin(np.sqrt(labelled / rows))
     return np.asarray(shortfall <= np.maximum(SHARE_SLACK, 1.5 / np.sqrt(rows)))
 
 
-def _usable(volumes: Sequence[Volume], typical: slice) -> list[Volume]:
-    """Those with both labels, and as many labels as the `typical` ones among them have."""
-    both = [volume for volume in volumes if volume.positives and volume.negatives]
+def _periods_needed(config: MonitorConfig) -> int:
+    return PERIODS_NEEDED.get(config.period, 30)
+
+
+def _usable(counts: Sequence[PeriodCounts], typical: slice) -> list[PeriodCounts]:
+    """The periods that have both labels, and as large a share of labels as the `typical` ones among them."""
+    both = [each for each in counts if each.positives and each.negatives]
     if not both:
         return []
-    usual_share = median(volume.labelled / volume.rows for volume in both[typical])
-    labelled, rows = np.array([(volume.labelled, volume.rows) for volume in both]).T
-    return [volume for volume, usual in zip(both, has_usual_labels(labelled, rows, usual_share), strict=True) if usual]
+    usual_share = median(each.labelled / each.rows for each in both[typical])
+    labelled, rows = np.array([(each.labelled, each.rows) for each in both]).T
+    return [each for each, usual in zip(both, has_usual_labels(labelled, rows, usual_share), strict=True) if usual]
 
 
-def _usable_so_far(volumes: Sequence[Volume], config: MonitorConfig) -> list[Volume]:
-    """Nothing past a provisional period counts yet: the choice would change when that period settles."""
-    return _usable(list(takewhile(lambda volume: volume.settled, volumes)), slice(periods_needed(config)))
+def _usable_so_far(counts: Sequence[PeriodCounts], config: MonitorConfig) -> list[PeriodCounts]:
+    """Stop at the first provisional period, as the choice would change when that period settles."""
+    return _usable(list(takewhile(lambda each: each.settled, counts)), slice(_periods_needed(config)))
 
 
-def _usable_of_given(volumes: Sequence[Volume]) -> Sequence[Volume]:
-    has_both = any(volume.positives for volume in volumes) and any(volume.negatives for volume in volumes)
-    if not has_both or not all(volume.settled for volume in volumes):
+def _usable_of_given(counts: Sequence[PeriodCounts]) -> Sequence[PeriodCounts]:
+    has_both = any(each.positives for each in counts) and any(each.negatives for each in counts)
+    if not has_both or not all(each.settled for each in counts):
         return []
-    return _usable(volumes, slice(None)) or volumes  # the positives may have come as a batch of their own
+    return _usable(counts, slice(None)) or counts  # the positives may have come as a batch of their own
 
 
-def _first_enough(volumes: Sequence[Volume], config: MonitorConfig, labels: int) -> Sequence[Volume]:
-    periods, span = periods_needed(config), SHORTEST_SPAN / config.calendar.length
+def _first_enough(counts: Sequence[PeriodCounts], config: MonitorConfig, labels: int) -> Sequence[PeriodCounts]:
+    periods, span = _periods_needed(config), SHORTEST_SPAN / config.calendar.length
     positives = negatives = rows = 0
-    for count, volume in enumerate(volumes, start=1):
-        positives, negatives, rows = positives + volume.positives, negatives + volume.negatives, rows + volume.rows
-        long_enough = count >= periods and volume.period - volumes[0].period + 1 >= span
+    for taken, each in enumerate(counts, start=1):
+        positives, negatives, rows = positives + each.positives, negatives + each.negatives, rows + each.rows
+        long_enough = taken >= periods and each.period - counts[0].period + 1 >= span
         if long_enough and min(positives, negatives) >= labels and rows >= SCORES_NEEDED:
-            return volumes[:count]
+            return counts[:taken]
     return []

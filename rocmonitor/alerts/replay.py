@@ -1,97 +1,79 @@
 """Every rule over every segment of one era."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rocmonitor.alerts.baseline import Baseline, unpack
-from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
-from rocmonitor.alerts.levels import DAY, RECENT
-from rocmonitor.alerts.reference import SHORTEST_SPAN, periods_needed
-from rocmonitor.alerts.rules import AucDrop, Normal, Rule, Series, rules_for
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.incidents import ACCEPTED, Finding, Incident
+from rocmonitor.alerts.reference import FIRST_ERA
+from rocmonitor.alerts.rules import PERIOD_RULES
+from rocmonitor.alerts.rules.auc_drop import AucDrop
+from rocmonitor.alerts.rules.base import Context
+from rocmonitor.alerts.series import Lookbacks, Series, share_false_alerts
+from rocmonitor.alerts.transitions import advance
 from rocmonitor.config import ALL, MonitorConfig
 
-LONGEST_LOOK = 1024
-
-Key = tuple[str, str]  # a segment and a rule
+Key = tuple[str, str]  # a segment and a rule's name
 
 
-class Observed(NamedTuple):
-    """A segment's ended periods, in order."""
+@dataclass(frozen=True)
+class Era:
+    """What the rules read of one era. Baselines and series are by segment."""
 
-    periods: Iterable[int]
-    settled: Iterable[bool]
-    evidence: Iterable[bytes]
-
-
-def normal_of(baseline: Baseline, periods: Sequence[int], era: range, *, outside: bool) -> Normal:
-    """A reference that stands `outside` the history leaves every period to be judged, and another those after it."""
-    if outside:
-        return Normal(baseline, era, span=None)
-    return Normal(baseline, range(periods[-1] + 1, era.stop), periods[-1] - periods[0] + 1)
+    periods: range
+    baselines: Mapping[str, Baseline]
+    series: Mapping[str, Series]
+    previous: Context | None = None  # the whole monitor at the end of the era before
 
 
-def looks_for(normal: Normal | None, config: MonitorConfig) -> Looks:
-    """Looks reach back a month. A reference that took longer to fill means rare positives, which need as long."""
-    most = LONGEST_LOOK if config.calendar.within_day else 128
-    wanted = max(32, 32 * DAY // config.calendar.length, (normal.span or most) if normal else 0)
-    longest = min(1 << (wanted - 1).bit_length(), most)
-    return Looks(longest, min(longest, max(periods_needed(config), SHORTEST_SPAN // config.calendar.length)))
+def reach(baselines: Iterable[Baseline], config: MonitorConfig) -> int:
+    """How many periods before the first that is judged a replay must read."""
+    return max(Lookbacks.of(baseline, config).reach for baseline in (None, *baselines))
 
 
-def reach(normals: Iterable[Normal], config: MonitorConfig) -> int:
-    """How many periods before its own the verdict on a period can depend on."""
-    return max(looks_for(normal, config).longest for normal in (None, *normals)) + 2 * RECENT
-
-
-def series_of(observed: Mapping[str, Observed], config: MonitorConfig) -> dict[str, Series]:
-    """The segments that have rows in a period share half of the false alerts that `all` is allowed."""
-    periods = {segment: np.fromiter(rows.periods, np.int64) for segment, rows in observed.items()}
-    others = [np.empty(0, np.int64), *(found for segment, found in periods.items() if segment != ALL)]
-    busy, counts = np.unique(np.concatenate(others), return_counts=True)
-    sharers = {
-        segment: np.ones_like(found) if segment == ALL else 2 * counts[busy.searchsorted(found)]
-        for segment, found in periods.items()
-    }
-    return {
-        segment: Series(
-            periods[segment],
-            np.fromiter(rows.settled, bool),
-            sharers[segment],
-            unpack(rows.evidence),
-            max(1.0, DAY / config.calendar.length),
-        )
-        for segment, rows in observed.items()
-    }
-
-
-def replay(
-    series: Mapping[str, Series],
-    normals: Mapping[str, Normal],
-    last: Mapping[Key, Incident],
-    since: int,
-    config: MonitorConfig,
-) -> dict[Key, list[Incident]]:
+def replay(era: Era, last: Mapping[Key, Incident], since: int, config: MonitorConfig) -> dict[Key, list[Incident]]:
     """Go on from each rule's `last` incident before `since`. Return those, as they now stand, and all later ones."""
+    if ALL not in era.series:
+        return {key: [_ended_with(era, incident)] for key, incident in last.items()}
+    series = dict.fromkeys((segment for segment, _ in last), era.series[ALL][:0]) | share_false_alerts(era.series)
     found = {key: [incident] for key, incident in last.items()}
-    drops: dict[str, Rule] = {}
+    drops: dict[str, AucDrop] = {}
     for segment, rows in series.items():
-        normal = normals.get(segment)
-        looks = looks_for(normal, config)
-        for rule in rules_for(rows, normal, config):
-            found[segment, rule.name] = advance(rule, looks, last.get((segment, rule.name)), since)
-            if isinstance(rule, AucDrop) and segment != ALL:
+        context = Context(segment, era.periods, rows, era.baselines.get(segment), config, era.previous)
+        retirements = _retirements(rows, series[ALL], since, context.lookbacks.patience)
+        for rule in (kind(context) for kind in PERIOD_RULES if kind.can_run(context)):
+            key = segment, rule.name
+            found[key] = advance(rule, context.lookbacks, last.get(key), since, retirements)
+            if type(rule) is AucDrop and segment != ALL:
                 drops[segment] = rule
-    found[ALL, AucDrop.name] = [
-        replace(incident, findings=tuple(f if f.period < since else _with_worst(f, drops) for f in incident.findings))
-        for incident in found.get((ALL, AucDrop.name), [])
-    ]
-    return {key: incidents for key, incidents in found.items() if incidents}
+    found[ALL, AucDrop.name] = [_with_worst_segment(each, drops, since) for each in found.get((ALL, AucDrop.name), [])]
+    return {key: [_ended_with(era, each) for each in incidents] for key, incidents in found.items() if incidents}
 
 
-def _with_worst(finding: Finding, drops: Mapping[str, Rule]) -> Finding:
+def _ended_with(era: Era, incident: Incident) -> Incident:
+    """An incident that is still open when a new era starts has been accepted."""
+    if incident.resolved is None and era.periods.stop < FIRST_ERA.stop:
+        return Incident(incident.findings, era.periods.stop, ACCEPTED)
+    return incident
+
+
+def _retirements(segment: Series, whole: Series, since: int, patience: int) -> list[int]:
+    """The periods from `since` on at which a segment has had no rows for `patience` periods, while the monitor has."""
+    own = np.concatenate([[FIRST_ERA.start], segment.periods])
+    newest_own = own[own.searchsorted(whole.periods, side="right") - 1]
+    is_gone = (whole.periods >= newest_own + patience) & (whole.periods >= since)
+    _, firsts = np.unique(newest_own[is_gone], return_index=True)
+    return [int(period) for period in whole.periods[is_gone][firsts]]
+
+
+def _with_worst_segment(incident: Incident, drops: Mapping[str, AucDrop], since: int) -> Incident:
+    findings = (each if each.period < since else _name_worst_segment(each, drops) for each in incident.findings)
+    return replace(incident, findings=tuple(findings))
+
+
+def _name_worst_segment(finding: Finding, drops: Mapping[str, AucDrop]) -> Finding:
     """Name the segment that fell most surely over the same periods. The lowest AUC is often just the smallest's."""
     worst, surest = finding, 0.0
     for segment, rule in drops.items():
@@ -100,6 +82,6 @@ def _with_worst(finding: Finding, drops: Mapping[str, Rule]) -> Finding:
             continue
         reading = rule.read(np.array([start]), np.array([stop]))
         if (sureness := reading.excess[0] / reading.error[0]) > surest:
-            figures = finding.figures | {"worst_segment_auc": rule.figures(start, stop)["auc"]}
+            figures = finding.figures | {"worst_segment_auc": rule.means.of_one(start, stop)}
             worst, surest = finding._replace(figures=figures, worst_segment=segment), sureness
     return worst

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from rocmonitor.alerts.levels import DAY
+from rocmonitor.alerts.means import DAY
 from rocmonitor.periods import Calendar
 from rocmonitor.stats.arrays import Integers
 
@@ -18,7 +18,7 @@ SATURDAY = 5
 
 
 def memory_span(calendar: Calendar) -> int:
-    """The periods before the newest that `due` looks at."""
+    """How many periods before the newest `due` reads."""
     return max((YEAR + SEASON) // calendar.length, 32)
 
 

@@ -8,6 +8,7 @@ from rocmonitor.stats import Counters, Point, Roc
 
 
 def history_key(monitor: str, segment: str, window: range, config: MonitorConfig) -> dict[str, Any]:
+    """The columns that say which `window` of periods a history row is about."""
     return {
         "monitor": monitor,
         "segment": segment,
@@ -19,10 +20,11 @@ def history_key(monitor: str, segment: str, window: range, config: MonitorConfig
 
 
 def figures(counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> dict[str, Any]:
+    """The columns that are read from a window's `counters`. Those that need a `baseline` are None without one."""
     roc = counters.roc(config.higher_is)
     bounds, interval = roc.auc_bounds or (None, None), roc.auc_interval() or (None, None)
     best = roc.best()
-    normal_best = baseline.roc.best() if baseline and baseline.roc else None
+    reference_best = baseline.roc.best() if baseline and baseline.roc else None
     threshold = baseline.threshold if baseline else config.threshold
     in_use = None if threshold is None else roc.at(threshold)
     return {
@@ -43,7 +45,7 @@ def figures(counters: Counters, baseline: Baseline | None, config: MonitorConfig
         "best_tpr": best and best.tpr,
         "best_fpr": best and best.fpr,
         "threshold": threshold,
-        "threshold_drift": best.threshold - normal_best.threshold if best and normal_best else None,
+        "threshold_drift": best.threshold - reference_best.threshold if best and reference_best else None,
         "threshold_regret": max(0.0, _separation(best) - _separation(in_use)) if best and in_use else None,
         "tp": in_use and in_use.tp,
         "fp": in_use and in_use.fp,
@@ -52,7 +54,8 @@ def figures(counters: Counters, baseline: Baseline | None, config: MonitorConfig
         "ppv": in_use and in_use.precision,
         "psi": baseline.profile.psi(counters) if baseline else None,
         "estimated_auc": baseline.profile.estimated_auc(counters) if baseline and baseline.roc else None,
-        "note": "; ".join(filter(None, [_why_no_auc(counters, roc), _why_no_comparison(normal_best, in_use)])) or None,
+        "note": "; ".join(filter(None, [_why_no_auc(counters, roc), _why_no_comparison(reference_best, in_use)]))
+        or None,
     }
 
 
@@ -70,7 +73,7 @@ def _why_no_auc(counters: Counters, roc: Roc) -> str | None:
     return "no negatives" if roc.positives else "no positives"
 
 
-def _why_no_comparison(normal_best: Point | None, in_use: Point | None) -> str | None:
-    if normal_best is None:
+def _why_no_comparison(reference_best: Point | None, in_use: Point | None) -> str | None:
+    if reference_best is None:
         return "no reference yet"
     return "no labelled row is flagged" if in_use and in_use.precision is None else None

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.reference import Volume, choose_reference
+from rocmonitor.alerts.learning import learn_baseline
+from rocmonitor.alerts.reference import FIRST_ERA, PeriodCounts, find_reference
+from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.evaluation.figures import figures, history_key
@@ -19,6 +20,8 @@ from rocmonitor.stats import Counters
 
 @dataclass(frozen=True)
 class Checked:
+    """The counters of one input, by segment and period."""
+
     config: MonitorConfig
     now: datetime
     periods: dict[str, dict[int, Counters]]  # by segment
@@ -26,31 +29,31 @@ class Checked:
     notes: tuple[str, ...]
 
     def pooled(self, segment: str = ALL) -> Counters:
+        """All periods of one `segment` together."""
         return Counters.merge(self.periods[segment].values())
 
     def history(self, name: str) -> Iterator[dict[str, Any]]:
         """What a new monitor would state for these rows, period by period."""
-        baseline = self._baseline()
-        for period, counters in self.periods[ALL].items():
-            key = history_key(name, ALL, range(period, period + 1), self.config)
-            yield {**key, "settled": self._is_settled(period), **figures(counters, baseline, self.config)}
+        config, settling = self.config, Settling.at(self.now, self.config)
+        periods, settled = {}, {}
+        for period, stored in self.periods[ALL].items():
+            settled[period] = settling.is_settled(period, awaits_labels=stored.unlabelled.count > 0)
+            periods[period] = as_judged(stored, settled[period], config)
 
-    def _is_settled(self, period: int) -> bool:
-        end, awaits_labels = self.config.calendar.end(period), self.periods[ALL][period].unlabelled.count > 0
-        return end + awaits_labels * self.config.labels.wait <= self.now
+        def counts_in(wanted: range) -> list[PeriodCounts]:
+            ended = (period for period in periods if period in wanted and period < settling.current)
+            return [PeriodCounts.of(period, periods[period], settled[period]) for period in ended]
 
-    def _baseline(self) -> Baseline | None:
-        periods, current = self.periods[ALL], self.config.calendar.period_of(self.now)
-        volumes = [
-            Volume(period, of.positives.count, of.negatives.count, of.unlabelled.count, self._is_settled(period))
-            for period, of in periods.items()
-            if period < current
-        ]
-        choice = choose_reference(volumes, self.config, given=False)
-        return Baseline.learn([periods[period] for period in choice.periods], choice, self.config) if choice else None
+        baseline = None
+        if reference := find_reference(counts_in, [], ALL, FIRST_ERA, config, self.now):
+            baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
+        for period, counters in periods.items():
+            key = history_key(name, ALL, range(period, period + 1), config)
+            yield {**key, "settled": settled[period], **figures(counters, baseline, config)}
 
 
 def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None) -> Checked:
+    """Count `data` as an ingest would. Raises `InputError` if it cannot be read or has no rows."""
     tally, has_times = Tally(config), False
     notes: tuple[str, ...] = ()
     for rows in read_scores(data, config, now, progress=progress, labels_may_follow=False):

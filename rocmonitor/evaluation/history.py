@@ -8,10 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 import xxhash
 
-from rocmonitor.alerts.baseline import Baseline, observe
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.learning import summarize
+from rocmonitor.alerts.settling import Settling
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
-from rocmonitor.evaluation.references import Reference
+from rocmonitor.evaluation.references import BaselineKeeper
 from rocmonitor.evaluation.windows import Windows
 from rocmonitor.store import baselines, history, monitors, rollups
 from rocmonitor.store.schema import in_groups
@@ -25,14 +27,12 @@ PERIODS_AT_A_TIME = 200
 
 def settle(job: Job) -> None:
     """Mark as stale what new settings or the passing of time have changed."""
-    calendar = job.config.calendar
     with job.write() as connection:
         job.reload_state(connection)
         _adopt_settings(connection, job)
         if (before := job.state.evaluated_at) and before > job.now and is_ahead_of_the_clock(before):
             rollups.mark_all_stale(connection, job.name)  # that pass settled periods too early
-        current, waited = calendar.period_of(job.now), calendar.period_of(job.now - job.config.labels.wait)
-        rollups.settle(connection, job.name, current, waited)
+        rollups.settle(connection, job.name, Settling.at(job.now, job.config))
 
 
 def restate(job: Job) -> int:
@@ -67,10 +67,10 @@ class _Restatement:
         self.longest = job.config.window_sizes[-1]
         self.windows = Windows()
         with job.read() as connection:
-            stored = baselines.of_segment(connection, job.name, segment)
-        references = [Reference(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
-        relearnt = [reference.era for reference in references if reference.update(changed, bool(changed_in_batches))]
-        self.baselines = [(reference.era, reference.baseline()) for reference in references]
+            stored = baselines.of_segment(connection, job.name, segment, job.config)
+        keepers = [BaselineKeeper(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
+        relearnt = [keeper.era for keeper in keepers if keeper.update(changed, bool(changed_in_batches))]
+        self.baselines = [(keeper.era, keeper.baseline) for keeper in keepers]
         with job.read() as connection:
             in_relearnt = [
                 row.period for era in relearnt for row in rollups.outline(connection, job.name, segment, era)
@@ -80,7 +80,7 @@ class _Restatement:
             outline = rollups.outline(connection, job.name, segment, reach) if reach else ()
         self.existing = [row.period for row in outline]
         self.provisional = [row.period for row in outline if not row.settled]
-        self.evidence: dict[int, bytes | None] = dict.fromkeys(self.changed)
+        self.summaries: dict[int, bytes | None] = dict.fromkeys(self.changed)
 
     def write(self) -> list[int]:
         job = self.job
@@ -92,11 +92,11 @@ class _Restatement:
                     history.replace(connection, rows, gone=[])
             self._load(periods)
             rows = [row for period in periods for row in self._restate(period)]
-        emptied = [period for period, evidence in self.evidence.items() if evidence is None]
+        emptied = [period for period, summary in self.summaries.items() if summary is None]
         gone = [self._key(_window(period, size)) for period in emptied for size in job.config.window_sizes]
         with job.write() as connection:
             history.replace(connection, rows, gone)
-            rollups.mark_restated(connection, job.name, self.segment, self.evidence)
+            rollups.mark_restated(connection, job.name, self.segment, self.summaries)
             rollups.mark_restated(connection, job.name, self.segment, dict.fromkeys(self.changed_in_batches), True)
             if self.changed:
                 monitors.mark_unjudged(connection, job.name, self.changed[0])
@@ -117,8 +117,8 @@ class _Restatement:
 
     def _restate(self, period: int) -> Iterator[dict[str, Any]]:
         config, baseline = self.job.config, self._baseline_of(period)
-        if period in self.evidence:
-            self.evidence[period] = observe(self.windows.periods[period], baseline, config)
+        if period in self.summaries:
+            self.summaries[period] = summarize(self.windows.periods[period], baseline, config)
         for window in (_window(period, size) for size in config.window_sizes):
             if _holds_any(window, self.changed):
                 settled = not _holds_any(window, self.provisional)

@@ -1,6 +1,7 @@
 """The baselines of one segment: that of the first era, and one more for each new normal that was accepted."""
 
 from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.reference import FIRST_ERA
 from rocmonitor.periods import Moment
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import baselines
@@ -13,8 +14,7 @@ class References:
         snapshot.check_segment(segment)
         self._calendar = snapshot.calendar
         self._eras = baselines.eras(snapshot.state) if snapshot.state else []
-        stored = baselines.of_segment(snapshot.connection, snapshot.name, segment)
-        self._baselines = {era: Baseline.from_bytes(row.packed, snapshot.config) for era, row in stored.items()}
+        self._baselines = baselines.of_segment(snapshot.connection, snapshot.name, segment, snapshot.config)
 
     def era_before(self, end: Moment | None) -> int:
         """Find the era of the last period that starts before `end`. Without an end, it is the newest era."""
@@ -22,7 +22,7 @@ class References:
         if end is not None:
             stop = self._calendar.first_from(self._calendar.moment(end))
             starts = [start for start in starts if start < stop]
-        return max(starts, default=baselines.FIRST_ERA)
+        return max(starts, default=FIRST_ERA.start)
 
     def before(self, end: Moment | None) -> Baseline | None:
         """Give that era's baseline, or None while it is being learnt."""

@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.rules import FEWEST_LABELS
+from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
 from rocmonitor.queries.references import References
@@ -24,7 +24,7 @@ MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a char
 MOST_POINTS = 200  # on a chart, before its points run together
 STEADY_LABELS = 100  # of each kind in a period, from which its AUC makes a line and not a band of noise
 RECENT_PERIODS = 30
-AUC_RULES = ("auc_drop", "auc_floor")
+AUC_RULES = rules_of_chart("auc")
 
 
 class Selection(NamedTuple):
@@ -148,16 +148,13 @@ class Review:
     def segments(self) -> list[SegmentAuc]:
         """The segments with enough labels, the largest drop first. Those with no reference follow, the lowest first."""
         connection, name = self.snapshot.connection, self.snapshot.name
-        means = segments.mean_aucs(connection, name, *self.span)
+        era = self.references.era_before(self.span[1])
+        means = segments.mean_aucs(connection, name, *self.span, era, self.snapshot.config)
         if not means:
             return []
-        reference_aucs = {}
-        for stored in incidents.all_baselines(connection, name, self.references.era_before(self.span[1])):
-            if labels := Baseline.from_bytes(stored.packed, self.snapshot.config).labels:
-                reference_aucs[stored.segment] = labels.auc.mean
         firing = {row.segment for row in incidents.firing(connection, name) if row.rule in AUC_RULES}
         found = [
-            SegmentAuc(row.segment, row.auc, reference_aucs.get(row.segment), int(row.positives), row.segment in firing)
+            SegmentAuc(row.segment, row.auc, row.reference_auc, row.positives, row.segment in firing)
             for row in means
             if min(row.positives, row.negatives) >= FEWEST_LABELS
         ]

@@ -1,4 +1,4 @@
-"""How a monitor stands, and why."""
+"""How a monitor stands, and why. It is "healthy" only where the rules had what they need to look."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -7,17 +7,19 @@ from typing import Literal
 import numpy as np
 import sqlalchemy as sa
 
-from rocmonitor.alerts.baseline import Baseline, label_counts
-from rocmonitor.alerts.messages import importance, show_period, show_span
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.memory import AlertMemory
+from rocmonitor.alerts.messages import importance
 from rocmonitor.alerts.power import HORIZONS, detectable_drops
-from rocmonitor.alerts.reference import learning_progress, period_word
-from rocmonitor.alerts.replay import looks_for
-from rocmonitor.alerts.rules import FEWEST_LABELS, Normal, Series
+from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, learning_progress
+from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, Present
+from rocmonitor.alerts.rules.no_data import describe_overdue, overdue_flow
+from rocmonitor.alerts.summaries import label_counts
+from rocmonitor.alerts.wording import period_word, show_period, show_span
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.evaluation import entries
-from rocmonitor.evaluation.overdue import Watch
-from rocmonitor.evaluation.references import AUTOMATIC, reference_phrase, volumes_of
-from rocmonitor.store import baselines, history, incidents, rollups
+from rocmonitor.evaluation.incidents import end_of_era
+from rocmonitor.evaluation.overdue import Arrivals
+from rocmonitor.store import baselines, history, incidents, summaries
 from rocmonitor.store.schema import Record
 
 State = Literal["learning", "healthy", "firing", "no_data"]
@@ -25,6 +27,8 @@ State = Literal["learning", "healthy", "firing", "no_data"]
 
 @dataclass(frozen=True)
 class Verdict:
+    """A monitor's state with the reason for it, and what its reference lets it detect."""
+
     state: State
     reason: str
     reference: str | None = None
@@ -35,82 +39,83 @@ class Verdict:
 def verdict(
     connection: sa.Connection, name: str, config: MonitorConfig, state: Record | None, now: datetime
 ) -> Verdict:
+    """Judge the monitor whose row is `state`, as of its last pass. Only whether data is overdue depends on `now`."""
     if state is None:
         return Verdict("no_data", "No rows have been ingested.")
     era = baselines.eras(state)[-1]
-    row = baselines.of_segment(connection, name, ALL).get(era.start)
-    normal = entries.normal_from(row, era, config) if row else None
-    recent = _recent(connection, name, config, era, normal)
-    trouble = _trouble(connection, name, config, state, now)
-    found = Verdict(*(trouble or _standing(connection, name, config, era, row, recent)))
-    if _looks_reversed(connection, name, normal):
+    recent = end_of_era(connection, name, era, config)
+    baseline = recent.baseline if recent else baselines.of_segment(connection, name, ALL, config).get(era.start)
+    found = (
+        _firing(connection, name)
+        or _overdue(connection, name, config, state, now)
+        or _learning(connection, name, config, era, baseline)
+        or _by_recent_periods(recent, config)
+    )
+    if _looks_reversed(connection, name, baseline):
         other = "negative" if config.higher_is == "positive" else "positive"
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
-    if row and normal and normal.baseline.labels:
-        found = replace(found, reference=reference_phrase(row, config), reference_auc=normal.baseline.labels.pooled_auc)
-        return replace(found, detectable=detectable_drops(recent, normal, config)) if recent else found
-    return found
+    if baseline and baseline.labels:
+        found = replace(found, reference=baseline.describe(), reference_auc=baseline.labels.pooled_auc)
+    return replace(found, detectable=detectable_drops(recent)) if recent else found
 
 
-def _recent(
-    connection: sa.Connection, name: str, config: MonitorConfig, era: range, normal: Normal | None
-) -> Series | None:
-    """The longest look that ends at the newest settled period."""
-    newest = incidents.newest_with(connection, name, ALL, "settled", era)
-    if newest is None:
+def _firing(connection: sa.Connection, name: str) -> Verdict | None:
+    firing = incidents.firing(connection, name)
+    if not firing:
         return None
-    periods = range(max(newest + 1 - looks_for(normal, config).longest, era.start), newest + 1)
-    return entries.series_from(incidents.evidence(connection, name, periods, ALL), config).get(ALL)
+    reason, others = min(firing, key=importance).message, len(firing) - 1
+    if others:
+        reason += " 1 more incident is firing." if others == 1 else f" {others:,} more incidents are firing."
+    return Verdict("firing", reason)
 
 
-def _trouble(
+def _overdue(
     connection: sa.Connection, name: str, config: MonitorConfig, state: Record, now: datetime
-) -> tuple[State, str] | None:
-    firing = sorted(map(entries.entry_of, incidents.firing(connection, name)), key=importance)
-    if firing:
-        more = f" And {len(firing) - 1:,} more." if firing[1:] else ""
-        return "firing", firing[0].message + more
-    watch = Watch(connection, name, config, now)
-    rows, labels = watch.flows(state.alert_memory, state.judge_from)
-    if rows.newest is None:
-        return "no_data", "No scored rows have been evaluated."
-    overdue = watch.trouble(rows, labels)
-    return ("no_data", overdue.text) if overdue else None
+) -> Verdict | None:
+    stored = AlertMemory.model_validate(state.alert_memory)
+    present = Present(now, config, Arrivals(connection, name, config, now).update(stored, state.judge_from))
+    if present.memory.rows.newest is None:
+        return Verdict("no_data", "No scored rows have been evaluated.")
+    flow = overdue_flow(present)
+    return Verdict("no_data", describe_overdue(flow, present)) if flow else None
 
 
-def _standing(
-    connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None, recent: Series | None
-) -> tuple[State, str]:
-    norms = Baseline.from_bytes(row.packed, config).labels if row else None
-    if row is None or norms is None:
-        return "learning", _learning(connection, name, config, era, row)
-    if min(norms.positives, norms.negatives) < FEWEST_LABELS:
-        return "learning", f"The reference needs {FEWEST_LABELS} of each label. Add rows to it."
+def _learning(
+    connection: sa.Connection, name: str, config: MonitorConfig, era: range, baseline: Baseline | None
+) -> Verdict | None:
+    if baseline and baseline.labels:
+        if min(baseline.labels.positives, baseline.labels.negatives) >= FEWEST_LABELS:
+            return None
+        return Verdict("learning", f"The reference needs {FEWEST_LABELS} of each label. Add rows to it.")
+    has_range = config.reference_periods is not None and era.start == FIRST_ERA.start
+    was_given = baseline.reference.origin != AUTOMATIC if baseline else has_range
+    if was_given:
+        return Verdict("learning", "The reference needs both labels, in periods that have settled.")
+    progress = learning_progress(summaries.counts(connection, name, ALL, era, config), config)
+    watched = " The scores are already watched for a shift." if baseline else ""
+    return Verdict("learning", f"Learning what is normal: {progress or 'ready at the next pass'}.{watched}")
+
+
+def _by_recent_periods(recent: Context | None, config: MonitorConfig) -> Verdict:
+    """No rule fires and the reference is complete, which is healthy only if the newest periods could be judged."""
     if recent is None:
-        return "no_data", f"No {period_word(config)} has settled yet: it must end, and have its labels."
-    ranked, settled = recent.ranked, recent.periods[recent.settled]
-    # Rare positives leave gaps, so it takes a longer one than usual to count.
+        return Verdict("no_data", f"No {period_word(config)} has settled yet: it must end, and have its labels.")
+    ranked, settled = recent.series.ranked, recent.series.periods[recent.series.settled]
+    # These are the runs of settled periods with no AUC. Rare positives leave some, so the last must be unusually long.
     gaps = np.diff([-1, *settled.searchsorted(ranked.periods), len(settled)]) - 1
     if gaps[-1] > 2 * gaps[:-1].max(initial=0):
         span = show_span(int(settled[-gaps[-1]]), int(settled[-1]), config)
-        return "no_data", f"There is no AUC to judge {span}: a label is absent, or unusually many rows have none."
-    if min(counts.sum() for counts in label_counts(ranked.evidence)) < FEWEST_LABELS:
-        return "no_data", f"Too few labels to judge: it takes {FEWEST_LABELS} of each."
-    return "healthy", f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}."
+        reason = f"There is no AUC to judge {span}: a label is absent, or unusually many rows have none."
+        return Verdict("no_data", reason)
+    if min(counts.sum() for counts in label_counts(ranked.summaries)) < FEWEST_LABELS:
+        return Verdict("no_data", f"Too few labels to judge: it takes {FEWEST_LABELS} of each.")
+    return Verdict("healthy", f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}.")
 
 
-def _learning(connection: sa.Connection, name: str, config: MonitorConfig, era: range, row: Record | None) -> str:
-    has_range = config.reference_periods is not None and era.start == baselines.FIRST_ERA
-    if row.origin != AUTOMATIC if row else has_range:
-        return "The reference needs both labels, in periods that have settled."
-    volumes = volumes_of(rollups.outline(connection, name, ALL, era), config)
-    watched = " The scores are already watched for a shift." if row else ""
-    return f"Learning what is normal: {learning_progress(volumes, config) or 'ready at the next pass'}.{watched}"
-
-
-def _looks_reversed(connection: sa.Connection, name: str, normal: Normal | None) -> bool:
-    """Clearly under 0.5; or, while there is no reference, with every pair in the wrong order."""
-    if normal and (norms := normal.baseline.labels):
-        return bool(norms.auc.mean + 2 * np.sqrt(norms.auc.noise) < 0.5)
+def _looks_reversed(connection: sa.Connection, name: str, baseline: Baseline | None) -> bool:
+    """Whether the reference's AUC is clearly under 0.5 or, while there is none, the newest period's is."""
+    if baseline and baseline.labels:
+        auc = baseline.labels.auc
+        return bool(auc.mean + 2 * np.sqrt(auc.sampling_variance) < 0.5)
     latest = history.latest_auc(connection, name, ALL)
     return latest is not None and (latest.auc_ci_high < 0.5 or (latest.auc == 0 and latest.positives > 1))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 # How an incident ended, by its stored resolution.
-ENDINGS = {"recovered": "recovered", "accepted": "accepted", "restated": "withdrawn"}
+ENDINGS = {"recovered": "recovered", "accepted": "accepted", "restated": "withdrawn", "retired": "retired"}
 
 
 def counted(count: int, noun: str) -> str:

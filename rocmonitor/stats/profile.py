@@ -13,7 +13,7 @@ SMALLEST_SHARE = 1e-4
 
 
 class ScoreProfile:
-    """Built once for a reference, then applied to many periods. Neither needs labels for the PSI."""
+    """Built once from a `reference`, then applied to many periods. The PSI needs labels on neither side."""
 
     def __init__(self, reference: Counters, higher_is: str = "positive") -> None:
         self._roc = reference.roc(higher_is)
@@ -22,7 +22,7 @@ class ScoreProfile:
         tied = deciles[1:][deciles[1:] == deciles[:-1]]
         self.edges = np.unique(np.concatenate([[-np.inf], deciles, around(tied), [np.inf]]))
         self._expected = self.shares(reference)
-        self._reference_count = _effective_count(reference)
+        self._reference_count = effective_rows(reference)
 
     def shares(self, counters: Counters) -> Floats:
         """The share of the scored weight in each band, from the lowest scores up. All 0 when nothing is scored."""
@@ -34,10 +34,10 @@ class ScoreProfile:
         shares = self.shares(counters)
         if not (shares.any() and self._expected.any()):
             return None
-        actual = _fill_empty(shares, _effective_count(counters), self._expected)
+        actual = _fill_empty(shares, effective_rows(counters), self._expected)
         expected = _fill_empty(self._expected, self._reference_count, shares)
         used = actual > 0
-        return float(((actual - expected)[used] * np.log(actual[used] / expected[used])).sum())
+        return float(stability_index(actual[used], expected[used]))
 
     def estimated_auc(self, counters: Counters) -> float | None:
         """The AUC that these scores would give if the chance of a positive at each were still the reference's."""
@@ -70,7 +70,13 @@ def _weight_between(counters: Counters, edges: Floats) -> Floats:
     return sum(parts, np.zeros(len(edges) - 1))
 
 
-def _effective_count(counters: Counters) -> float:
+def stability_index(actual: Floats, expected: Floats) -> Floats:
+    """The PSI of two sets of shares, none of which is 0, with the bands along the last axis."""
+    return np.asarray(((actual - expected) * np.log(actual / expected)).sum(axis=-1))
+
+
+def effective_rows(counters: Counters) -> float:
+    """How many unweighted rows would tell as much as all the scored ones do (Kish's effective sample size)."""
     parts = [part for part in counters.histograms if part.weight]
     weight = sum(part.weight for part in parts)
     return 1 / sum((part.weight / weight) ** 2 / part.effective_count for part in parts) if parts else 0.0

@@ -1,35 +1,48 @@
-"""What normal is, for each segment and era."""
+"""The baseline of each segment and era."""
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.reference import FIRST_ERA, Reference
+from rocmonitor.config import MonitorConfig
 from rocmonitor.store.schema import Record, baselines
 
-FIRST_ERA = -(2**62)
-
-_OF_SEGMENT = (baselines.c.monitor == sa.bindparam("name")) & (baselines.c.segment == sa.bindparam("of"))
-_FIND = sa.select(baselines).where(_OF_SEGMENT)
+_OF_MONITOR = baselines.c.monitor == sa.bindparam("name")
+_OF_SEGMENT = _OF_MONITOR & (baselines.c.segment == sa.bindparam("of"))
+_IN_ERA = baselines.c.era == sa.bindparam("start")
 
 
 def eras(state: Record) -> list[range]:
-    """The periods of each era. An era is known by its start."""
-    starts = [FIRST_ERA, *state.eras]
-    return [range(start, stop) for start, stop in zip(starts, [*state.eras, -FIRST_ERA], strict=True)]
+    """The periods of each era, from the monitor's row. An era is known by its start."""
+    starts, stops = [FIRST_ERA.start, *state.eras], [*state.eras, FIRST_ERA.stop]
+    return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]
 
 
-def of_segment(connection: sa.Connection, monitor: str, segment: str) -> dict[int, Record]:
-    return {row.era: row for row in connection.execute(_FIND, {"name": monitor, "of": segment})}
+def of_segment(connection: sa.Connection, monitor: str, segment: str, config: MonitorConfig) -> dict[int, Baseline]:
+    """One segment's baselines, by the start of their era."""
+    rows = connection.execute(sa.select(baselines).where(_OF_SEGMENT), {"name": monitor, "of": segment})
+    return {row.era: _baseline(row, config) for row in rows}
 
 
-def remove(connection: sa.Connection, monitor: str, segment: str, era: int) -> None:
-    connection.execute(
-        sa.delete(baselines).where(_OF_SEGMENT, baselines.c.era == era), {"name": monitor, "of": segment}
-    )
+def of_era(connection: sa.Connection, monitor: str, era: int, config: MonitorConfig) -> dict[str, Baseline]:
+    """The baselines of the era with this start, by segment."""
+    rows = connection.execute(sa.select(baselines).where(_OF_MONITOR, _IN_ERA), {"name": monitor, "start": era})
+    return {row.segment: _baseline(row, config) for row in rows}
 
 
-def add(connection: sa.Connection, monitor: str, segment: str, era: int, values: dict[str, object]) -> None:
-    connection.execute(sa.insert(baselines), {"monitor": monitor, "segment": segment, "era": era, **values})
+def replace(connection: sa.Connection, monitor: str, segment: str, era: int, baseline: Baseline | None) -> None:
+    """Store a baseline in place of the old one. With None, only remove that."""
+    connection.execute(sa.delete(baselines).where(_OF_SEGMENT, _IN_ERA), {"name": monitor, "of": segment, "start": era})
+    if baseline:
+        key = {"monitor": monitor, "segment": segment, "era": era}
+        connection.execute(sa.insert(baselines), key | baseline.reference._asdict() | {"packed": baseline.to_bytes()})
 
 
 def keep_only(connection: sa.Connection, monitor: str, kept: list[range]) -> None:
+    """Remove the baselines of all eras but these."""
     starts = [era.start for era in kept]
     connection.execute(sa.delete(baselines).where(baselines.c.monitor == monitor, baselines.c.era.not_in(starts)))
+
+
+def _baseline(row: Record, config: MonitorConfig) -> Baseline:
+    return Baseline.from_bytes(row.packed, Reference(row.origin, tuple(row.periods), row.complete), config)

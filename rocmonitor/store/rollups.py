@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.store.schema import Record, in_groups, rollups
@@ -50,9 +51,9 @@ def replace(
         connection.execute(sa.insert(rollups), [shared | row for row in rows])
 
 
-def settle(connection: sa.Connection, monitor: str, current: int, waited: int) -> None:
-    """Periods before `current` have ended, and those before `waited` wait for no more labels."""
-    connection.execute(_SETTLE, {"name": monitor, "current": current, "waited": waited})
+def settle(connection: sa.Connection, monitor: str, settling: Settling) -> None:
+    """Mark the periods that have ended, and those that have settled."""
+    connection.execute(_SETTLE, {"name": monitor, **settling._asdict()})
 
 
 def mark_all_stale(connection: sa.Connection, monitor: str) -> None:
@@ -74,13 +75,17 @@ def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool,
 
 
 def mark_restated(
-    connection: sa.Connection, monitor: str, segment: str, evidence: Mapping[int, bytes | None], reference: bool = False
+    connection: sa.Connection,
+    monitor: str,
+    segment: str,
+    summaries: Mapping[int, bytes | None],
+    reference: bool = False,
 ) -> None:
-    """Keep the evidence of these periods. One that has none, and nothing else to tell, is deleted."""
+    """Keep the summaries of these periods. One that has none, and nothing else to tell, is deleted."""
     key = {"name": monitor, "reference": reference, "of": segment}
-    if evidence:
-        connection.execute(_RESTATED, [{**key, "at": period, "evidence": data} for period, data in evidence.items()])
-    for periods in in_groups([period for period, data in evidence.items() if data is None]):
+    if summaries:
+        connection.execute(_RESTATED, [{**key, "at": period, "evidence": data} for period, data in summaries.items()])
+    for periods in in_groups([period for period, data in summaries.items() if data is None]):
         connection.execute(sa.delete(rollups).where(_OF_SEGMENT, _IN_PERIODS, _SPENT), {**key, "periods": periods})
 
 
@@ -103,8 +108,7 @@ def counters(
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
         for period, settled, packed in sorted(connection.execute(_COUNTERS, values)):
-            found = Counters.from_bytes(packed)
-            yield period, found.with_missing_as_negative() if settled and config.labels.missing_is_negative else found
+            yield period, as_judged(Counters.from_bytes(packed), settled, config)
 
 
 def pooled(

@@ -22,5 +22,6 @@ def lift(connection: sa.Connection, monitor: str, rule: str | None) -> None:
 
 
 def put(connection: sa.Connection, monitor: str, rule: str, until: datetime) -> None:
+    """Silence one rule, or `EVERY_RULE`, in place of any silence that it had."""
     lift(connection, monitor, rule)
     connection.execute(sa.insert(silences), {"monitor": monitor, "rule": rule, "ends_at": until})

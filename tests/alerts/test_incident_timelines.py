@@ -7,23 +7,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmonitor.alerts.baseline import EVIDENCE
-from rocmonitor.alerts.incidents import Finding, Incident, Looks, advance
-from rocmonitor.alerts.ledger import Entry, reconcile
-from rocmonitor.alerts.levels import Sums
-from rocmonitor.alerts.rules import Reading, Rule, Series
+from rocmonitor.alerts.incidents import Finding, Incident, IncidentRecord, reconcile
+from rocmonitor.alerts.learning import SUMMARY
+from rocmonitor.alerts.means import Sums
+from rocmonitor.alerts.rules.base import PeriodRule, Reading
+from rocmonitor.alerts.series import Lookbacks, Series
+from rocmonitor.alerts.transitions import advance
 
 LEVELS = {".": 0, "1": 1, "2": 2, "3": 3, "5": 5, "9": 9, "X": 30}  # a space is a period with too little data
-LOOKS = Looks(longest=16, patience=8)
+LOOKBACKS = Lookbacks(longest=16, patience=8)
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 
 
-class Drawn(Rule):
+class Drawn(PeriodRule):
     def __init__(self, timeline):
         periods = np.array([period for period, mark in enumerate(timeline) if mark != " "], np.int64)
         ones = np.ones(len(periods), np.int64)
-        self.series = Series(periods, ones > 0, ones, np.zeros(len(periods), EVIDENCE), 1.0)
+        self.series = Series(periods, ones > 0, np.zeros(len(periods), SUMMARY), ones, 1.0)
         self.sums = Sums(np.array([LEVELS[timeline[period]] for period in periods]))
+
+    @classmethod
+    def can_run(cls, context):
+        return True
 
     def read(self, starts, stops):
         excess, error = self.sums(starts, stops) / (stops - starts), (stops - starts) ** -0.5
@@ -85,31 +90,33 @@ TIMELINES = {
 
 @pytest.mark.parametrize(("timeline", "expected"), TIMELINES.values(), ids=TIMELINES)
 def test_timeline(timeline, expected):
-    assert picture(advance(Drawn(timeline), LOOKS, None, 0), len(timeline)) == expected
+    assert picture(advance(Drawn(timeline), LOOKBACKS, None, 0), len(timeline)) == expected
 
 
 @given(st.lists(st.tuples(st.sampled_from([*LEVELS, ".", " "]), st.integers(1, 60)), min_size=1), st.data())
 def test_a_replay_from_any_period_gives_the_same_incidents(runs, data):
     timeline = "".join(mark * count for mark, count in runs)
     since = data.draw(st.integers(0, len(timeline)))
-    other_future = advance(Drawn(timeline[:since] + "X.9...."), LOOKS, None, 0)
+    other_future = advance(Drawn(timeline[:since] + "X.9...."), LOOKBACKS, None, 0)
     *earlier, last = [None, *(incident.before(since) for incident in other_future if incident.started < since)]
-    assert earlier[1:] + advance(Drawn(timeline), LOOKS, last, since) == advance(Drawn(timeline), LOOKS, None, 0)
+    assert earlier[1:] + advance(Drawn(timeline), LOOKBACKS, last, since) == advance(
+        Drawn(timeline), LOOKBACKS, None, 0
+    )
 
 
-def entry(started, resolved=None, id=None):
-    incident = Incident((Finding(started, started, 1.0, {}),), resolved)
-    return Entry("all", "auc_drop", incident, "", NOW, NOW, resolution=resolved and "recovered", id=id)
+def record(started, resolved=None, id=None):
+    incident = Incident((Finding(started, started, 1.0, {}),), resolved, resolved and "recovered")
+    return IncidentRecord("fraud", "all", "auc_drop", incident, "", NOW, NOW, id=id)
 
 
 @pytest.mark.parametrize(
     ("stored", "replayed", "expected"),
     [
-        ([entry(5, id=1)], [entry(7)], {(7, 1, None)}),
-        ([entry(5, id=1)], [], {(5, 1, "restated")}),
-        ([entry(5, id=1)], [entry(5, 8), entry(12)], {(5, 1, "recovered"), (12, None, None)}),
-        ([entry(5, 8, id=1), entry(12, id=2)], [entry(6)], {(6, 2, None), (5, 1, "restated")}),
-        ([entry(5, 8, id=1)], [entry(20)], {(5, 1, "restated"), (20, None, None)}),
+        ([record(5, id=1)], [record(7)], {(7, 1, None)}),
+        ([record(5, id=1)], [], {(5, 1, "restated")}),
+        ([record(5, id=1)], [record(5, 8), record(12)], {(5, 1, "recovered"), (12, None, None)}),
+        ([record(5, 8, id=1), record(12, id=2)], [record(6)], {(6, 2, None), (5, 1, "restated")}),
+        ([record(5, 8, id=1)], [record(20)], {(5, 1, "restated"), (20, None, None)}),
     ],
     ids=["moves", "vanishes", "splits", "joins", "another"],
 )

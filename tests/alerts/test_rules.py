@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 from support.alert_streams import counted, draw, judged
 
-from rocmonitor.alerts.levels import between_periods
-from rocmonitor.alerts.messages import describe
+from rocmonitor.alerts.means import variance_between
+from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
 
@@ -45,7 +45,7 @@ def test_a_better_model_raises_no_auc_drop(rng):
 
 def test_a_period_with_one_label_neither_fires_nor_resolves(rng):
     negatives_only = counted(rng, 200, positives=0)
-    assert judged([*counted(rng, 30), *negatives_only]) == {}
+    assert judged([*counted(rng, 30), *negatives_only]).keys() == {"no_positives"}
     (incident,) = judged([*counted(rng, 30), *counted(rng, 3, auc=0.6), *negatives_only])["auc_drop"]
     assert incident.resolved is None
 
@@ -126,12 +126,12 @@ def test_production_may_have_fewer_labels_than_a_validation_set(rng):
     assert "auc_drop" in found
 
 
-def test_an_undated_reference_borrows_the_wobble_of_production(rng):
+def test_an_undated_reference_learns_the_variance_between_periods_from_production(rng):
     large = {"positives": 1000, "negatives": 1000}
-    wobbling = [counted(rng, 1, auc=rng.normal(0.85, 0.02), **large)[0] for _ in range(200)]
+    varying = [counted(rng, 1, auc=rng.normal(0.85, 0.02), **large)[0] for _ in range(200)]
     reference = counted(rng, 1, positives=5000, negatives=5000)
-    assert "auc_drop" not in judged(wobbling, reference)
-    assert judged([*wobbling, *counted(rng, 3, auc=0.6, **large)], reference)["auc_drop"][0].started == 200
+    assert "auc_drop" not in judged(varying, reference)
+    assert judged([*varying, *counted(rng, 3, auc=0.6, **large)], reference)["auc_drop"][0].started == 200
 
 
 def test_weights_that_leave_few_effective_rows_raise_nothing(rng):
@@ -178,7 +178,8 @@ def test_odd_periods_give_finite_figures_and_a_message(periods, reference):
     for rule, incidents in judged(periods, reference, alerts={"min_auc": 1, "max_fpr": 0}).items():
         for finding in (finding for incident in incidents for finding in incident.findings):
             assert np.isfinite([finding.excess, *finding.figures.values()]).all()
-            assert "1-01-0" in describe("all", rule, finding, MonitorConfig())  # period 0 is 1 January of the year 1
+            text = RULES[rule].describe(finding, MonitorConfig())
+            assert "1-01-0" in text or rule == "reference_at_chance"  # period 0 is in the year 1
 
 
 def test_the_variance_between_periods_is_that_of_a_published_meta_analysis():
@@ -192,4 +193,4 @@ def test_the_variance_between_periods_is_that_of_a_published_meta_analysis():
         ]
     )
     ratios, variances = np.log(a / (a + b) * (c + d) / c), 1 / a - 1 / (a + b) + 1 / c - 1 / (c + d)
-    assert between_periods(ratios, variances) == pytest.approx(0.3088, abs=1e-4)
+    assert variance_between(ratios, variances) == pytest.approx(0.3088, abs=1e-4)

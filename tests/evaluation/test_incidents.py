@@ -190,7 +190,8 @@ def test_a_retired_segment_pages_nobody(new_monitor, rng):
     monitor.ingest(pd.concat([frame(rng, range(32)), frame(rng, [32], auc=0.55)]).assign(model="old"))
     monitor.ingest(frame(rng, range(33, 70)).assign(model="new"))
     assert told(monitor, day(70)) == []
-    assert set(monitor.alerts().query("state == 'firing'").segment) == {"model=old"}
+    assert set(monitor.alerts().query("segment == 'model=old'").resolution) == {"retired"}
+    assert monitor.status(day(70)).state == "healthy"
 
 
 def test_rows_that_stop_coming_fire_until_they_come_again(monitor, rng):
@@ -263,10 +264,10 @@ def test_status_goes_from_learning_to_healthy_and_says_what_can_be_seen(new_moni
 
 
 def test_periods_without_positives_are_not_healthy(monitor, rng):
-    assert feed(monitor, rng, range(35, 40), None, positives=0) == []
-    status = monitor.status(day(40))
+    assert feed(monitor, rng, range(35, 37), None, positives=0) == []
+    status = monitor.status(day(37))
     assert status.state == "no_data"
-    assert "over the 5 days from 2026-02-09" in status.reason
+    assert "over the 2 days from 2026-02-09" in status.reason
 
 
 def test_status_suggests_higher_is(new_monitor):

@@ -7,9 +7,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from rocmonitor.alerts.baseline import Baseline, observe
-from rocmonitor.alerts.reference import Volume, choose_reference
-from rocmonitor.alerts.replay import Observed, normal_of, replay, series_of
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
+from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, choose_reference
+from rocmonitor.alerts.replay import Era, replay
+from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
 
@@ -49,12 +51,12 @@ def judged(periods, reference=None, **keys):
     config = MonitorConfig(**keys)
     periods = {number: counters for number, counters in enumerate(periods) if counters}
     source = dict(enumerate(reference)) if reference else periods
-    volumes = [Volume(n, *(part.count for part in counters.histograms), True) for n, counters in source.items()]
-    choice, baseline, normals = choose_reference(volumes, config, given=bool(reference)), None, {}
-    if choice:
-        baseline = Baseline.learn([source[number] for number in choice.periods], choice, config)
-        baseline = Baseline.from_bytes(baseline.to_bytes(), config)
-        normals[ALL] = normal_of(baseline, choice.periods, range(2**62), outside=bool(reference))
-    evidence = [observe(counters, baseline, config) for counters in periods.values()]
-    series = series_of({ALL: Observed(periods, [True] * len(periods), evidence)}, config)
-    return {rule: incidents for (_, rule), incidents in replay(series, normals, {}, 0, config).items()}
+    counts = [PeriodCounts.of(number, counters, True) for number, counters in source.items()]
+    baselines = {}
+    if chosen := choose_reference(counts, BATCHES if reference else AUTOMATIC, config):
+        learnt = learn_baseline(chosen, [source[number] for number in chosen.periods], config)
+        baselines[ALL] = Baseline.from_bytes(learnt.to_bytes(), chosen, config)
+    summaries = unpack_summaries(summarize(counters, baselines.get(ALL), config) for counters in periods.values())
+    series = Series.of(np.array(list(periods)), np.ones(len(periods), bool), summaries, config)
+    found = replay(Era(FIRST_ERA, baselines, {ALL: series}), {}, 0, config)
+    return {rule: incidents for (_, rule), incidents in found.items()}

@@ -151,6 +151,6 @@ def assert_all_was_told(monitor, bodies):
         stored = incidents.every(connection, monitor.name)
     for incident in stored:
         states = list(heard.pop(incident.id, {}).values())
-        assert len(states) == incident.announced.get("count", 0)
+        assert len(states) == (incident.announced.times if incident.announced else 0)
         assert (states or ["resolved"])[-1] == incident.state
     assert not heard

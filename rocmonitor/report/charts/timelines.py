@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import altair as alt
 
-from rocmonitor.alerts.rules import SHIFTED_PSI
+from rocmonitor.alerts.rules import SHIFTED_PSI, rules_of_chart
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import (
     AMBER,
@@ -26,7 +26,6 @@ from rocmonitor.plots.chart import (
     rows_of,
 )
 from rocmonitor.plots.score_text import show_score
-from rocmonitor.queries.review import AUC_RULES
 from rocmonitor.queries.tables import Row
 from rocmonitor.report.formatting import awaited_estimate
 
@@ -68,32 +67,32 @@ class Timeline:
         estimates = [awaited_estimate(row) for row in self._rows]
         extras = {"low": self._column("auc_ci_low"), "high": self._column("auc_ci_high"), "estimate": estimates}
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
-        return self._chart(Style("AUC", ".3~f", height=240), periods, AUC_RULES, "Reference", reference)
+        return self._chart(Style("AUC", ".3~f", height=240), periods, rules_of_chart("auc"), "Reference", reference)
 
     def threshold(self, name_in_use: str) -> Chart | None:
         best, in_use = self._column("best_threshold"), self._column("threshold")
         known = sorted(value for value in best + in_use if value is not None) or [0]
         style = Style("Best threshold", SCORE_FORMAT, is_log=needs_log_scale(known[0], median(known), known[-1]))
         periods = self._periods(best, list(map(show_score, best)))
-        return self._chart(style, periods, ["threshold_drift"], name_in_use, in_use)
+        return self._chart(style, periods, rules_of_chart("best_threshold"), name_in_use, in_use)
 
     def false_positives(self) -> Chart | None:
         """A period without labels has none to count, which is not the same as 0."""
         counts = [row["fp"] if row["negatives"] else None for row in self._rows]
-        return self._counts("False positives", counts, "fpr_ceiling")
+        return self._counts("False positives", counts, rules_of_chart("fp"))
 
     def volume(self) -> Chart | None:
-        return self._counts("Rows", self._column("row_count"), "no_data")
+        return self._counts("Rows", self._column("row_count"), rules_of_chart("row_count"))
 
     def psi(self) -> Chart | None:
         values = self._column("psi")
         periods = self._periods(values, ["" if value is None else f"{value:.3f}" for value in values])
         style = Style("PSI", ".2~f", from_zero=True)
-        return self._chart(style, periods, ["score_shift"], "A large shift", [SHIFTED_PSI] * len(values))
+        return self._chart(style, periods, rules_of_chart("psi"), "A large shift", [SHIFTED_PSI] * len(values))
 
-    def _counts(self, name: str, counts: Sequence[float | None], rule: str) -> Chart | None:
+    def _counts(self, name: str, counts: Sequence[float | None], rules: Sequence[str]) -> Chart | None:
         periods = self._periods(counts, ["" if count is None else f"{round(count, 2):,}" for count in counts])
-        return self._chart(Style(name, ",.10~r", from_zero=True), periods, [rule])
+        return self._chart(Style(name, ",.10~r", from_zero=True), periods, rules)
 
     def _column(self, name: str) -> list[Any]:
         return [row[name] for row in self._rows]

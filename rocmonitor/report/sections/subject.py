@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rocmonitor.alerts.reference import period_word
+from rocmonitor.alerts.wording import period_word
 from rocmonitor.config import ALL
 from rocmonitor.plots.chart import Chart
 from rocmonitor.queries.review import Review

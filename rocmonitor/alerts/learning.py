@@ -1,0 +1,52 @@
+"""From counters to baselines and period summaries, with the part that each rule adds to them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rocmonitor.alerts.baseline import Baseline, LabelBaseline, ScoreBaseline, watched_thresholds
+from rocmonitor.alerts.reference import Reference
+from rocmonitor.alerts.rules import PERIOD_RULES
+from rocmonitor.alerts.summaries import SHARED, SHARED_FIELDS, Summaries, shared_summary
+from rocmonitor.config import MonitorConfig
+from rocmonitor.stats import Counters, ScoreProfile
+
+# A release that changes a rule's fields, or what it learns, needs a revision that marks the roll-ups stale.
+SUMMARY = np.dtype([*SHARED_FIELDS, *(field for rule in PERIOD_RULES for field in rule.summary_fields)])
+
+
+def learn_baseline(reference: Reference, periods: Sequence[Counters], config: MonitorConfig) -> Baseline:
+    """Work out the statistics of a `reference` from the counters of each of its `periods`."""
+    pooled = Counters.merge(periods)
+    profile, roc = ScoreProfile(pooled, config.higher_is), pooled.roc(config.higher_is)
+    thresholds = watched_thresholds(roc, config) if reference.complete else []
+    whole = shared_summary(pooled, profile, thresholds, config)
+    each = np.concatenate([shared_summary(counters, profile, thresholds, config) for counters in periods])
+    labels = LabelBaseline.learn(roc, whole, each, reference.periods, thresholds, config) if thresholds else None
+    shared = Baseline(reference, ScoreBaseline.learn(whole, each), labels, pooled.to_bytes(), config)
+    learnt = {rule.name: rule.learn(shared, periods, each) for rule in PERIOD_RULES}
+    return replace(shared, of_rules={name: statistics for name, statistics in learnt.items() if statistics})
+
+
+def summarize(counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> bytes:
+    """The summary of one period and segment, as it is stored."""
+    thresholds = baseline.labels.thresholds if baseline and baseline.labels else config.pinned
+    shared = shared_summary(counters, baseline.profile if baseline else None, thresholds, config)
+    summary = np.frombuffer(bytearray(_widened(shared.tobytes())), SUMMARY)
+    for rule in PERIOD_RULES:
+        for name, value in rule.summarize(counters, baseline, config).items():
+            summary[name] = value
+    return summary.tobytes()
+
+
+def unpack_summaries(stored: Iterable[bytes]) -> Summaries:
+    """Read stored summaries. In one that an earlier release wrote, the rules' own fields are 0 until the next pass."""
+    return np.frombuffer(
+        b"".join(each if len(each) == SUMMARY.itemsize else _widened(each) for each in stored), SUMMARY
+    )
+
+
+def _widened(summary: bytes) -> bytes:
+    """Keep the shared fields, and set those of the rules to 0."""
+    return summary[: SHARED.itemsize].ljust(SUMMARY.itemsize, b"\0")

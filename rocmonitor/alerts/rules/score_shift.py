@@ -1,0 +1,49 @@
+"""The scores are spread otherwise than in the reference."""
+
+import numpy as np
+
+from rocmonitor.alerts.incidents import Figures
+from rocmonitor.alerts.means import Sums
+from rocmonitor.alerts.rules.base import ROUNDING, Context, PeriodRule, Reading
+from rocmonitor.alerts.summaries import psi_beyond_noise, scored_rows
+from rocmonitor.stats.arrays import Floats, Integers
+
+FEWEST_SCORES = 100
+SHIFTED_PSI, STABLE_PSI = 0.25, 0.1
+
+
+class ScoreShift(PeriodRule):
+    """Fires when the PSI is large, beyond both sampling and what the reference's own periods reach."""
+
+    name = "score_shift"
+    text = "The scores shifted {when} (PSI {psi:.2f} against the reference; {rows:,} rows)."
+    chart = "psi"
+    needs_labels = False
+
+    def __init__(self, context: Context) -> None:
+        assert context.baseline
+        self._baseline = context.baseline.scores
+        self.series = context.series[context.series.summaries["effective_rows"] > 0].since(context.first_judged)
+        rows = self.series.summaries["effective_rows"].astype(float)
+        self._rows, self._bands = Sums(rows), Sums(self.series.summaries["shares"] * rows[:, None])
+        self._shifted = float(np.sqrt(SHIFTED_PSI + 2 * self._baseline.usual_psi))
+        self.calm = float(np.sqrt(STABLE_PSI + 2 * self._baseline.usual_psi))
+
+    @classmethod
+    def can_run(cls, context: Context) -> bool:
+        return context.baseline is not None
+
+    def read(self, starts: Integers, stops: Integers) -> Reading:
+        psi, error = self._psi(starts, stops)
+        excess = np.sqrt(psi)
+        return Reading(excess, error, excess > self._shifted + self._bar(error, starts, stops) / 2)
+
+    def figures(self, start: int, stop: int) -> Figures:
+        psi, _ = self._psi(np.array([start]), np.array([stop]))
+        return {"psi": float(psi[0]), "rows": int(scored_rows(self.series.summaries[start:stop]).sum())}
+
+    def _psi(self, starts: Integers, stops: Integers) -> tuple[Floats, Floats]:
+        rows = self._rows(starts, stops)
+        shares = self._bands(starts, stops) / rows[..., None]
+        psi, error = psi_beyond_noise(shares, rows, np.array(self._baseline.shares), self._baseline.rows)
+        return np.where(np.minimum(rows, self._baseline.rows) > FEWEST_SCORES - ROUNDING, psi, np.nan), error

@@ -1,0 +1,117 @@
+"""A segment's period summaries in order, and the lookbacks over them.
+
+A lookback is a stretch of periods that ends at the one being judged. The rules read many at once, each given by the
+row of the series at which it starts and the row before which it stops.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.means import DAY, RECENT, Sums
+from rocmonitor.alerts.reference import BATCHES, has_usual_labels, learning_periods
+from rocmonitor.alerts.summaries import Summaries, has_auc, scored_rows
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.stats.arrays import Floats, Integers
+
+LONGEST_LOOKBACK = 1024
+STRICTNESS = 4.1  # standard errors, for a lookback of one day
+OVERLAP = 1.2  # how fast that falls as lookbacks grow: to 2.9 at 32 days
+
+Flags = NDArray[np.bool]
+
+
+class Lookbacks(NamedTuple):
+    """How far back the rules look, in periods."""
+
+    longest: int
+    patience: int  # so many periods near normal resolve an incident, however slight it was
+
+    @staticmethod
+    def of(baseline: Baseline | None, config: MonitorConfig) -> "Lookbacks":
+        """They reach back a month. A reference that took longer to fill means rare positives, which need as long."""
+        most = LONGEST_LOOKBACK if config.calendar.within_day else 128
+        wanted = max(32, 32 * DAY // config.calendar.length)
+        if baseline and baseline.reference.origin == BATCHES:
+            wanted = most
+        elif baseline:
+            wanted = max(wanted, baseline.reference.periods[-1] - baseline.reference.periods[0] + 1)
+        longest = min(1 << (wanted - 1).bit_length(), most)  # the next power of two
+        return Lookbacks(longest, min(longest, learning_periods(config)))
+
+    @property
+    def lengths(self) -> Integers:
+        """1, 2, 4 and so on, up to the longest."""
+        return 2 ** np.arange(self.longest.bit_length())
+
+    @property
+    def reach(self) -> int:
+        """How many periods before its own the verdict on a period may depend on."""
+        return self.longest + 2 * RECENT
+
+
+@dataclass(frozen=True)
+class Series:
+    """The ended periods of one segment in one era, in order. Each array has a row for each period."""
+
+    periods: Integers
+    settled: Flags
+    summaries: Summaries
+    sharers: Integers  # among how many segments the period's allowance of false alerts is split
+    per_day: float  # how many periods are judged in a day, and at least 1
+
+    @staticmethod
+    def of(periods: Integers, settled: Flags, summaries: Summaries, config: MonitorConfig) -> "Series":
+        """A series that has the allowance of false alerts to itself."""
+        return Series(periods, settled, summaries, np.ones_like(periods), max(1.0, DAY / config.calendar.length))
+
+    def __getitem__(self, rows: Flags | slice) -> "Series":
+        if not isinstance(rows, slice) and rows.all():
+            return self
+        return Series(self.periods[rows], self.settled[rows], self.summaries[rows], self.sharers[rows], self.per_day)
+
+    def since(self, period: int) -> "Series":
+        """The part from `period` on."""
+        return self[self.periods.searchsorted(period) :]
+
+    @cached_property
+    def labelled(self) -> "Series":
+        """The settled periods whose share of labels is not far under that of the periods before."""
+        labels = self.summaries["positives"] + self.summaries["negatives"]
+        keep = self.settled & (labels > 0)
+        series, labels = self[keep], labels[keep]
+        if not series.summaries["unlabelled"].any():
+            return series
+        rows = scored_rows(series.summaries)
+        recent = series.periods.searchsorted(series.periods - RECENT), np.arange(len(rows)) + 1
+        return series[has_usual_labels(labels, rows, Sums(labels)(*recent) / Sums(rows)(*recent))]
+
+    @cached_property
+    def ranked(self) -> "Series":
+        """The labelled periods that have an AUC."""
+        return self.labelled[has_auc(self.labelled.summaries)]
+
+    def strictness(self, last: Integers | int, periods: Integers | float) -> Floats:
+        """The standard errors that a lookback of so many `periods`, up to the row `last`, must exceed.
+
+        A long lookback is nearly the same as the one before, so chance has fewer tries at it and its bar can be lower.
+        """
+        tries = self.sharers[last] / np.minimum(periods / self.per_day, 32) ** OVERLAP
+        return np.asarray(np.sqrt(STRICTNESS**2 + 2 * np.log(tries)))
+
+
+def share_false_alerts(by_segment: Mapping[str, Series]) -> dict[str, Series]:
+    """Let the segments that have rows in a period share half as many false alerts as the whole monitor is allowed."""
+    segments = {segment: series for segment, series in by_segment.items() if segment != ALL}
+    if not segments:
+        return dict(by_segment)
+    periods, counts = np.unique(np.concatenate([each.periods for each in segments.values()]), return_counts=True)
+    return dict(by_segment) | {
+        segment: replace(series, sharers=2 * counts[periods.searchsorted(series.periods)])
+        for segment, series in segments.items()
+    }

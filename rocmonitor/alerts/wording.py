@@ -1,0 +1,30 @@
+"""How messages name periods and scores."""
+
+from rocmonitor.config import MonitorConfig
+
+
+def period_word(config: MonitorConfig) -> str:
+    """The noun for one period, such as "day". A length such as "15m" is simply a "period"."""
+    return config.period if config.period.isalpha() else "period"
+
+
+def show_period(period: int, config: MonitorConfig) -> str:
+    """The date, or date and time, at which a period starts."""
+    return config.calendar.show(config.calendar.start(period))
+
+
+def show_span(first: int, last: int, config: MonitorConfig) -> str:
+    """A phrase such as "on 2026-03-01" or "over the 4 days from 2026-03-01"."""
+    start, word = show_period(first, config), period_word(config)
+    if first < last:
+        return f"over the {last - first + 1:,} {word}s from {start}"
+    return f"on {start}" if word == "day" else f"in the {word} from {start}"
+
+
+def show_scores(scores: dict[str, float]) -> dict[str, str]:
+    """Format named scores with three digits, or with as many as it takes to tell 0.99991 from 0.99997."""
+    for digits in range(3, 17):
+        shown = {name: str(float(f"{score:.{digits}g}")).removesuffix(".0") for name, score in scores.items()}
+        if len(set(shown.values())) == len(set(scores.values())):
+            break
+    return shown
