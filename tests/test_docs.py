@@ -163,7 +163,8 @@ def test_a_recipe_gives_the_history(recipe, tmp_path, monkeypatch):
         RECIPES[recipe](rows, text)
         for words in command_lines(text):
             if words[0] != "run":
-                subprocess.run([*COMMAND, *words], check=True)
+                # The rows are old, so `status` finds that more are overdue.
+                assert subprocess.run([*COMMAND, *words]).returncode == (4 if words[0] == "status" else 0)
                 continue
             with subprocess.Popen([*COMMAND, "run"]) as scheduler:
                 try:

@@ -8,6 +8,7 @@ from rocmonitor.config import ALL
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import history, rollups
 
+POOLED_LABELS = 50  # of each kind, which leaves an interval of about ± 0.1
 MOST_POOLED_PERIODS = 400
 
 
@@ -25,7 +26,7 @@ class Headline(NamedTuple):
 def read_headline(snapshot: Snapshot) -> Headline | None:
     """Read the newest settled AUC, or the newest provisional one while none has settled.
 
-    A period with too few labels to be judged is pooled with those before it, as the rules pool them.
+    A period with too few labels to be judged is pooled with those before it, until the figure is steady.
     """
     connection, name, calendar = snapshot.connection, snapshot.name, snapshot.calendar
     row = history.latest_auc(connection, name, ALL, settled=True) or history.latest_auc(connection, name, ALL)
@@ -53,6 +54,6 @@ def _periods_with_enough_labels(snapshot: Snapshot, last: int, only_settled: boo
         periods.append(counts.period)
         positives += counts.positives
         negatives += counts.negatives
-        if min(positives, negatives) >= FEWEST_LABELS:
+        if min(positives, negatives) >= POOLED_LABELS:
             break
     return periods[::-1]

@@ -23,8 +23,8 @@ class Status:
         reason: Why it is in that state, in a sentence or two.
         firing: The number of incidents that are firing, in any segment.
         latest_period: The start of the periods of `latest_auc`.
-        latest_auc: The newest AUC that could be judged: that of the newest settled period, pooled with those before
-            it until there are 10 of each label. While no period has settled, it is provisional. None without labels.
+        latest_auc: The newest AUC that could be judged: that of the newest settled period. One with under 10 of
+            either label is pooled with those before it. While no period has settled, it is provisional.
         reference: Which rows the reference is, in words. None while it has no labels.
         reference_auc: The AUC of the reference.
         detectable: The fall in AUC that a "day", a "week" and a "month" of labels would show.

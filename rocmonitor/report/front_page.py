@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from rocmonitor.queries.overview import BLIND_STATES, MonitorSummary, worst_first
 from rocmonitor.report.formatting import counted
-from rocmonitor.report.status_text import latest_span, state_text
+from rocmonitor.report.status_text import headline_of, state_text
 from rocmonitor.report.templating import render
 
 FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks like noise
@@ -13,13 +13,18 @@ FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks
 
 def front_page(summaries: Sequence[MonitorSummary]) -> str:
     """Render a card for each monitor, the worst first."""
-    cards = []
-    for each in worst_first(summaries):
-        card = {"name": each.name, "state": each.state, "reason": each.reason, "label": each.state, "span": None}
-        if each.status and each.calendar:
-            card |= {"label": state_text(each.status, each.calendar), "span": latest_span(each.status, each.calendar)}
-        cards.append({**card, "status": each.status, "trend": _trend(each)})
+    cards = [_card(each) for each in worst_first(summaries)]
     return render("front", heading=_heading(summaries), cards=cards, as_of=datetime.now(UTC))
+
+
+def _card(summary: MonitorSummary) -> dict[str, object]:
+    status, calendar = summary.status, summary.calendar
+    return {
+        "monitor": summary,
+        "label": state_text(status, calendar) if status and calendar else summary.state,
+        "headline": headline_of(status) if status else None,
+        "trend": _trend(summary),
+    }
 
 
 def _heading(summaries: Sequence[MonitorSummary]) -> str:

@@ -1,6 +1,7 @@
 """A monitor's status in words, alike in the terminal and on pages."""
 
 from rocmonitor.periods import Calendar
+from rocmonitor.queries.headline import Headline
 from rocmonitor.queries.status import Status
 from rocmonitor.report.formatting import listed_counts, state_word
 
@@ -17,11 +18,13 @@ def state_text(status: Status, calendar: Calendar) -> str:
     return state_word(status.state) + since
 
 
-def latest_span(status: Status, calendar: Calendar) -> str | None:
-    """Write the periods of the latest AUC."""
-    if status.latest_period is None or status.latest_period_end is None:
+def headline_of(status: Status) -> Headline | None:
+    """Gather the status's latest AUC, its interval and its periods."""
+    auc, low, high = status.latest_auc, status.latest_auc_ci_low, status.latest_auc_ci_high
+    start, end = status.latest_period, status.latest_period_end
+    if auc is None or low is None or high is None or start is None or end is None:
         return None
-    return calendar.show_span(status.latest_period, status.latest_period_end)
+    return Headline(auc, low, high, start, end, bool(status.latest_settled))
 
 
 def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
@@ -33,8 +36,9 @@ def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
         "repeats left out": status.repeated_rows,
     }
     latest = None
-    if span := latest_span(status, calendar):
-        latest = f"{status.latest_auc:.3f} ({span}{'' if status.latest_settled else ', provisional'})"
+    if headline := headline_of(status):
+        span = calendar.show_span(headline.start, headline.end)
+        latest = f"{headline.auc:.3f} ({span}{'' if headline.settled else ', provisional'})"
     evaluated = f"{status.evaluated_at:%Y-%m-%d %H:%M %Z}" if status.evaluated_at else "never"
     if status.is_behind:
         evaluated += ". New data waits for `rocmonitor evaluate`."

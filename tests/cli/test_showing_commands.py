@@ -26,6 +26,7 @@ def test_check_reports_on_standard_input_as_of_its_last_period(cli, rows, tmp_pa
     cli("check", "-", "--report", tmp_path / "report.html", input=old.to_csv(index=False))
     page = (tmp_path / "report.html").read_text()
     assert f"AUC = {roc_auc_score(old['label'], old['score']):.3f}" in page
+    assert f"</small><b>{roc_auc_score(old['label'], old['score']):.3f}</b>" in page  # the headline
     assert '<span class="state">healthy' in page
 
 

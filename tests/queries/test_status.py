@@ -33,9 +33,10 @@ def test_the_latest_auc_is_not_that_of_a_period_still_under_way():
 def test_a_period_with_too_few_labels_is_pooled_with_those_before():
     rows, now = pd.concat([scored(40), two_misranked(END)]), END + pd.Timedelta("1D")
     status = evaluated(rows, now).status(now)
-    assert status.latest_auc == auc_of(rows[-102:])
+    assert rows["label"][-102:].sum() < 50 <= rows["label"][-202:].sum()
+    assert status.latest_auc == auc_of(rows[-202:])
     assert status.latest_auc_ci_low < status.latest_auc < status.latest_auc_ci_high
-    assert (status.latest_period.day, status.latest_period_end.day) == (9, 11)
+    assert (status.latest_period.day, status.latest_period_end.day) == (8, 11)
 
 
 def test_before_any_period_settles_the_latest_auc_is_provisional():
