@@ -1,23 +1,28 @@
 """How often the alert rules cry wolf and how soon they catch a drop, on simulated monitors.
 
-    python benchmarks/calibration.py [--seed N] [--runs N]
+    python benchmarks/calibration.py [--seed N] [--runs N] [--only-blind]
 
-Simulated rows go through the real counters, reference, evidence, rules and transitions. Only the database is left out.
+Simulated rows go through the real counters, reference, summaries, rules and transitions. Only the database is left out.
 """
 
 import argparse
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import product
 from statistics import NormalDist, median
 
 import numpy as np
 
-from rocmonitor.alerts.baseline import Baseline, observe
+from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
+from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.power import detectable_drops
-from rocmonitor.alerts.reference import Volume, choose_reference
-from rocmonitor.alerts.replay import Observed, normal_of, replay, series_of
+from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
+from rocmonitor.alerts.replay import Era, replay
+from rocmonitor.alerts.rules.base import Context, LabelMatches, Present
+from rocmonitor.alerts.rules.unmatched_labels import UnmatchedLabels
+from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 
@@ -25,8 +30,17 @@ CONFIG = MonitorConfig()
 YEAR, CALM_DAYS, DROP_DAYS = 365, 30, 60
 DROPS = (0.02, 0.05, 0.10)
 SEGMENT_SHARES = 1 / np.arange(1, 11) / (1 / np.arange(1, 11)).sum()
-PERSISTENCE = 0.3  # the correlation of one day's wobble with the next day's
+PERSISTENCE = 0.3  # the correlation of one day's true AUC with the next day's
 RULES = ("auc_drop", "threshold_drift", "score_shift")
+BLIND_RULES = (
+    "missing_scores",
+    "no_positives",
+    "unmatched_labels",
+    "reference_at_chance",
+    "fall_in_reference",
+    "worse_reference",
+)
+BASE_RATES = {"steady": (0.0, 0.0), "swinging": (0.7, 0.9), "in bursts": (1.5, 0.5)}  # the swing, and its persistence
 RIVALS = {"mean − 3σ": 3.0, "0.05 below": 0.05}
 
 
@@ -34,15 +48,15 @@ RIVALS = {"mean − 3σ": 3.0, "0.05 below": 0.05}
 class Setting:
     positives: int  # a day, on average
     auc: float
-    wobble: bool
+    varies: bool
 
     def days(self, rng, count, drop=0.0, segments=False):
-        """Each day's counters by segment. A wobble moves the positives' scores, and by half as much all scores."""
+        """Each day's counters by segment. Variation moves the positives' scores, and all scores by half as much."""
         separation = math.sqrt(2) * NormalDist().inv_cdf(self.auc - drop)
-        wobble = rng.normal(size=2)
+        deviation = rng.normal(size=2)
         for _ in range(count):
-            wobble = PERSISTENCE * wobble + math.sqrt(1 - PERSISTENCE**2) * rng.normal(size=2)
-            apart, offset = wobble * (0.1, 0.05) * self.wobble
+            deviation = PERSISTENCE * deviation + math.sqrt(1 - PERSISTENCE**2) * rng.normal(size=2)
+            apart, offset = deviation * (0.1, 0.05) * self.varies
             counts = rng.poisson([self.positives, np.clip(20 * self.positives, 200, 1500)])
             labels = np.repeat(np.array([POSITIVE, NEGATIVE], np.int8), counts)
             logits = rng.normal(size=len(labels)) + (labels == POSITIVE) * (separation + apart) + offset
@@ -59,35 +73,37 @@ class History:
     """One simulated monitor. Each segment learns its reference from the days that it starts with."""
 
     def __init__(self, days):
-        self.normals, self.evidence = {}, {}
+        self.baselines, self.summaries = {}, {}
         for segment in {segment for day in days for segment in day}:
             counters = {period: day[segment] for period, day in enumerate(days) if segment in day}
-            volumes = [Volume(p, c.positives.count, c.negatives.count, 0, True) for p, c in counters.items()]
-            choice, baseline = choose_reference(volumes, CONFIG, given=False), None
-            if choice:
-                baseline = Baseline.learn([counters[period] for period in choice.periods], choice, CONFIG)
-                self.normals[segment] = normal_of(baseline, choice.periods, range(2**62), outside=False)
-            self.evidence[segment] = {period: observe(c, baseline, CONFIG) for period, c in counters.items()}
-        self.first_judged = self.normals[ALL].judged.start
+            counts = [PeriodCounts.of(period, each, True) for period, each in counters.items()]
+            if reference := choose_reference(counts, AUTOMATIC, CONFIG):
+                self.baselines[segment] = learn_baseline(reference, [counters[p] for p in reference.periods], CONFIG)
+            baseline = self.baselines.get(segment)
+            self.summaries[segment] = {period: summarize(each, baseline, CONFIG) for period, each in counters.items()}
+        self.first_judged = self.baselines[ALL].reference.first_judged
 
     def then(self, start, days):
-        """The evidence of `all`, had these days followed instead from `start` on."""
-        later = {start + i: observe(day[ALL], self.normals[ALL].baseline, CONFIG) for i, day in enumerate(days)}
-        return {ALL: {period: seen for period, seen in self.evidence[ALL].items() if period < start} | later}
+        """The summaries of `all`, had these days followed instead from `start` on."""
+        later = {start + i: summarize(day[ALL], self.baselines[ALL], CONFIG) for i, day in enumerate(days)}
+        return {ALL: {period: seen for period, seen in self.summaries[ALL].items() if period < start} | later}
 
-    def series(self, evidence):
-        return series_of({s: Observed(e.keys(), [True] * len(e), e.values()) for s, e in evidence.items()}, CONFIG)
+    def series(self, summaries):
+        return {
+            segment: Series.of(np.array(list(of), int), np.ones(len(of), bool), unpack_summaries(of.values()), CONFIG)
+            for segment, of in summaries.items()
+        }
 
-    def incidents(self, evidence):
-        return replay(self.series(evidence), self.normals, {}, 0, CONFIG)
+    def incidents(self, summaries, previous=None):
+        return replay(Era(FIRST_ERA, self.baselines, self.series(summaries), previous), {}, 0, CONFIG)
 
-    def detections(self, evidence, start):
-        return [i for i in self.incidents(evidence).get((ALL, "auc_drop"), []) if i.started >= start]
+    def detections(self, summaries, start):
+        return [i for i in self.incidents(summaries).get((ALL, "auc_drop"), []) if i.started >= start]
 
-    def shortfalls(self, evidence):
+    def shortfalls(self, summaries):
         """The judged days that have an AUC, and for each rival how far that lies under the reference's mean."""
-        series = self.series({ALL: evidence[ALL]})[ALL].ranked
-        aucs, judged = series.evidence["auc"].astype(float), series.periods >= self.first_judged
+        series = self.series({ALL: summaries[ALL]})[ALL].ranked
+        aucs, judged = series.summaries["auc"].astype(float), series.periods >= self.first_judged
         below = aucs[~judged].mean() - aucs[judged]
         return series.periods[judged], dict(zip(RIVALS, (below / aucs[~judged].std(ddof=1), below), strict=True))
 
@@ -95,9 +111,9 @@ class History:
 def calm_history(setting, rng, judged_days, segments=False):
     learning = max(30, round(150 / setting.positives))
     history = History(list(setting.days(rng, learning + judged_days, segments=segments)))
-    for evidence in history.evidence.values():
+    for summaries in history.summaries.values():
         for period in range(history.first_judged + judged_days, learning + judged_days):
-            evidence.pop(period, None)
+            summaries.pop(period, None)
     return history
 
 
@@ -109,16 +125,16 @@ def rival_incidents(shortfalls, bar):
 def false_incidents(histories):
     counts = Counter()
     for history in histories:
-        for (_, rule), incidents in history.incidents(history.evidence).items():
+        for (_, rule), incidents in history.incidents(history.summaries).items():
             counts.update({rule: len(incidents), "all rules": len(incidents)})
-        for rival, shortfalls in history.shortfalls(history.evidence)[1].items():
+        for rival, shortfalls in history.shortfalls(history.summaries)[1].items():
             counts[rival] += rival_incidents(shortfalls, RIVALS[rival])
     return counts
 
 
 def equal_bars(histories, rate):
     """The lowest bar at which each rival raises no more than `rate` false incidents a year on these very histories."""
-    bars, calm = {}, [history.shortfalls(history.evidence)[1] for history in histories]
+    bars, calm = {}, [history.shortfalls(history.summaries)[1] for history in histories]
     for rival in RIVALS:
         joined = np.concatenate([[*shortfalls[rival], -np.inf] for shortfalls in calm])
         for bar in np.sort(joined)[::-1]:
@@ -133,9 +149,9 @@ def days_to_detect(setting, histories, drop, bars, rng):
     found = {}
     for history in histories:
         start = history.first_judged + CALM_DAYS
-        evidence = history.then(start, setting.days(rng, DROP_DAYS, drop))
-        alerts = {"rocmonitor": [incident.started for incident in history.detections(evidence, start)]}
-        periods, shortfalls = history.shortfalls(evidence)
+        summaries = history.then(start, setting.days(rng, DROP_DAYS, drop))
+        alerts = {"rocmonitor": [incident.started for incident in history.detections(summaries, start)]}
+        periods, shortfalls = history.shortfalls(summaries)
         for rival, bar in RIVALS.items():
             for name, height in ((rival, bar), (f"{rival}, equal rate", bars[rival])):
                 alerts[name] = periods[(shortfalls[rival] > height) & (periods >= start)]
@@ -160,7 +176,7 @@ def report_false_incidents(calm, segmented):
     groups = {"all": lambda s, in_segments: True}
     groups |= {f"{n} positives a day": lambda s, _, n=n: s.positives == n for n in sorted({s.positives for s in calm})}
     groups |= {f"AUC {auc}": lambda s, _, auc=auc: s.auc == auc for auc in sorted({s.auc for s in calm})}
-    groups |= {"steady": lambda s, _: not s.wobble, "wobbling": lambda s, _: s.wobble}
+    groups |= {"steady": lambda s, _: not s.varies, "varying": lambda s, _: s.varies}
     groups |= {"no segments": lambda _, in_segments: not in_segments, "10 segments": lambda _, in_segments: in_segments}
     rows = []
     for name, belongs in groups.items():
@@ -197,17 +213,17 @@ def report_detection(calm, false_rates, rng):
 
 def report_one_fall(runs, rng):
     rows = []
-    for setting in (Setting(50, 0.8, wobble=False), Setting(50, 0.8, wobble=True)):
+    for setting in (Setting(50, 0.8, varies=False), Setting(50, 0.8, varies=True)):
         caught, once, recoveries = 0, 0, []
         for _ in range(runs):
             history = calm_history(setting, rng, CALM_DAYS)
             start, end = history.first_judged + CALM_DAYS, history.first_judged + CALM_DAYS + 90
-            evidence = history.then(start, [*setting.days(rng, 90, drop=0.06), *setting.days(rng, DROP_DAYS)])
-            found = [i for i in history.incidents(evidence).get((ALL, "auc_drop"), []) if i.started < end]
+            summaries = history.then(start, [*setting.days(rng, 90, drop=0.06), *setting.days(rng, DROP_DAYS)])
+            found = [i for i in history.incidents(summaries).get((ALL, "auc_drop"), []) if i.started < end]
             if in_time := any(start <= incident.started < start + 30 for incident in found):
                 recoveries.append((found[-1].resolved or math.inf) - end + 1)
             caught, once = caught + in_time, once + (in_time and len(found) == 1 and recoveries[-1] > 0)
-        rows.append(["wobbling" if setting.wobble else "steady", runs, caught, once, f"{median(recoveries):.0f}"])
+        rows.append(["varying" if setting.varies else "steady", runs, caught, once, f"{median(recoveries):.0f}"])
     header = ["monitors", "runs", "caught within 30 days", "as one unbroken incident", "median days to resolve"]
     table("A fall from 0.80 to 0.74 for 90 days, at 50 positives a day", header, rows)
 
@@ -218,13 +234,13 @@ def report_detectable(calm, rng):
     for setting, histories in calm.items():
         for history in histories:
             start = history.first_judged + CALM_DAYS
-            recent = history.series(history.evidence)[ALL].within(range(start - 32, start))
-            promised = detectable_drops(recent, history.normals[ALL], CONFIG)
+            recent = history.series(history.then(start, []))[ALL].since(start - 32)
+            promised = detectable_drops(Context(ALL, FIRST_ERA, recent, history.baselines[ALL], CONFIG))
             for (horizon, drop), days in zip(promised.items(), (1, 7, 31), strict=True):
                 outcomes = rows.setdefault((setting.positives, setting.auc), {}).setdefault(horizon, [])
                 if drop is not None:
-                    evidence = history.then(start, setting.days(rng, days, drop))
-                    outcomes.append((drop, bool(history.detections(evidence, start))))
+                    summaries = history.then(start, setting.days(rng, days, drop))
+                    outcomes.append((drop, bool(history.detections(summaries, start))))
 
     def cell(outcomes):
         drops, caught = zip(*outcomes, strict=True) if outcomes else ((), ())
@@ -234,12 +250,89 @@ def report_detectable(calm, rng):
     table("The detectable drop (caught in time)", ["positives a day", "AUC", *promised], cells)
 
 
+@dataclass(frozen=True)
+class Untidy:
+    """A sound monitor whose data is as untidy as that of real ones, for the rules about going blind."""
+
+    positives: float  # a day, on average
+    auc: float
+    swing: float  # the standard deviation of the logarithm of the base rate
+    persistence: float  # the correlation of one day's base rate with the next day's
+
+    def daily_positives(self, rng, count):
+        levels = [rng.normal()]
+        for step in rng.normal(size=count - 1):
+            levels.append(self.persistence * levels[-1] + math.sqrt(1 - self.persistence**2) * step)
+        return rng.poisson(self.positives * np.exp(self.swing * np.array(levels) - self.swing**2 / 2))
+
+    def days(self, rng, count):
+        """Each day's counters. The AUC varies, and about 1% of the scores are empty, or 3% at weekends."""
+        separation, deviation = math.sqrt(2) * NormalDist().inv_cdf(self.auc), rng.normal()
+        for number, positives in enumerate(self.daily_positives(rng, count)):
+            deviation = PERSISTENCE * deviation + math.sqrt(1 - PERSISTENCE**2) * rng.normal()
+            labels = np.repeat(np.array([POSITIVE, NEGATIVE], np.int8), [positives, rng.poisson(400)])
+            scores = rng.normal(size=len(labels)) + np.where(labels == POSITIVE, separation + 0.1 * deviation, 0)
+            empty = (0.03 if number % 7 >= 5 else 0.01) * rng.lognormal(0, 0.4)
+            scores[rng.random(len(labels)) < empty] = np.nan
+            yield {ALL: Counters.from_rows(scores, labels)}
+
+    def false_incidents(self, rng):
+        """Count those of one year that starts with an `accept`, after a model that was just as good."""
+        earlier = History(list(self.days(rng, min(YEAR, max(30, round(200 / self.positives))))))
+        history = History(list(self.days(rng, YEAR)))
+        found = history.incidents(history.summaries, previous=earlier.baselines[ALL].labels)
+        counts = Counter({rule: len(incidents) for (_, rule), incidents in found.items()})
+        counts["unmatched_labels"] = self.unmatched_incidents(rng)
+        return counts
+
+    def unmatched_incidents(self, rng):
+        """Positives are reported up to 30 days late, at first for rows from before the monitor began.
+
+        Of those reports 5% have a wrong id. The scores come every third day, so the promptest labels come first.
+        """
+        scored_on = np.repeat(np.arange(-30, YEAR), self.daily_positives(rng, YEAR + 30))
+        known_on = scored_on + np.minimum(rng.exponential(10, len(scored_on)), 30).astype(int)
+        can_match = (scored_on >= 0) & (rng.random(len(scored_on)) > 0.05)
+        memory, firing, opened = AlertMemory(), frozenset(), 0
+        first = CONFIG.calendar.period_of(datetime(2026, 1, 1, tzinfo=UTC))
+        for number in range(YEAR):
+            delivered, known = number - number % 3, (known_on >= 0) & (known_on <= number)
+            matched = int((known & can_match & (scored_on <= delivered)).sum())
+            periods = range(first, first + delivered + 1)
+            matches = LabelMatches(matched, int(known.sum()) - matched, 400 * len(periods), periods)
+            present = Present(CONFIG.calendar.end(first + number), CONFIG, memory, matches=matches, firing=firing)
+            memory = UnmatchedLabels.remember(present)
+            fires = UnmatchedLabels.check(replace(present, memory=memory)) is not None
+            if fires and not firing:
+                opened += 1
+            firing = frozenset([UnmatchedLabels.name] if fires else [])
+        return opened
+
+
+def report_going_blind(runs, rng):
+    rows, total, years = [], Counter(), 0
+    for (name, swing), positives in product(BASE_RATES.items(), (0.3, 2, 10, 50)):
+        settings = [Untidy(positives, auc, *swing) for auc in (0.65, 0.85) for _ in range(max(runs // 2, 1))]
+        counts = sum((setting.false_incidents(rng) for setting in settings), Counter())
+        rows.append((f"{positives} a day, {name}", len(settings), counts))
+        total, years = total + counts, years + len(settings)
+    cells = [
+        [name, count, *(found[rule] for rule in BLIND_RULES), f"{sum(found[rule] for rule in BLIND_RULES) / count:.3f}"]
+        for name, count, found in [("all", years, total), *rows]
+    ]
+    table("False incidents of the rules about going blind", ["positives", "years", *BLIND_RULES, "a year"], cells)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--runs", type=int, default=24, help="years for each setting; a quarter as many with segments")
+    parser.add_argument("--only-blind", action="store_true", help="print only the table about going blind")
     arguments = parser.parse_args()
     rng, runs = np.random.default_rng(arguments.seed), arguments.runs
+    report_going_blind(runs, np.random.default_rng(arguments.seed))
+    if arguments.only_blind:
+        return
     settings = [Setting(*values) for values in product((2, 10, 50, 200), (0.75, 0.87, 0.97), (False, True))]
     calm = {s: [calm_history(s, rng, YEAR) for _ in range(runs)] for s in settings}
     segmented = {s: [calm_history(s, rng, YEAR, segments=True) for _ in range(max(runs // 4, 1))] for s in settings}

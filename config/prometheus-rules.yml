@@ -11,6 +11,16 @@ groups:
           summary: "{{ $labels.monitor }}: {{ $labels.rule }} is firing"
           description: "`rocmonitor status` and the dashboard say what changed, and where."
 
+      - alert: ModelWithoutData
+        # No incident is open, yet nothing can be judged: as when the newest periods have no positives.
+        expr: rocmonitor_state{state="no_data"} == 1
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} has no data that can be judged"
+          description: "`rocmonitor status` says whether rows, labels or positives are lacking."
+
       - alert: RocmonitorNotEvaluating
         # Raise the limit if evaluations are over an hour apart, as with a nightly cron job.
         expr: time() - rocmonitor_last_evaluation_timestamp_seconds > 3600

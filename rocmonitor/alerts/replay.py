@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.baseline import Baseline, LabelBaseline
 from rocmonitor.alerts.incidents import ACCEPTED, Finding, Incident
 from rocmonitor.alerts.reference import FIRST_ERA
 from rocmonitor.alerts.rules import PERIOD_RULES
@@ -25,7 +25,7 @@ class Era:
     periods: range
     baselines: Mapping[str, Baseline]
     series: Mapping[str, Series]
-    previous: Context | None = None  # the whole monitor at the end of the era before
+    previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
 
 
 def reach(baselines: Iterable[Baseline], config: MonitorConfig) -> int:

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.baseline import LabelBaseline
 from rocmonitor.alerts.incidents import IncidentRecord
 from rocmonitor.alerts.judging import Change, Judging
 from rocmonitor.alerts.memory import AlertMemory, NewestJudged
 from rocmonitor.alerts.messages import Event, Message, importance
 from rocmonitor.alerts.replay import Era, reach
 from rocmonitor.alerts.rules import RULES
-from rocmonitor.alerts.rules.base import Context, Present
-from rocmonitor.alerts.series import LONGEST_LOOKBACK, Lookbacks
-from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.alerts.rules.base import Present
+from rocmonitor.alerts.rules.worse_reference import as_accepted
+from rocmonitor.alerts.series import LONGEST_LOOKBACK
+from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.overdue import Arrivals
 from rocmonitor.store import baselines, incidents, monitors, outbox, silences, summaries
@@ -54,41 +56,39 @@ def firing_events(connection: sa.Connection, monitor: str) -> list[Event]:
     return sorted(map(Event.of, incidents.firing(connection, monitor)), key=importance)
 
 
-def end_of_era(connection: sa.Connection, monitor: str, era: range, config: MonitorConfig) -> Context | None:
-    """The whole monitor over the longest lookback that ends at the era's newest settled period, if it has one."""
-    newest = summaries.newest_with(connection, monitor, "settled", era)
-    if newest is None:
-        return None
-    baseline = baselines.of_segment(connection, monitor, ALL, config).get(era.start)
-    periods = range(max(newest + 1 - Lookbacks.of(baseline, config).longest, era.start), newest + 1)
-    series = summaries.series(connection, monitor, periods, config, ALL).get(ALL)
-    return Context(ALL, era, series, baseline, config) if series else None
-
-
 def _read(connection: sa.Connection, job: Job, memory: AlertMemory, silenced: Collection[str]) -> Judging:
     since = job.state.judge_from
     memory = Arrivals(connection, job.name, job.config, job.now).update(memory, since)
     present = Present(job.now, job.config, memory, job.source_errors, summaries.label_matches(connection, job.name))
-    records: list[IncidentRecord] = incidents.firing(connection, job.name)
-    records += incidents.by_id(connection, job.name, memory.held)
+    firing = incidents.firing(connection, job.name)
+    records = firing + incidents.by_id(connection, job.name, memory.held)
+    new_eras = set() if memory.eras is None else set(job.state.eras) - set(memory.eras)
     eras = []
     if since is not None:
         records += incidents.ended_since(connection, job.name, since - LONGEST_LOOKBACK)
-        spans = baselines.eras(job.state)
-        with_previous = zip(spans, [None, *spans[:-1]], strict=True)
-        eras = [
-            _read_era(connection, job, era, previous, since) for era, previous in with_previous if era.stop >= since
-        ]
+        for era in baselines.eras(job.state):
+            if era.stop >= since:
+                previous = _before_era(connection, job, era, firing if era.start in new_eras else [])
+                eras.append(_read_era(connection, job, era, previous, since))
     distinct = {record.id: record for record in records}
-    newly_accepted = memory.eras is not None and not set(job.state.eras) <= set(memory.eras)
-    return Judging(job.name, present, since, eras, list(distinct.values()), silenced, newly_accepted)
+    return Judging(job.name, present, since, eras, list(distinct.values()), silenced, bool(new_eras))
 
 
-def _read_era(connection: sa.Connection, job: Job, era: range, previous: range | None, since: int) -> Era:
+def _read_era(connection: sa.Connection, job: Job, era: range, previous: LabelBaseline | None, since: int) -> Era:
     by_segment = baselines.of_era(connection, job.name, era.start, job.config)
     periods = range(max(since - reach(by_segment.values(), job.config), era.start), era.stop)
-    series = summaries.series(connection, job.name, periods, job.config)
-    return Era(era, by_segment, series, end_of_era(connection, job.name, previous, job.config) if previous else None)
+    return Era(era, by_segment, summaries.series(connection, job.name, periods, job.config), previous)
+
+
+def _before_era(
+    connection: sa.Connection, job: Job, era: range, being_accepted: list[IncidentRecord]
+) -> LabelBaseline | None:
+    """The whole monitor's baseline in the era before, as people knew it when they accepted this one."""
+    start = next((other.start for other in baselines.eras(job.state) if other.stop == era.start), None)
+    previous = None if start is None else baselines.of_segment(connection, job.name, ALL, job.config).get(start)
+    if previous is None or previous.labels is None:
+        return None
+    return as_accepted(previous.labels, being_accepted + incidents.accepted_by(connection, job.name, era))
 
 
 def _newest_judged(connection: sa.Connection, job: Job) -> NewestJudged:

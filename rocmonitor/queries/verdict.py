@@ -14,10 +14,10 @@ from rocmonitor.alerts.power import HORIZONS, detectable_drops
 from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, learning_progress
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, Present
 from rocmonitor.alerts.rules.no_data import describe_overdue, overdue_flow
+from rocmonitor.alerts.series import Lookbacks
 from rocmonitor.alerts.summaries import label_counts
 from rocmonitor.alerts.wording import period_word, show_period, show_span
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.evaluation.incidents import end_of_era
 from rocmonitor.evaluation.overdue import Arrivals
 from rocmonitor.store import baselines, history, incidents, summaries
 from rocmonitor.store.schema import Record
@@ -43,8 +43,8 @@ def verdict(
     if state is None:
         return Verdict("no_data", "No rows have been ingested.")
     era = baselines.eras(state)[-1]
-    recent = end_of_era(connection, name, era, config)
-    baseline = recent.baseline if recent else baselines.of_segment(connection, name, ALL, config).get(era.start)
+    baseline = baselines.of_segment(connection, name, ALL, config).get(era.start)
+    recent = _recent(connection, name, config, era, baseline)
     found = (
         _firing(connection, name)
         or _overdue(connection, name, config, state, now)
@@ -57,6 +57,18 @@ def verdict(
     if baseline and baseline.labels:
         found = replace(found, reference=baseline.describe(), reference_auc=baseline.labels.pooled_auc)
     return replace(found, detectable=detectable_drops(recent)) if recent else found
+
+
+def _recent(
+    connection: sa.Connection, name: str, config: MonitorConfig, era: range, baseline: Baseline | None
+) -> Context | None:
+    """The whole monitor over the longest lookback that ends at the newest settled period, if there is one."""
+    newest = summaries.newest_with(connection, name, "settled", era)
+    if newest is None:
+        return None
+    periods = range(max(newest + 1 - Lookbacks.of(baseline, config).longest, era.start), newest + 1)
+    series = summaries.series(connection, name, periods, config, ALL).get(ALL)
+    return Context(ALL, era, series, baseline, config) if series else None
 
 
 def _firing(connection: sa.Connection, name: str) -> Verdict | None:

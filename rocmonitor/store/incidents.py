@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.incidents import Announced, Finding, Incident, IncidentRecord
+from rocmonitor.alerts.incidents import ACCEPTED, Announced, Finding, Incident, IncidentRecord
 from rocmonitor.store.schema import Record, in_groups, incidents
 
 _OF_MONITOR = sa.select(incidents).where(incidents.c.monitor == sa.bindparam("name"))
@@ -29,6 +29,13 @@ def firing(connection: sa.Connection, monitor: str) -> list[IncidentRecord]:
 def ended_since(connection: sa.Connection, monitor: str, period: int) -> list[IncidentRecord]:
     """The incidents that this period or a later one resolved."""
     return [_record(row) for row in connection.execute(_ENDED_SINCE, {"name": monitor, "since": period})]
+
+
+def accepted_by(connection: sa.Connection, monitor: str, era: range) -> list[IncidentRecord]:
+    """The incidents that the start of this era ended, including those that had begun after the date it was given."""
+    began_inside = incidents.c.last_period.is_(None) & incidents.c.first_period.between(era.start, era.stop - 1)
+    query = _OF_MONITOR.where(incidents.c.resolution == ACCEPTED, (incidents.c.last_period == era.start) | began_inside)
+    return [_record(row) for row in connection.execute(query, {"name": monitor})]
 
 
 def by_id(connection: sa.Connection, monitor: str, ids: Sequence[int]) -> list[IncidentRecord]:

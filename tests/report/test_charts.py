@@ -71,11 +71,14 @@ def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(sit
     with read_monitor(monitor.deployment, "fraud") as snapshot:
         review = Review(snapshot, Selection())
         roc, segments = review.roc, review.segments
+        baselines = of_era(snapshot.connection, "fraud", FIRST_ERA.start, snapshot.config)
     recent = rows[rows["time"] >= f"{monitor.alerts()['started_at'].min():%Y-%m-%d}"]
     assert roc.auc == pytest.approx(roc_auc_score(recent["label"], recent["score"]))
     worst = segments[0]
     days = [day for _, day in recent[recent["channel"] == "<script>alert(1)</script>"].groupby("time")]
-    weights = [day["label"].sum() * (~day["label"]).mean() for day in days]
+    baseline = baselines[worst.segment].labels
+    counts = np.array([(day["label"].sum(), (~day["label"]).sum()) for day in days])
+    weights = 1 / ((baseline.spreads / counts).sum(axis=1) / 4 + baseline.auc.between_periods)
     assert worst.auc == pytest.approx(
         np.average([roc_auc_score(day["label"], day["score"]) for day in days], weights=weights)
     )

@@ -43,7 +43,7 @@ class Context:
     series: Series
     baseline: Baseline | None
     config: MonitorConfig
-    previous: "Context | None" = None  # the whole monitor at the end of the era before
+    previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
 
     @property
     def has_labels(self) -> bool:

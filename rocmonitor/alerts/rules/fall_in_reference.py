@@ -53,8 +53,9 @@ class FallInReference(ReferenceFlaw):
         if not enough[best] or before[best] - after[best] < SMALLEST_FALL or falls[best] < SURELY * error:
             return {}
         first_lower = int(np.array(baseline.reference.periods)[ranked][split])
+        positives = int(summaries["positives"][split:].sum())
         start = baseline.config.calendar.start(first_lower).timestamp()
-        return {"auc_before": float(before[best]), "auc": float(after[best]), "fell_at": start}
+        return {"auc_before": float(before[best]), "auc": float(after[best]), "positives": positives, "fell_at": start}
 
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:

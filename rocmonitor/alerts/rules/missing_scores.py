@@ -32,8 +32,8 @@ class MissingScores(PeriodRule):
         self.series, self._usual = context.series, context.learnt(self.name)
         if _is_first_of_whole_monitor(context) and self._usual.get("share", 1) > NEVER_USUAL:
             self._usual = {}
-        self._margin = MARGIN if self._usual else 0.0
-        self.calm = self._margin / 2
+        self._margin = MARGIN if self._usual else float(arcsine(NEVER_USUAL))
+        self.calm = self._margin - MARGIN / 2
         unscored = self.series.summaries["unscored"]
         self._unscored, self._rows = Sums(unscored), Sums(unscored + scored_rows(self.series.summaries))
 
@@ -58,7 +58,7 @@ class MissingScores(PeriodRule):
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         rows = self._rows(starts, stops)
-        excess = arcsine(self._unscored(starts, stops) / rows) - arcsine(self._usual.get("share", NEVER_USUAL))
+        excess = arcsine(self._unscored(starts, stops) / rows) - arcsine(self._usual.get("share", 0))
         variance = 0.25 / rows
         if self._usual:
             between_periods = self._usual["between_periods"] * share_in_mean(1 / (stops - starts))
@@ -75,7 +75,7 @@ class MissingScores(PeriodRule):
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
         sentences = [super().describe(finding, config)]
         if (usual := finding.figures.get("reference_unscored_share")) is not None:
-            sentences.append(f"{usual:.0%} is usual.")
+            sentences.append(f"The usual share is {usual:.0%}.")
         return " ".join([*sentences, "No figure covers those rows: check the model and what logs its scores."])
 
 

@@ -14,7 +14,7 @@ SHORTEST_STOP = timedelta(days=3)  # longer than a weekend
 STRAYS = 1 / 50  # so small a share of the expected positives is as good as none
 FEWEST_EXPECTED = 30
 PLENTY_EXPECTED = 200
-UNLIKELY = 1e-6
+UNLIKELY = 1e-8
 FEWEST_PERIODS = 3
 FEWEST_ROWS = 1000  # to say that there never were any positives
 FEWEST_TO_RECOVER = 3

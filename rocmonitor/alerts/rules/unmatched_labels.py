@@ -86,14 +86,19 @@ def _recent(totals: list[LabelTotals]) -> list[LabelTotals]:
 
 
 def _may_be_early(present: Present) -> float:
-    """How many labels may only be waiting for scores that have yet to be delivered."""
+    """How many labels may only be waiting for scores that have yet to be delivered.
+
+    Those that came after the newest scored period may be. So may the usual number for the periods that are to come.
+    """
     assert present.matches
     calendar, periods, totals = present.config.calendar, present.matches.scored_periods, present.memory.label_totals
     matched, _ = _growth(totals[0], totals[-1])
     window = max((totals[-1].at - totals[0].at) / calendar.length, 1)
     per_period = max(present.matches.matched / len(periods), matched / window)
     behind = max(calendar.period_of(present.now) - periods.stop, 0)
-    return per_period * (behind + max(PERIODS_EARLY, DAY / calendar.length))
+    usual = per_period * (behind + max(PERIODS_EARLY, DAY / calendar.length))
+    before_the_end = [each for each in totals[1:] if each.at <= calendar.end(periods[-1])]
+    return max(usual, totals[-1].unmatched - before_the_end[-1].unmatched) if before_the_end else usual
 
 
 def _surely_too_many(unmatched: float, matched: int) -> bool:

@@ -1,13 +1,11 @@
 """The periods that are becoming the new reference are clearly worse than what came before `accept`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from rocmonitor.alerts.baseline import LabelBaseline
-from rocmonitor.alerts.incidents import Figures
+from rocmonitor.alerts.incidents import Figures, IncidentRecord
 from rocmonitor.alerts.means import arcsine
-from rocmonitor.alerts.rules.auc_drop import AucDrop
 from rocmonitor.alerts.rules.base import Context, PeriodRule, Reading, auc_means
 from rocmonitor.config import ALL
 from rocmonitor.stats.arrays import Integers
@@ -28,7 +26,7 @@ class WorseReference(PeriodRule):
     def __init__(self, context: Context) -> None:
         assert context.previous
         self.series = context.series.ranked
-        previous = _as_accepted(context.previous)
+        previous = context.previous
         self._means, self._previous = auc_means(self.series, previous, context.config), previous.auc.mean
         self._smallest_fall = max(SMALLEST_FALL, context.config.alerts.min_drop)
         self._first_judged = context.first_judged if context.has_labels else context.era.stop
@@ -36,7 +34,7 @@ class WorseReference(PeriodRule):
 
     @classmethod
     def can_run(cls, context: Context) -> bool:
-        return context.segment == ALL and context.previous is not None and context.previous.has_labels
+        return context.segment == ALL and context.previous is not None
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         auc, _, error = self._means.over(starts, stops)
@@ -50,18 +48,12 @@ class WorseReference(PeriodRule):
         return aucs | self._label_figures(start, stop)
 
 
-def _as_accepted(previous: Context) -> LabelBaseline:
-    """The previous baseline, at the lower AUC if its era ended in a drop: that drop is what people accepted."""
-    labels, drop = previous.labels, AucDrop(previous)
-    periods = drop.series.periods
-    if not len(periods):
-        return labels
-    starts = periods.searchsorted(periods[-1] - previous.lookbacks.lengths + 1)
-    stops = np.full_like(starts, len(periods))
-    fires = drop.read(starts, stops).fires
-    if not fires.any():
-        return labels
-    aucs, sampling_errors, _ = drop.means.over(starts[fires], stops[fires])
-    lowest = aucs.argmin()
-    auc = labels.auc._replace(mean=float(aucs[lowest]), sampling_variance=float(sampling_errors[lowest] ** 2))
-    return replace(labels, auc=auc)
+def as_accepted(previous: LabelBaseline, accepted: Iterable[IncidentRecord]) -> LabelBaseline:
+    """The `previous` era's baseline, at the lowest AUC that people were told of in the `accepted` incidents."""
+    told = [each.figures for each in accepted if each.announced and each.segment == ALL and "auc" in each.figures]
+    lowest = min(told, key=lambda figures: figures["auc"], default=None)
+    if lowest is None or lowest["auc"] >= previous.auc.mean:
+        return previous
+    sampling_variance = previous.spreads[0] / lowest["positives"] / 4
+    auc = previous.auc._replace(mean=lowest["auc"], sampling_variance=sampling_variance, share_in_mean=1.0)
+    return replace(previous, auc=auc)

@@ -1,0 +1,39 @@
+"""The shipped Prometheus rules, on the gauges of a monitor whose positives have stopped."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.alert_streams import START, frame
+
+from rocmonitor import Monitor
+from rocmonitor.queries.overview import monitor_summaries
+from rocmonitor.web.metrics import exposition
+
+RULES = Path(__file__).parents[2] / "config" / "prometheus-rules.yml"
+
+
+@pytest.mark.parametrize(("days_without", "alert"), [(2, "ModelWithoutData"), (40, "ModelAlertFiring")])
+def test_positives_that_stop_raise_an_alert(sqlite, tmp_path, require, days_without, alert):
+    require(shutil.which("promtool"), "promtool, of Prometheus, is not installed")
+    rng, days = np.random.default_rng(0), 35 + days_without
+    rows = pd.concat([frame(rng, range(35)), frame(rng, range(35, days)).assign(label=0)])
+    rows["time"] += pd.Timestamp.now("UTC").floor("D") - pd.Timedelta(days=days) - START  # they end yesterday
+    monitor = Monitor("fraud", database=sqlite)
+    monitor.ingest(rows)
+    monitor.evaluate()
+    lines = [line for line in exposition(monitor_summaries(monitor.deployment)).splitlines() if line[0] != "#"]
+    series = [{"series": name, "values": f"{float(value):f}x500"} for name, value in map(str.split, lines)]
+    check = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "8h",
+        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    result = subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
