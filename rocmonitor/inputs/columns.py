@@ -136,10 +136,12 @@ class Wanted:
         return pa.nulls(len(column))
 
     def _match(self, header: Sequence[str]) -> dict[str, tuple[list[int], nested.Steps]]:
-        """The positions of each role's columns, and the steps into them. Folder names give no score or id."""
+        """The positions of each role's columns, and the steps into them."""
+        # The date in the path of a label file is more often that of the outcome than that of the scoring.
+        never_from_folders = ("score", "id") if "score" in self.names else ("time", "id")
         names, matches = [folded(name) for name in (*header, *self.partition)], {}
         for role, readings in self._readings.items():
-            usable = names[: len(header)] if role in ("score", "id") else names
+            usable = names[: len(header)] if role in never_from_folders else names
             for column, steps in reversed(readings):  # so that the longest name wins
                 if column in usable:
                     matches[role] = [at for at, name in enumerate(usable) if name == column], steps

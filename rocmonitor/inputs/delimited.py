@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rocmonitor.inputs.chunks import Chunk
-from rocmonitor.inputs.columns import MAX_TITLE_ROWS, Wanted
+from rocmonitor.inputs.columns import MAX_COLUMNS, MAX_TITLE_ROWS, Wanted
 from rocmonitor.inputs.lines import MAX_ROW_BYTES, TOO_LONG, Block, count_byte
 from rocmonitor.inputs.refusals import UnreadableError
 
@@ -58,7 +58,7 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout:
         reader = _reader(top, separator)
         rows: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):  # the wrong separator can make one overlong cell of a row
-            rows += ((reader.line_num, cells) for cells in reader if "".join(cells).strip(SEPARATORS))
+            rows += ((reader.line_num, row[: MAX_COLUMNS + 1]) for row in reader if "".join(row).strip(SEPARATORS))
         for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
             width, width_below = len(cells), len(rows[min(at + 1, len(rows) - 1)][1])
             if separator != " " or width_below - width in (0, 1):  # a space is more often part of a name

@@ -12,7 +12,8 @@ from rocmonitor.inputs.arrays import holds_objects
 
 Steps = tuple[str | int, ...]
 STEP = re.compile(r"\.([^.\[]+)|\[(\d{1,9})\]")
-SPARK_VECTOR = ["type", "size", "indices", "values"]
+SPARK_VECTOR = {"type", "size", "indices", "values"}
+MAX_CLASSES = 1000  # a longer sparse vector holds features, and is left as the record that it is stored as
 
 
 def readings(name: str) -> Iterator[tuple[str, Steps]]:
@@ -27,8 +28,8 @@ def readings(name: str) -> Iterator[tuple[str, Steps]]:
 def follow(column: Any, steps: Steps) -> Any:
     """The values at the end of a path, null in the rows that lack it. None if all the rows that have a value do."""
     for step in steps:
-        if isinstance(column, pa.StructArray) and column.type.names == SPARK_VECTOR and not column.field(0).null_count:
-            is_dense = pc.all(column.field("type").cast(pa.bool_())).as_py()
+        if isinstance(column, pa.StructArray) and set(column.type.names) == SPARK_VECTOR:
+            is_dense = pc.struct_field(column, "indices").null_count == len(column)
             column = pc.struct_field(column, "values") if is_dense and isinstance(step, int) else column
         if isinstance(column, pa.StructArray) and step in column.type.names:
             column = pc.struct_field(column, [step])
@@ -49,10 +50,12 @@ def _shortest(lists: pa.ListArray) -> int:
 
 def _items(value: Any) -> dict[Any, Any]:
     """What a record holds by key, or a list or vector by position. Any other value holds nothing."""
-    if isinstance(value, dict) and list(value) == SPARK_VECTOR:
-        if value["indices"] is None:
-            return dict(enumerate(value["values"]))
-        return dict.fromkeys(range(value["size"]), 0.0) | dict(zip(value["indices"], value["values"], strict=False))
+    match value:
+        case {"type": 1, "size": None, "indices": None, "values": dense}:
+            return _items(dense)
+        case {"type": 0, "size": int(size), "indices": [*indices], "values": [*values]} if size <= MAX_CLASSES:
+            stored = {at: number for at, number in zip(indices, values, strict=False) if isinstance(at, int)}
+            return dict.fromkeys(range(size), 0.0) | stored
     if isinstance(value, list | tuple | np.ndarray):
         return dict(enumerate(value))
     return value if isinstance(value, dict) else {}

@@ -22,6 +22,8 @@ NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d 
 DAY_FIRST, MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 COMPACT_BY_LENGTH = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p", "%H.%M.%S", "%H.%M", "%I.%M.%S%p", "T%H%M%S", "T%H%M", "T%H")
+LEAP_SECOND_OR_DAY_END = r"^23:59:60$|^24:00(:00)?$"
+# A text is split into its date, clock and zone, so that each table stays short.
 PARTS = (
     r"(?i)^(?P<date>.*?[\d.月日일])"
     r"(?:(?:[T_:]|,? *| at )??(?P<clock>\b\d\d?:\d\d(?::\d\d)?|T\d\d:\d\d(?::\d\d)?| \d\d?\.\d\d(?:\.\d\d)?|T\d{2,6})"
@@ -65,11 +67,14 @@ def time_of_day(parts: dict[str, pa.Array]) -> NDArray[np.timedelta64]:
     """The clocks of texts that were split by `PARTS`: zero where there is none, and NaT where it is impossible."""
     clock = pc.replace_substring_regex(parts["clock"], r"^[Tt ](\d+[:.])", r"\1")
     clock = pc.if_else(pc.equal(clock, ""), "0:00", pc.binary_join_element_wise(clock, parts["half"], ""))
+    is_past_last_second = arrays.matching(clock, LEAP_SECOND_OR_DAY_END)
+    clock = pc.if_else(is_past_last_second, "23:59:59", clock)
+    micros = millionths(parts["fraction"]) + np.where(is_past_last_second, 1_000_000, 0)
     parsed = pa.nulls(len(clock), pa.timestamp("us"))
     for each in CLOCKS:
         if parsed.null_count:
             parsed = pc.coalesce(parsed, pc.strptime(clock, each, "us", error_is_null=True))
-    return np.asarray(parsed) - np.datetime64("1900") + millionths(parts["fraction"]).astype("m8[us]")  # type: ignore[no-any-return]
+    return np.asarray(parsed) - np.datetime64("1900") + micros.astype("m8[us]")  # type: ignore[no-any-return]
 
 
 def millionths(decimals: pa.Array) -> NDArray[np.int64]:

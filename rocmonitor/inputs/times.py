@@ -64,6 +64,8 @@ class TimeColumn:
         if pa.types.is_date(array.type):
             array = array.cast(pa.timestamp("ms"))
         if pa.types.is_timestamp(array.type):
+            if array.type.unit != "ns":  # Arrow refuses an overflow, where NumPy would wrap around
+                array = array.cast(pa.timestamp("us", array.type.tz))
             times = np.asarray(array).astype("M8[us]", copy=False)
             return times if array.type.tz else self._to_utc(times)
         if arrays.is_number(array) and self._format in (None, "%s"):

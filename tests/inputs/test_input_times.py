@@ -31,6 +31,7 @@ SPELLINGS = {
         *("2026-01-13", "2026.01.13", "2026年1月13日", "13 January 2026"),
         *("Jan 13, 2026", "20260113", 20260113, 46035, date(2026, 1, 13), "1/13/26 12:00 AM"),
     ],
+    "2026-01-14 00:00:00": ["2026-01-13T24:00:00", "2026-01-13T23:59:60Z"],
     "2026-04-01 00:00:00": ["2026-04", "2026/4", "04/2026", "Apr 2026", "2026年4月", "202604", 202604, "2026Q2"],
     "2026-01-01 00:00:00": ["2026", 2026, 2026.0, "2026.0", "01/01/2026"],
 }
@@ -60,6 +61,10 @@ def test_typed_times(unit):
     assert column("time", naive.cast(pa.timestamp(unit, "Asia/Tokyo")), timezone="Europe/Berlin") == [
         "2026-07-01 12:00:00"
     ]
+
+
+def test_a_typed_time_too_large_for_microseconds_is_refused():
+    assert "cannot be read as time" in column_refusal("time", pa.array([2**62], pa.timestamp("s")))
 
 
 def test_only_times_with_no_offset_are_in_the_monitors_zone():

@@ -5,10 +5,14 @@ import gzip
 import pandas as pd
 import pytest
 from support import run
-from support.inputs import chunks, read, refusal
+from support.inputs import NOW, chunks, read, refusal
 
+from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
+from rocmonitor.inputs import read_labels
 from rocmonitor.inputs.locations import WholeLines, canonical_name, list_files
+
+pytestmark = pytest.mark.xdist_group("s3")  # a new server takes 15 seconds to accept its first file
 
 
 class Folder:
@@ -50,6 +54,11 @@ def test_partition_values_are_columns(place):
 def test_a_files_own_column_comes_first_and_a_folder_gives_no_id(tmp_path):
     file = Folder(tmp_path).write("id=7/label=1/city=Bern/a.csv", b"score,city\n0.5,Rome\n")
     assert read(file, segments="city") == {"score": [0.5], "label": [1], "city": ["Rome"]}
+
+
+def test_a_folder_gives_late_labels_no_time(tmp_path):
+    file = Folder(tmp_path).write("date=2026-04-01/a.csv", b"id,label\n7,1\n")
+    assert next(read_labels(file, MonitorConfig(time="date"), NOW)).times is None
 
 
 def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):

@@ -34,7 +34,6 @@ def s3_endpoint(require, tmp_path_factory):
             "-master.volumeSizeLimitMB=16",
             "-volume.max=100",
             "-volume.minFreeSpace=0",
-            "-filer.saveToFilerLimit=1000000",
         ),
         *(f"{option}={port}" for option, port in zip(PORT_OPTIONS, ports, strict=True)),
     ]
