@@ -48,6 +48,7 @@ class Calendar:
         self._first_tick = datetime(2020, 1, 1, tzinfo=self.zone).astimezone(UTC)
 
     def period_of(self, moment: datetime) -> int:
+        """The period that holds a time."""
         if self.within_day:
             return (moment - self._first_tick) // self.length
         day = moment.astimezone(self.zone)
@@ -76,7 +77,7 @@ class Calendar:
         return period + 1 if self.start(period) < moment else period
 
     def start(self, period: int) -> datetime:
-        """In UTC, where comparing and subtracting times is safe."""
+        """When a period starts. It is in UTC, where comparing and subtracting times is safe."""
         if self.within_day:
             return self._first_tick + period * self.length
         if self.period in DAYS_IN:
@@ -87,6 +88,7 @@ class Calendar:
         return datetime.combine(day, time(), self.zone).astimezone(UTC)
 
     def end(self, period: int) -> datetime:
+        """When a period ends, which is when the next starts."""
         return self.start(period + 1)
 
     def show(self, moment: datetime) -> str:
@@ -126,4 +128,5 @@ class Calendar:
         return (parsed if parsed.tzinfo else parsed.replace(tzinfo=self.zone)).astimezone(UTC)
 
     def now(self, value: Moment | None = None) -> datetime:
+        """The clock's time, or the time that a user gave in its place."""
         return datetime.now(UTC) if value is None else self.moment(value)

@@ -20,7 +20,6 @@ from rocmonitor.alerts.summaries import (
     label_counts,
     psi_beyond_noise,
 )
-from rocmonitor.alerts.wording import show_period
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Roc, ScoreProfile
 
@@ -156,9 +155,8 @@ class Baseline:
 
     def describe(self) -> str:
         """The reference in a phrase, such as "2026-01-05 to 2026-02-03, AUC 0.850, 3,000 positives"."""
-        periods = self.reference.periods
-        first, last = show_period(periods[0], self.config), show_period(periods[-1], self.config)
-        rows = first if first == last else f"{first} to {last}"
+        periods, calendar = self.reference.periods, self.config.calendar
+        rows = calendar.show_span(calendar.start(periods[0]), calendar.end(periods[-1]))
         if self.reference.origin == BATCHES:
             rows = "the reference batches"
         if self.labels is None:

@@ -83,6 +83,7 @@ def input_named(file: str) -> str | BinaryIO:
 
 
 def open_deployment(config: Path | None, known: str | None = None) -> "Deployment":
+    """Load the config. If `known` names a monitor, refuse one that does not exist."""
     from rocmonitor.deployment import Deployment
 
     deployment = Deployment.load(config)
@@ -99,6 +100,7 @@ def open_snapshot(name: str, config: Path | None) -> AbstractContextManager["Sna
 
 
 def open_monitor(name: str, config: Path | None, *, may_be_new: bool = False) -> "Monitor":
+    """Open a monitor. It must exist, unless it `may_be_new` and the config names none."""
     from rocmonitor.monitor import Monitor
 
     return Monitor.open(name, open_deployment(config, None if may_be_new else name))

@@ -60,7 +60,7 @@ def _history_columns() -> list[str]:
 
 
 def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """The incidents: firing, recovered, accepted or withdrawn."""
+    """The incidents, and how each ended."""
     from rocmonitor.queries.tables import ALERT_COLUMNS, read_alerts
 
     with open_snapshot(name, config) as snapshot:

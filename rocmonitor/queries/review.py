@@ -22,6 +22,7 @@ from rocmonitor.store.schema import Record
 
 MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a chart
 MOST_POINTS = 200  # on a chart, before its points run together
+POOLED_POINTS = 100
 STEADY_LABELS = 100  # of each kind in a period, from which its AUC makes a line and not a band of noise
 RECENT_PERIODS = 30
 AUC_RULES = rules_of_chart("auc")
@@ -71,7 +72,7 @@ class Review:
         fewest_labels = [min(row["positives"], row["negatives"]) for row in self.history]
         if self.selection.window > 1 or len(self.history) <= MOST_POINTS or median(fewest_labels) >= STEADY_LABELS:
             return 1
-        return math.ceil(len(self._periods) / MOST_POINTS)
+        return math.ceil(len(self._periods) / POOLED_POINTS)
 
     @cached_property
     def points(self) -> list[Row]:

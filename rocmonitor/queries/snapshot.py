@@ -61,4 +61,5 @@ def read_monitor(
 
 
 def monitor_names(deployment: Deployment, connection: sa.Connection) -> list[str]:
+    """Give `Deployment.names` from inside a transaction."""
     return list(deployment.config.monitors) or monitors.names(connection)

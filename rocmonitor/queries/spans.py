@@ -6,6 +6,7 @@ from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.tables import Row, in_local_time
+from rocmonitor.stats import Counters
 from rocmonitor.store import rollups
 
 
@@ -15,13 +16,15 @@ def read_spans(snapshot: Snapshot, segment: str, periods: range, size: int) -> l
     Unlike a window's row, each has the start of its first period as `period_start`.
     """
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
-    references, rows = References(snapshot, segment), []
-    outline = rollups.outline(connection, name, segment, periods)
-    for steps_back, group in groupby(outline, lambda counts: (periods[-1] - counts.period) // size):
-        members, stop = list(group), periods.stop - steps_back * size
+    references = References(snapshot, segment)
+    settled = {counts.period: counts.settled for counts in rollups.outline(connection, name, segment, periods)}
+    stored = rollups.counters(connection, name, segment, list(settled), config)
+    rows = []
+    for steps_back, group in groupby(stored, lambda pair: (periods[-1] - pair[0]) // size):
+        members, stop = dict(group), periods.stop - steps_back * size
         key = history_key(name, segment, range(max(stop - size, periods.start), stop), config)
-        counters = rollups.pooled(connection, name, segment, [counts.period for counts in members], config)
+        counters = Counters.merge(members.values())
         row = key | figures(counters, references.before(key["period_end"]), config)
-        row |= {"period_start": key["window_start"], "settled": all(counts.settled for counts in members)}
+        row |= {"period_start": key["window_start"], "settled": all(settled[period] for period in members)}
         rows.append(in_local_time(snapshot, row))
     return rows

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-# How an incident ended, by its stored resolution.
-ENDINGS = {"recovered": "recovered", "accepted": "accepted", "restated": "withdrawn", "retired": "retired"}
-
 
 def counted(count: int, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
@@ -33,5 +30,5 @@ def state_word(state: str) -> str:
 
 
 def incident_word(row: Mapping[str, Any]) -> str:
-    """Write "firing", or how the incident ended: "recovered", "accepted" or "withdrawn"."""
-    return ENDINGS.get(row["resolution"]) or str(row["state"])
+    """Write "firing", or how the incident ended. One that was restated away is called "withdrawn"."""
+    return "withdrawn" if row["resolution"] == "restated" else str(row["resolution"] or row["state"])

@@ -19,4 +19,5 @@ def plain(value: object) -> object:
 
 
 def to_json(value: object, indent: int | None = 2) -> str:
+    """Write `plain(value)` as JSON."""
     return json.dumps(plain(value), indent=indent)

@@ -27,6 +27,7 @@ def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Seq
 
 
 def keep_only(connection: sa.Connection, monitor: str, windows: Sequence[int]) -> None:
+    """Delete the rows of every other window length."""
     connection.execute(sa.delete(history).where(history.c.monitor == monitor, history.c.window_periods.not_in(windows)))
 
 
@@ -39,7 +40,7 @@ def read(
     until: datetime | None = None,
     last: int | None = None,
 ) -> list[dict[str, Any]]:
-    """Oldest first; with `last`, only so many of the newest."""
+    """Read the rows whose period starts in the range, oldest first. `last` keeps only so many of the newest."""
     query = sa.select(history).where(_OF_WINDOW).order_by(history.c.period_start.desc()).limit(last)
     if since:
         query = query.where(history.c.period_start >= since)

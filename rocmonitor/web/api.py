@@ -23,6 +23,7 @@ router = APIRouter()
 
 
 def json_response(value: object, status: int = 200) -> Response:
+    """Answer with JSON in which times and infinities are written as the CLI writes them."""
     return Response(to_json(value, indent=None), status, media_type="application/json")
 
 

@@ -32,6 +32,7 @@ Sample = tuple[str, dict[str, str], float | datetime | None]
 
 
 def exposition(monitors: Sequence[MonitorSummary]) -> str:
+    """Write the body of /metrics, with each gauge's samples together."""
     lines = {
         name: [f"# HELP rocmonitor_{name} {text}", f"# TYPE rocmonitor_{name} gauge"] for name, text in HELP.items()
     }

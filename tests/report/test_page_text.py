@@ -16,6 +16,10 @@ def accept(monitor):
     monitor.accept("2026-02-06")
 
 
+def accept_from_the_start(monitor):
+    monitor.accept("2026-02-02")
+
+
 def correct(monitor):
     monitor.ingest(scored(8, start="2026-02-02", auc=0.9), "bad", replace=True)
 
@@ -26,7 +30,12 @@ def recover(monitor):
 
 @pytest.mark.parametrize(
     ("mend", "now", "word"),
-    [(accept, NOW, "accepted"), (correct, NOW, "withdrawn"), (recover, "2026-02-22", "recovered")],
+    [
+        (accept, NOW, "accepted"),
+        (accept_from_the_start, NOW, "accepted"),
+        (correct, NOW, "withdrawn"),
+        (recover, "2026-02-22", "recovered"),
+    ],
 )
 def test_an_incident_says_how_it_ended(cli, client_for, tmp_path, mend, now, word):
     config = tmp_path / "rocmonitor.toml"
@@ -57,6 +66,7 @@ def test_months_are_named_and_backticks_become_code(tmp_path):
     page = (tmp_path / "report.html").read_text().partition("<main>")[2]
     assert "All rows, Aug to Dec 2025, pooled" in page
     assert "AUC, Dec 2025" in page
+    assert re.search(r"<dt>Reference</dt><dd>Aug (to \w+ )?2025, AUC", page)
     assert "Evaluation has stopped" in page
     assert "<code>rocmonitor run</code>" in page
     assert "`" not in page
@@ -69,7 +79,7 @@ def test_a_dense_history_is_pooled_into_points_that_can_be_told_apart():
     monitor.evaluate()
     charts = charts_of(monitor)
     points = pd.DataFrame(charts["auc"].datasets["periods"])
-    assert 100 < len(points) <= 200
+    assert 50 < len(points) <= 100
     assert points["settled"].std() < monitor.history()["auc"].std() * 0.6
     last = points.iloc[-1]
     first_day, last_day = re.findall(r"\d{4}-\d\d-\d\d", last["tip"])
