@@ -97,6 +97,8 @@ def test_silence_accept_and_labels(cli):
     cli("silence", "m", "--lift")
     assert "AUC fell" in cli("evaluate").stderr
     cli("accept", "m", "--since", "2026-02-02")
+    assert "run `accept` again" in cli("evaluate").stderr  # the new era is worse than the one before
+    cli("accept", "m", "--since", "2026-02-06")
     cli("evaluate")
     assert data(cli("status", "--now", "2026-02-10", "--format", "json"))[0]["state"] == "learning"
     assert "Dropped 4,000 kept rows" in cli("prune", "m").stderr
@@ -158,7 +160,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     [
         (["--help"], "numpy pydantic sqlalchemy"),
         (["history", "m"], "numpy alembic"),
-        (["check", "s.csv"], "pandas sqlalchemy"),
+        (["check", "s.csv"], "sqlalchemy altair"),
     ],
 )
 def test_commands_import_only_what_they_need(cli, tmp_path, words, spared):

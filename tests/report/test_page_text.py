@@ -59,14 +59,16 @@ def test_the_state_says_since_when_before_it_says_why(cli, reader, site):
 
 
 def test_months_are_named_and_backticks_become_code(tmp_path):
-    monitor = Monitor("m", database="sqlite://", period="month", windows=[1])
-    monitor.ingest(scored(153, 5, start="2025-08-01"))
+    monitor = Monitor(
+        "m", database="sqlite://", period="month", windows=[1], reference={"since": "2025-08", "until": "2025-11"}
+    )
+    monitor.ingest(scored(153, 40, start="2025-08-01"))
     monitor.evaluate("2026-01-01")
     monitor.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text().partition("<main>")[2]
     assert "All rows, Aug to Dec 2025, pooled" in page
     assert "AUC, Dec 2025" in page
-    assert re.search(r"<dt>Reference</dt><dd>Aug (to \w+ )?2025, AUC", page)
+    assert "<dd>Aug to Oct 2025, AUC" in page
     assert "Evaluation has stopped" in page
     assert "<code>rocmonitor run</code>" in page
     assert "`" not in page

@@ -41,3 +41,11 @@ def test_a_database_that_breaks_under_a_running_server(client_for, config):
 
 def test_a_mistyped_name_links_to_the_monitor(reader):
     assert '<a href="/monitors/fraud">' in reader.get("/monitors/frod", headers=AS_BROWSER).text
+
+
+def test_a_server_that_is_away_leaves_each_monitor_unreadable(client_for, cli, tmp_path, closed_port):
+    config = tmp_path / "rocmonitor.toml"
+    config.write_text(f'database = "postgresql://127.0.0.1:{closed_port}/x"\n[monitors.a]\n[monitors.b]')
+    page = client_for(config).get("/")
+    assert (page.status_code, "<h1>Cannot tell for 2 of 2 monitors" in page.text) == (503, True)
+    assert cli("status", config=config, status=4).stdout.count(": unreadable") == 2
