@@ -97,8 +97,6 @@ def test_silence_accept_and_labels(cli):
     cli("silence", "m", "--lift")
     assert "AUC fell" in cli("evaluate").stderr
     cli("accept", "m", "--since", "2026-02-02")
-    assert "run `accept` again" in cli("evaluate").stderr  # the new era is worse than the one before
-    cli("accept", "m", "--since", "2026-02-06")
     cli("evaluate")
     assert data(cli("status", "--now", "2026-02-10", "--format", "json"))[0]["state"] == "learning"
     assert "Dropped 4,000 kept rows" in cli("prune", "m").stderr

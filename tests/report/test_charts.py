@@ -12,6 +12,7 @@ from rocmonitor import Monitor, Roc
 from rocmonitor.alerts.reference import FIRST_ERA
 from rocmonitor.plots.chart import RED
 from rocmonitor.plots.roc_plot import roc_chart
+from rocmonitor.queries.references import References
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.store.baselines import of_era
@@ -73,12 +74,11 @@ def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(sit
     with read_monitor(monitor.deployment, "fraud") as snapshot:
         review = Review(snapshot, Selection())
         roc, segments = review.roc, review.segments
-        baselines = of_era(snapshot.connection, "fraud", FIRST_ERA.start, snapshot.config)
+        baseline = References(snapshot, segments[0].segment).before(None).labels
     recent = rows[rows["time"] >= f"{monitor.alerts()['started_at'].min():%Y-%m-%d}"]
     assert roc.auc == pytest.approx(roc_auc_score(recent["label"], recent["score"]))
     worst = segments[0]
     days = [day for _, day in recent[recent["channel"] == "<script>alert(1)</script>"].groupby("time")]
-    baseline = baselines[worst.segment].labels
     counts = np.array([(day["label"].sum(), (~day["label"]).sum()) for day in days])
     weights = 1 / ((baseline.spreads / counts).sum(axis=1) / 4 + baseline.auc.between_periods)
     assert worst.auc == pytest.approx(
