@@ -9,13 +9,11 @@ from sklearn.metrics import roc_auc_score
 from support.site import charts_of
 
 from rocmonitor import Monitor, Roc
-from rocmonitor.alerts.reference import FIRST_ERA
 from rocmonitor.plots.chart import RED
 from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.queries.references import References
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import read_monitor
-from rocmonitor.store.baselines import of_era
 
 FIVE_ROWS = "label,score\n0,0.4\n1,0.4\n1,0.55\n1,0.8\n1,0.7\n"
 
