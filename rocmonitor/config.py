@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -43,6 +44,8 @@ def label_key(value: object) -> str:
 def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta) and value >= timedelta(0):
         return value
+    if isinstance(value, str) and value.startswith("P"):  # ISO 8601, as stored settings have it
+        return TypeAdapter(timedelta).validate_python(value)
     match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower())
     if not match:
         raise ValueError('write a duration with its unit, like "30s", "5m", "12h", "30d" or "2w"')
@@ -104,6 +107,7 @@ class Feed(Section):
     table: str | None = None
     query: str | None = None
     lookback: Duration | None = None
+    timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=5)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

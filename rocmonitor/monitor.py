@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Any, Self
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
 from rocmonitor.deployment import Deployment, config_file
+from rocmonitor.deployment.keywords import keywords_of
 from rocmonitor.errors import ConfigError, InputError, did_you_mean
 from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
 from rocmonitor.evaluation.steps import Evaluation, catch_up, open_job, run_pass
 from rocmonitor.ingest import spark
-from rocmonitor.ingest.batch_names import BatchName
-from rocmonitor.ingest.labels import LabelBatch, gather
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.labels import add_labels
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.retraction import retract
-from rocmonitor.ingest.scores import ScoreBatch
-from rocmonitor.inputs import is_path, read_labels, read_scores
+from rocmonitor.ingest.scores import Options, add_scores
+from rocmonitor.inputs import is_path
 from rocmonitor.periods import Moment
+from rocmonitor.queries.pooling import pooled_counters
 from rocmonitor.queries.snapshot import Snapshot, read_monitor
 from rocmonitor.queries.status import Status, read_status
 from rocmonitor.queries.tables import (
@@ -36,7 +38,7 @@ from rocmonitor.queries.tables import (
     read_history,
 )
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.store import monitors, pending, rollups, silences
+from rocmonitor.store import monitors, silences
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +48,23 @@ DEPLOYMENT_KEYS = Config.model_fields.keys() - {"monitors"}
 
 
 class Monitor:
-    """One model's score, watched under a name. The keywords are the keys of the config file."""
+    """One model's score, watched under a name.
+
+    It connects on first use, and may be shared between threads or pickled for another process. Times are datetimes,
+    dates or ISO text, in the monitor's time zone unless they have an offset. Every method raises a `RocMonitorError`
+    that names the cause and the fix if an argument, a setting or the database is at fault.
+
+    Args:
+        name: The monitor's name in the database.
+        **keys: The keys of the config file, such as `database`, `score` and `segments`. Settings are stored with the
+            monitor: a key that is left out means the stored value, and `None` resets it to its default.
+
+    Example:
+        >>> monitor = Monitor("fraud", database="sqlite://")
+        >>> receipt = monitor.ingest({"score": [0.1, 0.9], "label": [0, 1]}, at="2026-01-05")
+        >>> monitor.roc().auc
+        1.0
+    """
 
     def __init__(self, name: str, **keys: Any) -> None:
         shared = {key: keys.pop(key) for key in DEPLOYMENT_KEYS & keys.keys()}
@@ -54,24 +72,32 @@ class Monitor:
             if did_you_mean(key, DEPLOYMENT_KEYS):
                 shared[key] = keys.pop(key)  # so that the error comes from the section that can name the right key
         config = config_file.parse({**shared, "monitors": {name: keys}}, "Monitor")
-        self._attach(Deployment(config, Path.cwd()), name)
+        self._attach(Deployment(config, Path.cwd(), keywords=keywords_of(config.monitors[name], keys)), name)
 
     @classmethod
     def open(cls, name: str, config: str | os.PathLike[str] | Deployment | None = None) -> Self:
-        """A monitor of a config file: by default that in ROCMONITOR_CONFIG, else ./rocmonitor.toml."""
+        """Open a monitor of a config file.
+
+        Args:
+            name: The monitor's name.
+            config: The file. By default it is the one that ROCMONITOR_CONFIG names, else ./rocmonitor.toml.
+        """
         monitor = cls.__new__(cls)
         monitor._attach(config if isinstance(config, Deployment) else Deployment.load(config), name)
         return monitor
 
     def _attach(self, deployment: Deployment, name: str) -> None:
-        self.name, self.config = name, deployment.settings(name)
-        self.deployment, self._store, self._calendar = deployment, deployment.store, self.config.calendar
+        if deployment.config.monitors:
+            deployment.check_known(name)
+        self.name, self.deployment, self._store = name, deployment, deployment.store
 
-    def _read(self, now: Moment | None = None) -> AbstractContextManager[Snapshot]:
-        return read_monitor(self.deployment, self.name, now)
+    @property
+    def config(self) -> MonitorConfig:
+        """All the settings as they are now. Unless a config file states them, this reads the database."""
+        return self.deployment.settings(self.name)
 
     def __repr__(self) -> str:
-        return f"Monitor({self.name!r}, period={self.config.period!r})"
+        return f"Monitor({self.name!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the settings, and makes its own connections."""
@@ -90,86 +116,137 @@ class Monitor:
         *,
         progress: Progress | None = None,
     ) -> Receipt:
-        """Add scored rows as one batch: whole or not at all, and once however often it is retried."""
-        data, now = frame_or_path, self._calendar.now()
+        """Add scored rows as one batch: whole or not at all, and once however often it is retried.
+
+        Args:
+            frame_or_path: A file or folder, an `s3://` path, a pandas, Polars, Arrow or Spark frame, a dict of
+                columns, or an iterator of frames.
+            batch: The batch's name. By default a file is named by its path, and a frame by its content.
+            replace: These rows correct the latest batch of that name.
+            append: These are further rows, even if they look like stored ones.
+            reference: These rows say what is normal, and stand outside the history.
+            at: The time of rows that have none. By default it is now.
+            progress: Called with the share of the input that has been read.
+
+        Returns:
+            The batch's name and counts, and whether it was added, replaced, extended, unchanged or empty.
+
+        Raises:
+            RocMonitorError: A row is bad, or the batch conflicts with a stored one. Nothing was stored.
+        """
         with _storing_nothing_on_error():
-            name, moment = BatchName.of(data, batch), None if at is None else self._calendar.moment(at)
-            scores = ScoreBatch(self._store, self.name, self.config, name, now, moment, replace, append, reference)
-            # A validation set often numbers its rows as production does, so its ids must not attract labels.
-            with_ids = not reference
-            if spark.is_frame(data):
-                return scores.land(spark.draft_of(data, self.config, now, moment, with_ids))
-            chunks = read_scores(data, self.config, now, with_ids=with_ids, progress=progress)
-            return scores.land(scores.read(chunks, may_have_grown=is_path(data)))
+            options = Options(replace, append, reference, at)
+            return add_scores(self._destination(), frame_or_path, batch, options, progress)
 
     def sink(self, stream: str | None = None) -> Callable[[Any, int], None]:
-        """For `foreachBatch` of Spark Structured Streaming. A micro-batch that is replayed counts once."""
+        """Make a function for `foreachBatch` of Spark Structured Streaming. A replayed micro-batch counts once.
+
+        Args:
+            stream: A name for the stream, where the query's id cannot be seen, as under Spark Connect.
+        """
 
         def store(frame: Any, number: int) -> None:
-            self.ingest(frame, f"stream {stream or spark.query_id(frame)} {number}", replace=True)
+            if stream is None:
+                self.ingest(frame, f"stream {spark.query_id(frame)} {number}", replace=True)
+            else:  # the name outlives a checkpoint, after which the numbers start again with other rows
+                self.ingest(frame, f"stream {stream} {number}", append=True)
 
         return store
 
-    def add_labels(self, frame_or_path: Any, batch: str | None = None, *, progress: Progress | None = None) -> Receipt:
-        """Add or correct labels by id, before or after their scores. The next evaluation joins them."""
-        if spark.is_frame(frame_or_path):
-            raise InputError("Join labels to their scores in Spark, and ingest the result with replace=True.")
-        now = self._calendar.now()
+    def add_labels(
+        self,
+        frame_or_path: Any,
+        batch: str | None = None,
+        at: Moment | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> Receipt:
+        """Add or correct labels by id, before or after their scores. The next evaluation joins them.
+
+        Args:
+            frame_or_path: Anything that `ingest` takes, except a Spark frame, with an id and a label column.
+            batch: The batch's name. By default a file is named by its path, and a frame by its content.
+            at: When these labels became known. By default it is now.
+            progress: Called with the share of the input that has been read.
+
+        Returns:
+            The batch's name and counts, and whether it was added, extended, unchanged or empty.
+
+        Raises:
+            RocMonitorError: A row is bad. Nothing was stored.
+        """
         with _storing_nothing_on_error():
-            labels = LabelBatch(self._store, self.name, self.config, BatchName.of(frame_or_path, batch), now)
-            return labels.land(gather(read_labels(frame_or_path, self.config, now, progress=progress)))
+            return add_labels(self._destination(), frame_or_path, batch, at, progress)
 
     def retract(self, batch: str | os.PathLike[str]) -> Receipt:
-        """Take a batch out again: the latest of that name, or `name#2` as `batches` lists it."""
-        return retract(self._store, self.name, self.config, os.fspath(batch) if is_path(batch) else str(batch))
+        """Take a batch of scores or of labels out again, and return its name and counts.
+
+        Args:
+            batch: Its name or path, which means the latest of that name, or `name#2` as `batches` lists it.
+        """
+        return retract(self._destination(), os.fspath(batch) if is_path(batch) else str(batch))
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
-        """One pass: pull the sources, join labels, restate the history, judge the rules and deliver."""
+        """Run one pass: pull the sources, join labels, restate the history, judge the rules and deliver messages.
+
+        It waits if another process is evaluating the monitor.
+
+        Args:
+            now: The time to act on, in place of the clock's.
+
+        Returns:
+            How many periods were restated, the changes of incidents that were announced, and any source errors.
+        """
         return self.evaluate_with(Sender(self.deployment.channels), now)
 
     def evaluate_with(
         self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
     ) -> Evaluation:
-        """`evaluate`, as one of many monitors in a pass."""
-        with open_job(self._store, self.name, self.config, self._calendar.now(now), stop) as job:
+        """Run `evaluate` for a scheduler, which shares a `sender` between monitors and sets `stop` to end a pass."""
+        with open_job(self.deployment, self.name, now, stop) as job:
             job.channels = self.deployment.channel_keys(job.state.alert_memory.get("channels", ()))
-            return run_pass(job, self.deployment.folder, sender)
+            return run_pass(job, self.deployment, sender)
 
     def history(
         self, window: int = 1, segment: str = ALL, since: Moment | None = None, until: Moment | None = None
     ) -> "pd.DataFrame":
-        """A row for each period, oldest first, as of the last evaluation. `until` is exclusive."""
+        """Give the history as of the last evaluation: a row for each period, oldest first.
+
+        Args:
+            window: How many periods each row pools. It must be one of the monitor's `windows`.
+            segment: "all", or `column=value`.
+            since: The start of the first period.
+            until: The start of the first period to leave out.
+        """
         with self._read() as snapshot:
-            return self._frame(read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
+            return _frame(snapshot, read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
 
     def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
-        """The periods that start in the range, pooled. It includes batches that were not evaluated yet."""
+        """Pool a range of periods into one `Roc`. It includes batches and labels that no pass has seen yet.
+
+        Args:
+            since: The start of the first period.
+            until: The start of the first period to leave out.
+            segment: "all", or `column=value`.
+        """
         with self._read() as snapshot:
-            is_behind = pending.anything(snapshot.connection, self.name)
-        if is_behind:
-            with open_job(self._store, self.name, self.config, self._calendar.now()) as job:
-                catch_up(job)
-        return self.counters(since, until, segment).roc(self.config.higher_is)
+            self.deployment.check_settings_are_known(snapshot.connection, self.name, snapshot.config)
+            return pooled_counters(snapshot, segment, since, until).roc(snapshot.config.higher_is)
 
     def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
-        """What lies behind `roc`, unlabelled rows included, as of the last evaluation."""
-        start = rollups.EVER.start if since is None else self._calendar.first_from(self._calendar.moment(since))
-        stop = rollups.EVER.stop if until is None else self._calendar.first_from(self._calendar.moment(until))
+        """Give the histograms behind `roc`, which takes the same arguments, with the unlabelled rows too."""
         with self._read() as snapshot:
-            snapshot.check_segment(segment)
-            connection = snapshot.connection
-            periods = [row.period for row in rollups.outline(connection, self.name, segment, range(start, stop))]
-            return rollups.pooled(connection, self.name, segment, periods, self.config)
+            return pooled_counters(snapshot, segment, since, until)
 
     def alerts(self) -> "pd.DataFrame":
-        """A row for each incident, oldest first."""
+        """Give a row for each incident, oldest first."""
         with self._read() as snapshot:
-            return self._frame(read_alerts(snapshot), ALERT_COLUMNS)
+            return _frame(snapshot, read_alerts(snapshot), ALERT_COLUMNS)
 
     def batches(self) -> "pd.DataFrame":
-        """A row for each batch of scores, oldest first."""
+        """Give a row for each batch of scores, oldest first."""
         with self._read() as snapshot:
-            return self._frame(read_batches(snapshot), BATCH_COLUMNS)
+            return _frame(snapshot, read_batches(snapshot), BATCH_COLUMNS)
 
     def segments(self) -> list[str]:
         """List what `segment` may be: "all", and then each `column=value` that has been ingested."""
@@ -177,7 +254,11 @@ class Monitor:
             return snapshot.segments()
 
     def status(self, now: Moment | None = None) -> Status:
-        """How the monitor stands, and why. `now` stands in for the clock."""
+        """Say how the monitor stands, and why.
+
+        Args:
+            now: The time to judge by, in place of the clock's.
+        """
         with self._read(now) as snapshot:
             return read_status(snapshot)
 
@@ -189,50 +270,85 @@ class Monitor:
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> None:
-        """Write one HTML file with the verdict and the charts. It needs the extra `charts`."""
+        """Write one HTML file with the verdict and the charts. It needs the extra `charts`.
+
+        Args:
+            path: The file to write. The other arguments choose what it covers, as for `history`.
+        """
         from rocmonitor.report.html_report import write_report
 
         write_report(self.deployment, self.name, path, window, segment, since, until)
 
     def silence(self, until: Moment | None, rule: str | None = None) -> None:
-        """Send nothing about one rule, or any, before `until`. Incidents are still recorded. None ends the silence."""
+        """Send no messages for a while. Incidents are still recorded, and what fires at the end is announced then.
+
+        Args:
+            until: When messages resume. None ends the silence now.
+            rule: The one rule to silence. By default it is every rule.
+
+        Raises:
+            RocMonitorError: There is no such rule, or `until` has passed.
+        """
         if rule is not None and rule not in RULES:
             raise InputError(f'There is no rule "{rule}".{did_you_mean(rule, RULES)} The rules: {", ".join(RULES)}.')
-        with self._store.write() as connection:
-            monitors.lock(connection, self.name, self.config)
+        destination = self._destination()
+        with destination.write() as connection:
             if until is None:
                 silences.lift(connection, self.name, rule)
             else:
-                silences.put(connection, self.name, rule or silences.EVERY_RULE, self._calendar.moment(until))
+                silences.put(
+                    connection, self.name, rule or silences.EVERY_RULE, destination.config.calendar.moment(until)
+                )
 
     def accept(self, since: Moment | None = None, *, undo: bool = False) -> datetime:
-        """Take the periods from `since` on as the new normal, as after a retraining. Returns the first one's start.
+        """Take the periods from some time on as the new normal, as after a retraining.
 
         Earlier periods keep their reference and their history. The next evaluation resolves what is firing.
+
+        Args:
+            since: When the new normal starts. By default it is the next period.
+            undo: Take back the new normal that starts then.
+
+        Returns:
+            The start of its first period.
         """
-        first = self._calendar.first_from(self._calendar.now(since))
-        with open_job(self._store, self.name, self.config, self._calendar.now()) as job, job.write() as connection:
+        with open_job(self.deployment, self.name) as job, job.write() as connection:
+            calendar = job.config.calendar
+            first = calendar.first_from(calendar.now(since))
             if undo and first not in job.state.eras:
-                accepted = ", ".join(self._calendar.show(self._calendar.start(era)) for era in job.state.eras)
+                accepted = ", ".join(calendar.show(calendar.start(era)) for era in job.state.eras)
                 raise InputError(f"No new normal starts at that time. Accepted so far: {accepted or 'none'}.")
             eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
             monitors.update(connection, self.name, eras=sorted(eras))
-        return self._calendar.start(first).astimezone(self._calendar.zone)
+        return calendar.start(first).astimezone(calendar.zone)
 
     def prune(self, before: Moment | None = None) -> Dropped:
-        """Drop the kept rows, and so the ids, of the settled periods that ended by `before`. The history stays."""
-        now = self._calendar.now()
-        with open_job(self._store, self.name, self.config, now) as job:
+        """Drop the kept rows, and so the ids, of settled periods. The history stays.
+
+        Args:
+            before: Only periods that ended by this time. By default it is now.
+
+        Returns:
+            How many periods, rows and unmatched labels were dropped.
+        """
+        with open_job(self.deployment, self.name) as job:
             catch_up(job)
-            return drop_kept_rows(job, now if before is None else self._calendar.moment(before))
+            return drop_kept_rows(job, job.now if before is None else job.config.calendar.moment(before))
 
-    def _frame(self, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":
-        import pandas as pd
+    def _read(self, now: Moment | None = None) -> AbstractContextManager[Snapshot]:
+        return read_monitor(self.deployment, self.name, now)
 
-        dtypes: dict[type, Any] = {str: object, datetime: pd.DatetimeTZDtype("us", self._calendar.zone)}
-        return pd.DataFrame(
-            {name: pd.Series([row[name] for row in rows], dtype=dtypes.get(of, of)) for name, of in columns.items()}
-        )
+    def _destination(self) -> Destination:
+        config = self.config
+        return Destination(self._store, self.name, config, config.calendar.now())
+
+
+def _frame(snapshot: Snapshot, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":
+    import pandas as pd
+
+    dtypes: dict[type, Any] = {str: object, datetime: pd.DatetimeTZDtype("us", snapshot.calendar.zone)}
+    series = {name: pd.Series([row[name] for row in rows], dtype=dtypes.get(of, of)) for name, of in columns.items()}
+    return pd.DataFrame(series)
 
 
 @contextmanager

@@ -111,7 +111,7 @@ def test_any_settings_work_or_get_our_own_error(keys):
     except RocMonitorError as error:
         assert str(error).endswith((".", "?"))
     else:
-        assert monitor.config.window_sizes[0] == 1
+        assert monitor.deployment.config.monitors["m"].window_sizes[0] == 1
 
 
 @given(

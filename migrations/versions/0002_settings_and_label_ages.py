@@ -1,5 +1,7 @@
 """Each monitor's settings, and what else came after the first release."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -9,10 +11,41 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_column("monitors", sa.Column("stored_settings", sa.JSON))
+    _add_column("parts", sa.Column("also_in", sa.JSON))
+    for table, names in {
+        "batches": ["scores_fingerprint"],
+        "parts": ["scores_fingerprint"],
+        "stale_periods": ["last_chunk"],
+        "label_batches": ["label_count", "positives", "negatives", "input_count"],
+        "labels": ["latest_outcome"],
+    }.items():
+        for name in names:
+            _add_column(table, sa.Column(name, sa.BigInteger))
+    _add_index("batches", "monitor", "last_time")
+    _add_index("parts", "monitor", "period", "scores_fingerprint")
+    _join_unmatched_labels_again()
+    # The rules now keep more of each period and reference, so the first pass works both out again.
+    op.execute(sa.table("rocmonitor_rollups", sa.column("stale", sa.Boolean)).update().values(stale=True))
 
 
-def _add_column(table: str, column: sa.Column[object]) -> None:
+def _add_column(table: str, column: sa.Column[Any]) -> None:
     """MySQL commits each change of a table by itself, so an upgrade that was interrupted may have made this one."""
     table = f"rocmonitor_{table}"
     if column.name not in {found["name"] for found in sa.inspect(op.get_bind()).get_columns(table)}:
         op.add_column(table, column)
+
+
+def _add_index(table: str, *columns: str) -> None:
+    table = f"rocmonitor_{table}"
+    name = f"{table}_by_{columns[-1]}"
+    if name not in {found["name"] for found in sa.inspect(op.get_bind()).get_indexes(table)}:
+        op.create_index(name, table, list(columns))
+
+
+def _join_unmatched_labels_again() -> None:
+    """Labels that match nothing used to wait in a period. The next pass moves them on, or joins them."""
+    op.execute(
+        "INSERT INTO rocmonitor_stale_periods (monitor, period, is_reference, lost_ids) "
+        "SELECT monitor, period, is_reference, is_reference FROM rocmonitor_rollups "
+        "WHERE unmatched_labels + ambiguous_labels > 0"
+    )

@@ -1,19 +1,21 @@
 """What the monitors of one config share: the database and the channels."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from rocmonitor.alerts.channels import Channel, open_channel
 from rocmonitor.config import Config, MonitorConfig
 from rocmonitor.deployment import config_file
+from rocmonitor.deployment.keywords import merged_settings
 from rocmonitor.errors import ConfigError, did_you_mean
-from rocmonitor.store import monitors
+from rocmonitor.store import monitors, settings
 from rocmonitor.store.database import Store
 
 
@@ -22,6 +24,7 @@ class Deployment:
     config: Config
     folder: Path  # relative paths in the config start here
     path: Path | None = None
+    keywords: dict[str, Any] | None = field(default=None, repr=False)  # of the one monitor that was made in Python
 
     @classmethod
     def load(cls, config: str | os.PathLike[str] | None = None) -> "Deployment":
@@ -49,29 +52,47 @@ class Deployment:
         for channel in self.channels:
             channel.check()
 
-    def names(self) -> list[str]:
-        """The configured monitors. Where none is, every monitor in the database runs on the defaults."""
+    def names(self, connection: sa.Connection | None = None) -> list[str]:
+        """The configured monitors. Where none is, every monitor in the database runs on its stored settings."""
         if self.config.monitors:
             return list(self.config.monitors)
-        with self.store.read() as connection:
-            return monitors.names(connection)
+        with self._reading(connection) as reading:
+            return monitors.names(reading)
 
     def settings(self, name: str, connection: sa.Connection | None = None) -> MonitorConfig:
-        if not self.config.monitors:
-            return Config.parse({"monitors": {name: {}}}, "The name").monitors[name]
-        self.check_known(name)
-        return self.config.monitors[name]
+        """All of a monitor's settings: as the config file states them, or else the stored ones under any keywords."""
+        if self._file_states_all:
+            self.check_known(name)
+            return self.config.monitors[name]
+        with self._reading(connection) as reading:
+            return merged_settings(name, settings.stored_keys(monitors.find(reading, name)), self.keywords or {})
 
-    def check_known(self, name: str) -> None:
-        if name not in (names := self.names()):
+    def check_settings_are_known(self, connection: sa.Connection, name: str, config: MonitorConfig) -> None:
+        """Refuse to act on default settings for a monitor that an earlier version evaluated under other ones."""
+        if self._file_states_all or self.keywords:
+            return
+        if (state := monitors.find(connection, name)) and not settings.are_known(state, config):
+            raise ConfigError(
+                f'Monitor "{name}" was last evaluated under settings that are not stored yet. Evaluate it once with '
+                "its config file or its keywords, which stores them. Nothing was changed."
+            )
+
+    def states_source(self, key: str) -> bool:
+        """Whether this process says where "source" or "labels" are pulled from. That is not stored."""
+        keywords = self.keywords or {}
+        if self._file_states_all:
+            return True
+        return key in keywords and (keywords[key] is None or not {"files", "url"}.isdisjoint(keywords[key]))
+
+    @property
+    def _file_states_all(self) -> bool:
+        return self.keywords is None and bool(self.config.monitors)
+
+    def check_known(self, name: str, connection: sa.Connection | None = None) -> None:
+        if name not in (names := self.names(connection)):
             hint = did_you_mean(name, names) or f" There is: {', '.join(names) or 'none yet'}."
             where = self.path if self.config.monitors else "the database"
             raise ConfigError(f'There is no monitor "{name}" in {where}.{hint} `rocmonitor init` adds one.')
 
-    @contextmanager
-    def reading(self, name: str, config: MonitorConfig) -> Iterator[sa.Connection]:
-        """A snapshot, if what it holds of the monitor means what `config` says."""
-        with self.store.read() as connection:
-            if state := monitors.find(connection, name):
-                monitors.check_meaning(connection, state, config)
-            yield connection
+    def _reading(self, connection: sa.Connection | None) -> AbstractContextManager[sa.Connection]:
+        return self.store.read() if connection is None else nullcontext(connection)

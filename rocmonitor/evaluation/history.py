@@ -1,12 +1,10 @@
 """Writing the history again for every window that holds a changed period."""
 
-import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
-import xxhash
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.learning import summarize
@@ -15,13 +13,9 @@ from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import BaselineKeeper
 from rocmonitor.evaluation.windows import Windows
-from rocmonitor.store import baselines, history, monitors, rollups
+from rocmonitor.store import baselines, history, monitors, rollups, settings
 from rocmonitor.store.schema import in_groups
 
-RESTATING_KEYS = {
-    **dict.fromkeys(["windows", "higher_is", "threshold", "reference", "alerts"], True),
-    "labels": {"wait", "missing"},
-}
 PERIODS_AT_A_TIME = 200
 
 
@@ -49,13 +43,12 @@ def restate(job: Job) -> int:
 
 
 def _adopt_settings(connection: sa.Connection, job: Job) -> None:
-    settings = job.config.model_dump(mode="json", include=RESTATING_KEYS)  # type: ignore[arg-type]
-    digest = xxhash.xxh3_128_hexdigest(json.dumps([settings, job.state.eras], sort_keys=True).encode())
+    digest = settings.digest(job.config, job.state.eras)
     if digest != job.state.settings:
         rollups.mark_all_stale(connection, job.name)
         history.keep_only(connection, job.name, job.config.window_sizes)
         baselines.keep_only(connection, job.name, baselines.eras(job.state))
-        monitors.update(connection, job.name, settings=digest)
+        monitors.update(connection, job.name, settings=digest, stored_settings=settings.to_store(job.config))
 
 
 class _Restatement:

@@ -1,6 +1,6 @@
 """Dropping the kept rows of old periods. Their counters stay, as parts of the batches that brought them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,12 +9,15 @@ import sqlalchemy as sa
 
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
-from rocmonitor.evaluation.label_routes import PORTION, take_labels
-from rocmonitor.ingest.label_join import join
-from rocmonitor.ingest.packed_rows import ARRIVAL_BITS, LateLabels, unpack_labels, unpack_rows
+from rocmonitor.ingest.hashes import hash_columns
+from rocmonitor.ingest.label_join import Joined, join
+from rocmonitor.ingest.labels import take_labels
+from rocmonitor.ingest.late_labels import LateLabels, batch_of
+from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
+from rocmonitor.ingest.row_sets import Positions
 from rocmonitor.ingest.tally import count_cells, split_by
-from rocmonitor.inputs.arrays import Mask
-from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
+from rocmonitor.stats.arrays import Flags, Integers, run_bounds
+from rocmonitor.store import batches, id_index, kept, label_batches, labels, pending, rollups
 
 
 @dataclass(frozen=True)
@@ -49,33 +52,44 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
 
 def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
     chunks, late = kept.of_period(connection, job.name, period), labels.of_period(connection, job.name, period)
-    joined = join(unpack_rows(chunk.packed for chunk in chunks), unpack_labels([chunk.packed for chunk in late]))
-    batch_of = np.repeat([chunk.batch_id for chunk in chunks], [chunk.row_count for chunk in chunks])
+    rows = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in chunks}
+    joined = join(rows, unpack_labels(chunk.packed for chunk in late))
+    batch_ids = np.repeat([chunk.batch_id for chunk in chunks], [chunk.row_count for chunk in chunks])
     shared = {"monitor": job.name, "is_reference": False, "folded": True, "had_ids": True, "fingerprint": None}
-    for batch, positions in split_by(batch_of[joined.origins]):
+    for (batch, *others), positions in _by_holders(joined, batch_ids):
         cells = count_cells(joined.rows.take(positions), np.full(len(positions), period), job.config)
-        parts = ({**shared, **cell._asdict(), "batch_id": batch, "counters": of.to_bytes()} for cell, of in cells)
-        batches.add_parts(connection, parts)
+        part = {**shared, "batch_id": batch, "also_in": others}
+        batches.add_parts(connection, ({**part, **cell._asdict(), "counters": of.to_bytes()} for cell, of in cells))
     kept.remove(connection, job.name, period)
     labels.remove(connection, [chunk.id for chunk in late])
     # With one of its scorings gone, an ambiguous label could later pass for that of another.
     ids = joined.rows.ids
     assert ids is not None
     _drop_labels(connection, job, labels.AMBIGUOUS, lambda found: np.isin(found["id"][:, 0], ids[:, 0]))
-    return len(batch_of)
+    return len(batch_ids)
+
+
+def _by_holders(joined: Joined, batch_ids: Integers) -> Iterator[tuple[list[int], Positions]]:
+    """Group the scorings by the batches that hold them. The batch whose copy counts comes first."""
+    counted_in = batch_ids[joined.counted]
+    groups = hash_columns([counted_in, counted_in])
+    np.add.at(groups, joined.scoring_of, hash_columns([batch_ids]))
+    order = joined.scoring_of.argsort(kind="stable")
+    starts = run_bounds(joined.scoring_of[order])
+    for _, positions in split_by(groups.view(np.int64)):
+        first = positions[0]
+        holders = set(batch_ids[order[starts[first] : starts[first + 1]]].tolist())
+        yield [int(counted_in[first]), *sorted(holders - {counted_in[first]})], positions
 
 
 def _drop_unjoined_labels(connection: sa.Connection, job: Job, before: datetime) -> int:
     """They hold ids too. Each was reported by `status` for as long as rows are kept."""
-    last_old_batch = labels.latest_batch_before(connection, job.name, before)
+    last_old_batch = label_batches.latest_before(connection, job.name, before)
     return sum(
-        _drop_labels(connection, job, place, lambda found: found["arrival"] >> ARRIVAL_BITS <= last_old_batch)
+        _drop_labels(connection, job, place, lambda found: batch_of(found) <= last_old_batch)
         for place in (labels.UNMATCHED, labels.AMBIGUOUS)
     )
 
 
-def _drop_labels(connection: sa.Connection, job: Job, place: str, which: Callable[[LateLabels], Mask]) -> int:
-    return sum(
-        len(take_labels(connection, job, labels.read(connection, chunks), which, place))
-        for chunks in labels.portions(connection, job.name, place, PORTION)
-    )
+def _drop_labels(connection: sa.Connection, job: Job, place: str, which: Callable[[LateLabels], Flags]) -> int:
+    return sum(map(len, take_labels(connection, job.name, labels.in_place(connection, job.name, place), which)))

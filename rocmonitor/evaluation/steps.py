@@ -5,21 +5,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 
 from rocmonitor.alerts.messages import Event
-from rocmonitor.config import MonitorConfig
-from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.deployment import Deployment
 from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.history import restate, settle
 from rocmonitor.evaluation.incidents import judge
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
+from rocmonitor.evaluation.pull import pull_sources
 from rocmonitor.evaluation.retention import drop_kept_rows
 from rocmonitor.evaluation.rollup import roll_up
-from rocmonitor.sources.folders import pull_label_files, pull_score_files
-from rocmonitor.sources.sql import pull_label_table, pull_score_table
-from rocmonitor.store.database import Store
+from rocmonitor.periods import Moment
 from rocmonitor.store.lease import BusyError, Lease
 
 PATIENCE_SECONDS = 600
@@ -42,20 +38,27 @@ class Evaluation:
 
 @contextmanager
 def open_job(
-    store: Store, name: str, config: MonitorConfig, now: datetime, stop: threading.Event | None = None
+    deployment: Deployment, name: str, now: Moment | None = None, stop: threading.Event | None = None
 ) -> Iterator[Job]:
-    """Waits for the lease, except in a scheduler (which passes `stop`): that simply tries again next time."""
+    """Take the monitor's lease. A scheduler, which passes `stop`, does not wait for it but tries again next time."""
+    store = deployment.store
     lease, deadline = Lease(store, name, stop), time.monotonic() + (0 if stop else PATIENCE_SECONDS)
-    while (state := lease.acquire(config)) is None:
+    while True:
+        with store.read() as connection:  # anew in each try, as the lease's holder may store other settings
+            config = deployment.settings(name, connection)
+            deployment.check_settings_are_known(connection, name, config)
+        moment = config.calendar.now(now)
+        if state := lease.acquire(config):
+            break
         if time.monotonic() >= deadline:
             raise BusyError(f'Another process is evaluating "{name}". Try again when it has finished.')
         time.sleep(0.05)
     with lease.held():
-        yield Job(name, config, now, store, lease, state)
+        yield Job(name, config, moment, store, lease, state)
 
 
-def run_pass(job: Job, folder: Path, sender: Sender) -> Evaluation:
-    _pull_sources(job, folder)
+def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
+    job.source_errors = pull_sources(job, deployment)
     catch_up(job)
     periods = restate(job)
     events = judge(job)
@@ -70,19 +73,3 @@ def catch_up(job: Job) -> None:
     """Bring the roll-ups up to date. The history follows in `restate`, now or in a later pass."""
     roll_up(job)
     settle(job)
-
-
-def _pull_sources(job: Job, folder: Path) -> None:
-    source, labels = job.config.source, job.config.labels
-    pulls = (
-        (source.files, pull_score_files),
-        (source.url, pull_score_table),
-        (labels.files, pull_label_files),
-        (labels.url, pull_label_table),
-    )
-    for is_configured, pull in pulls:
-        try:
-            if is_configured:
-                pull(job, folder)
-        except (InputError, ConfigError) as error:
-            job.source_errors.append(str(error))

@@ -2,9 +2,9 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from rocmonitor.errors import InputError
+from rocmonitor.inputs.locations import S3, WholeLines, canonical_name
 from rocmonitor.store.schema import MAX_BATCH_NAME
 
 CHANCE_MATCH_ROWS = 20  # fewer rows than this can be alike by chance
@@ -19,8 +19,12 @@ class BatchName:
     def of(cls, data: object, batch: str | None) -> "BatchName":
         if batch is not None:
             return cls(_checked(str(batch)), is_chosen=True)
-        is_file = isinstance(data, str | os.PathLike) and os.path.isfile(data)  # noqa: PTH113 (never raises)
-        return cls(_checked(path_name(data)) if is_file else None, is_chosen=False)  # type: ignore[arg-type]
+        if not isinstance(data, str | os.PathLike | WholeLines):
+            return cls(None, is_chosen=False)
+        path = os.fspath(data.path if isinstance(data, WholeLines) else data)
+        local = os.path.expanduser(path)  # noqa: PTH111 (unlike those of Path, these functions never raise)
+        has_name = path.startswith(S3) or os.path.isfile(local) or os.path.isdir(local)  # noqa: PTH112, PTH113
+        return cls(_checked(canonical_name(path)) if has_name else None, is_chosen=False)  # a pipe has none
 
     def or_content(self, fingerprint: int) -> str:
         return self.text or f"rows-{fingerprint % 2**64:016x}"
@@ -28,10 +32,6 @@ class BatchName:
     def is_retry_of(self, stored_name: str, row_count: int) -> bool:
         """Whether the same rows, stored under `stored_name`, are this very batch."""
         return self.text == stored_name or (not self.is_chosen and row_count >= CHANCE_MATCH_ROWS)
-
-
-def path_name(path: str | os.PathLike[str]) -> str:
-    return os.fsencode(os.path.normpath(Path(path).absolute())).decode(errors="replace")
 
 
 def _checked(name: str) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_rows, total
-from rocmonitor.ingest.tally import Periods, Spool, Tally
+from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_rows, hash_scorings, total
+from rocmonitor.ingest.spool import Spool
+from rocmonitor.ingest.tally import Periods, Tally
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Calendar, from_micros, to_micros
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
@@ -38,10 +39,11 @@ class Outline:
     counts: Counter[str] = field(default_factory=Counter)
     rows_in: Counter[int] = field(default_factory=Counter)
     hash_in: Counter[int] = field(default_factory=Counter)
+    scoring_hash_in: Counter[int] = field(default_factory=Counter)
     time_span: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, rows: Rows, periods: Periods, hashes: Hashes) -> "Outline":
+    def of(cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes) -> "Outline":
         assert rows.times is not None
         unscored = np.isnan(rows.scores)
         scored_labels = rows.labels[~unscored] if unscored.any() else rows.labels
@@ -50,18 +52,20 @@ class Outline:
         first = int(periods.min())
         slots = periods - first
         sizes = np.bincount(slots)
-        sums = np.zeros(len(sizes), np.uint64)
-        np.add.at(sums, slots, hashes)
+        sums = np.zeros((2, len(sizes)), np.uint64)
+        np.add.at(sums[0], slots, hashes)
+        np.add.at(sums[1], slots, scoring_hashes)
         used = np.flatnonzero(sizes)
-        rows_in, hash_in = (
-            Counter(dict(zip((used + first).tolist(), of[used].tolist(), strict=True))) for of in (sizes, sums)
+        rows_in, hash_in, scoring_hash_in = (
+            Counter(dict(zip((used + first).tolist(), values[used].tolist(), strict=True))) for values in (sizes, *sums)
         )
-        return cls(counts, rows_in, hash_in, (int(rows.times.min()), int(rows.times.max())))
+        return cls(counts, rows_in, hash_in, scoring_hash_in, (int(rows.times.min()), int(rows.times.max())))
 
     def add(self, other: "Outline") -> None:
         self.counts.update(other.counts)
         self.rows_in.update(other.rows_in)
         self.hash_in.update(other.hash_in)
+        self.scoring_hash_in.update(other.scoring_hash_in)
         times = self.time_span + other.time_span
         self.time_span = (min(times), max(times))
 
@@ -72,6 +76,10 @@ class Outline:
     @property
     def fingerprint(self) -> int:
         return fingerprint(self.hash_in.total())
+
+    @property
+    def scores_fingerprint(self) -> int:
+        return fingerprint(self.scoring_hash_in.total())
 
     @property
     def first_time(self) -> datetime:
@@ -104,6 +112,7 @@ class Draft:
         self.extends_earlier = False  # the file starts with the earlier rows, and the tally holds only the rest
         self._fallback_time = fallback_time
         self._hash_of_earlier_times = 0
+        self._earlier_scoring_hash_in = Counter[int]()
 
     @property
     def includes_earlier(self) -> bool:
@@ -117,12 +126,18 @@ class Draft:
             self.add(rows.take(slice(to_earlier_end, None)))
             return
         self.has_times, self.notes = rows.times is not None, rows.notes
-        hashes = hash_rows(rows)  # of the rows' own times only, so that a retry a minute later is the same batch
+        # Only the rows' own times are hashed, so that a retry a minute later is the same batch.
+        hashes, scoring_hashes = hash_rows(rows), hash_scorings(rows)
         if self.earlier and rows.times is not None:
             self._hash_of_earlier_times += total(hashes[rows.times <= to_micros(self.earlier.last_time)])
         rows, periods = place(rows, self.tally.config.calendar, self._fallback_time)
-        self.outline.add(Outline.of(rows, periods, hashes))
+        self.outline.add(Outline.of(rows, periods, hashes, scoring_hashes))
         self.tally.add(rows, periods)
         if self.earlier and to_earlier_end == len(rows) and self.outline.fingerprint == self.earlier.fingerprint:
             self.extends_earlier = True
             self.tally = Tally(self.tally.config)
+            self._earlier_scoring_hash_in = self.outline.scoring_hash_in.copy()
+
+    def scoring_hash_added_to(self, period: int) -> int:
+        """Of the rows in the tally, which for a file that has grown are only the new ones."""
+        return self.outline.scoring_hash_in[period] - self._earlier_scoring_hash_in[period]

@@ -34,6 +34,11 @@ def hash_rows(rows: Rows) -> Hashes:
     return hash_columns([rows.scores, rows.times, ids, rows.weights, *segments, rows.labels])
 
 
+def hash_scorings(rows: Rows) -> Hashes:
+    """The same for a row that is exported again with another label or other segments."""
+    return hash_columns([rows.scores, rows.times, None if rows.ids is None else rows.ids[:, 0]])
+
+
 def total(hashes: Hashes) -> int:
     """The same for any order and any split of the rows."""
     return int(hashes.sum())

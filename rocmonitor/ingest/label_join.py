@@ -1,108 +1,209 @@
-"""The kept rows of one period: each scoring once, with its latest label."""
+"""Joining late labels to their scorings, with no database: first to a period, then to a row in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.ingest.hashes import Hashes, hash_columns
-from rocmonitor.ingest.packed_rows import LABEL, LateLabels
-from rocmonitor.inputs.rows import NO_TIME, Rows, Segment
+from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match
+from rocmonitor.ingest.row_sets import Positions, concatenate, distinct_scorings, last_of_equals
+from rocmonitor.inputs.rows import NO_TIME, Rows
+from rocmonitor.periods import Calendar
 from rocmonitor.stats import UNLABELLED
+from rocmonitor.stats.arrays import Flags, Integers, run_bounds
 
-Positions = NDArray[np.intp]
-NOT_RECORDED = -1  # the code of a row that came before its segment column was configured
+NONE, ONE, SEVERAL = 0, 1, 2
+NEVER = np.iinfo(np.int64).max
+
+
+class Fits(NamedTuple):
+    """For each label: whether NONE, ONE or SEVERAL targets fit it, and the first of them."""
+
+    counts: Integers
+    targets: Integers
+
+
+class Candidates:
+    """Entries that labels are looked up in. Each has a key, a rank, and a target such as a period or a scoring."""
+
+    def __init__(self, keys: Hashes, ranks: Integers, targets: Integers) -> None:
+        order = keys.argsort()
+        starts = run_bounds(keys[order])[:-1]
+        if len(starts) < len(keys):
+            order = np.lexsort([ranks, keys])
+        ranks, targets = ranks[order], targets[order]
+        self._keys, self._ranks, self._targets = keys[order[starts]], ranks[starts], targets[starts]
+        is_other = targets != np.repeat(self._targets, np.diff(starts, append=len(keys)))
+        self._rank_of_second_target = np.minimum.reduceat(np.where(is_other, ranks, NEVER), starts)
+
+    def up_to(self, keys: Hashes, limits: Integers | int, *, else_all: bool = False) -> Fits:
+        """Look among the entries whose rank is within the limit. With `else_all`, among all if there is none."""
+        if not len(self._keys):
+            return Fits(np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64))
+        at, asked = np.empty(len(keys), np.intp), keys.argsort()  # searching in order spares the cache
+        at[asked] = self._keys[:-1].searchsorted(keys[asked])
+        if else_all:
+            limits = np.where(self._ranks[at] <= limits, limits, EVERY_CHUNK)
+        counts = (self._ranks[at] <= limits).astype(np.int64) + (self._rank_of_second_target[at] <= limits)
+        return Fits(np.where(self._keys[at] == keys, counts, NONE), self._targets[at])
+
+
+def names_its_period(labels: LateLabels) -> Flags:
+    """Whether each label can be taken to a period without looking its id up."""
+    is_new = np.isin(labels["match"], [Match.NEW, Match.OUTCOME])
+    return np.asarray((is_new & (labels["time"] != NO_TIME)) | (labels["match"] == Match.JOINED))
+
+
+def find_periods(labels: LateLabels, scorings: tuple[Hashes, Integers, Integers], calendar: Calendar) -> Fits:
+    """The period of each label's scoring, given the key, chunk and period of every scoring of the ids."""
+    keys, chunks, periods = scorings
+    fits = Fits(np.full(len(labels), ONE), np.zeros(len(labels), np.int64))
+    match, ids, last_chunks = labels["match"], labels["id"][:, 0], labels["last_chunk"]
+    times = np.where(match == Match.JOINED, labels["scored"], labels["time"])
+    if (is_timed := times != NO_TIME).any():
+        fits.targets[is_timed] = calendar.periods_of(times[is_timed])
+    if (which := ~is_timed & (match == Match.NEW)).any():
+        _put(fits, which, Candidates(keys, chunks, periods).up_to(ids[which], last_chunks[which], else_all=True))
+    if (which := match == Match.LOST_SCORING).any():
+        _put(fits, which, Candidates(keys, -chunks, periods).up_to(ids[which], -last_chunks[which] - 1))
+    if (which := is_timed & ~names_its_period(labels)).any():
+        last_periods = fits.targets[which] - (match[which] == Match.SEEKS_EARLIER_PERIOD)
+        _put(fits, which, Candidates(keys, periods, periods).up_to(ids[which], last_periods))
+        fits.counts[which & (fits.counts == SEVERAL)] = NONE  # its own scoring may still come
+    return fits
+
+
+def _put(fits: Fits, which: Flags, found: Fits) -> None:
+    fits.counts[which], fits.targets[which] = found
 
 
 @dataclass(frozen=True)
 class Joined:
+    """One period's kept rows, each scoring once and with its latest label, and what became of the late labels."""
+
     rows: Rows
-    origins: Positions  # where each row stood among all that were given
-    repeated_rows: int
-    unmatched_labels: int
-    ambiguous_labels: int
+    counted: Positions  # for each of `rows`, where it stood among all that were given
+    scoring_of: Positions  # for each row that was given, its place in `rows`
+    labels: LateLabels  # those that stay in this period
+    label_rows: Positions  # for each of those, its place in `rows`
+    overruled: int  # labels with an outcome's time, whose scoring has another label
+    seeking: LateLabels  # those whose scoring may lie in another period
+    unmatched: LateLabels
+    ambiguous: LateLabels
+
+    @property
+    def repeated_rows(self) -> int:
+        return len(self.scoring_of) - len(self.rows)
 
 
-def join(chunks: Sequence[Rows], labels: LateLabels | None = None) -> Joined:
-    """`chunks` are in order of arrival. Of repeated rows the last one with a label counts, and late labels beat it."""
-    given = _concatenate(chunks)
-    assert given.ids is not None
-    origins = _last_of_equals([*given.ids.T, given.times, given.scores + 0.0], preferring=given.labels != UNLABELLED)
-    rows = given if len(origins) == len(given) else given.take(origins)
-    labels = latest(np.empty(0, LABEL) if labels is None else labels)
-    scorings, position = _find_scorings(rows, labels)
-    matched = np.flatnonzero(scorings == 1)
-    matched = matched[_last_of_equals([position[matched]])]  # a scoring may have a label with a time and one without
-    codes = rows.labels.copy()
-    codes[position[matched]] = labels["label"][matched]
-    unmatched, ambiguous = int((scorings == 0).sum()), int((scorings > 1).sum())
-    return Joined(replace(rows, labels=codes), origins, len(given) - len(rows), unmatched, ambiguous)
-
-
-def latest(labels: LateLabels) -> LateLabels:
-    """In order of arrival, without the labels that were corrected since."""
+def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss: int = 0) -> Joined:
+    """`chunks` are by id, in order of arrival. A late label beats the row's own, and a later one an earlier one."""
+    given = concatenate(list(chunks.values())) if chunks else _no_rows()
+    counted, scoring_of = distinct_scorings(given)
+    rows = given if len(counted) == len(given) else given.take(counted)
+    chunk_of = np.repeat(np.fromiter(chunks, np.int64), [len(chunk) for chunk in chunks.values()])
     labels = labels.take(labels["arrival"].argsort())  # on records, `take` is much quicker than indexing
-    return labels.take(_last_of_equals([*labels["id"].T, labels["time"]]))
+    counts, targets = _Matcher(given, chunk_of, scoring_of, labels).match(last_chunk_before_loss)
+
+    stays, is_seeking = counts == ONE, counts == SEEKING
+    labels["scored"][stays], labels["score"][stays] = _times(rows)[targets[stays]], rows.scores[targets[stays]]
+    labels["match"][(counts == NONE) | (counts == SEVERAL)] = Match.NEW
+    labels["last_chunk"][counts == SEVERAL] = EVERY_CHUNK
+    staying, label_rows = labels.compress(stays), targets[stays]
+    codes, overruled = _latest_labels(rows.labels, staying, label_rows)
+    leaving = (labels.compress(which) for which in (is_seeking, counts == NONE, counts == SEVERAL))
+    return Joined(replace(rows, labels=codes), counted, scoring_of, staying, label_rows, overruled, *leaving)
 
 
-def _last_of_equals(columns: Sequence[Any], preferring: NDArray[np.bool_] | None = None) -> Positions:
-    """The position of the last row in each set of equal ones, ascending."""
-    keys = hash_columns(columns)
-    ordered = np.sort(keys)
-    if not (ordered[1:] == ordered[:-1]).any():
-        return np.arange(len(keys))
-    order = np.lexsort([keys] if preferring is None else [preferring, keys])
-    is_last = np.zeros(len(keys), bool)
-    is_last[-1] = True
-    for column in columns:  # the hash only brings equals together; the values decide
-        bits = column[order].view(np.uint64)
-        is_last[:-1] |= bits[1:] != bits[:-1]
-    return np.sort(order[is_last])
+SEEKING = 3  # beside NONE, ONE and SEVERAL: the label must be looked up in the id index
 
 
-def _find_scorings(rows: Rows, labels: LateLabels) -> tuple[Positions, Positions]:
-    """For each label, how many rows it fits and where one of them is."""
-    assert rows.ids is not None
-    scorings, position = np.zeros((2, len(labels)), np.intp)
-    timed = labels["time"] != NO_TIME
-    for which, row_times in ((timed, rows.times), (~timed, None)):
+class _Matcher:
+    """Finds the scoring of each label among one period's rows, and notes in the label how it matched."""
+
+    def __init__(self, given: Rows, chunk_of: Integers, scoring_of: Positions, labels: LateLabels) -> None:
+        assert given.ids is not None
+        few_labels = len(labels) < len(given) // 8
+        near = np.flatnonzero(_may_be_among(given.ids[:, 0], labels["id"][:, 0])) if few_labels else slice(None)
+        self._ids, self._times, self._scores = given.ids[near], _times(given)[near], given.scores[near]
+        self._chunks, self._scorings = chunk_of[near], scoring_of[near]
+        self._labels, self._match = labels, labels["match"]
+        self._fits = Fits(np.full(len(labels), NONE), np.zeros(len(labels), np.int64))
+
+    def match(self, last_chunk_before_loss: int) -> Fits:
+        self._find_joined_scorings(last_chunk_before_loss)
+        is_open = ~np.isin(self._match, [Match.JOINED]) & (self._fits.counts != SEEKING)
+        is_timed = self._labels["time"] != NO_TIME
+        self._labels["last_chunk"][is_open & (self._match == Match.LOST_SCORING)] = EVERY_CHUNK
+        self._look_up(is_open & ~is_timed, {}, self._chunks, self._labels["last_chunk"], else_all=True)
+        self._look_up(
+            is_open & is_timed, {"time": self._times}, self._chunks, self._labels["last_chunk"], else_all=True
+        )
+        self._match[is_open & (self._fits.counts == ONE)] = Match.JOINED
+        self._take_times_for_outcomes(is_open & is_timed & (self._fits.counts == NONE))
+        return self._fits
+
+    def _find_joined_scorings(self, last_chunk_before_loss: int) -> None:
+        """A label follows its row when a replacement corrects the score. If the row is gone, it looks for a new one."""
+        labels, counts = self._labels, self._fits.counts
+        is_joined = self._match == Match.JOINED
+        self._look_up(is_joined, {"scored": self._times, "score": self._scores}, self._chunks, EVERY_CHUNK)
+        self._look_up(is_joined & (counts != ONE), {"scored": self._times}, -self._chunks, -last_chunk_before_loss - 1)
+        is_lost, is_timed = is_joined & (counts != ONE), labels["time"] != NO_TIME
+        self._match[is_lost] = np.where(is_timed[is_lost], Match.NEW, Match.LOST_SCORING)
+        labels["last_chunk"][is_lost] = np.where(is_timed[is_lost], EVERY_CHUNK, last_chunk_before_loss)
+        counts[is_lost & ~is_timed] = SEEKING
+
+    def _take_times_for_outcomes(self, which: Flags) -> None:
+        counts, match = self._fits.counts, self._match
+        self._look_up(which, {}, self._times, self._labels["time"])
+        is_new, was_joined = which & (match == Match.NEW), which & (match == Match.OUTCOME)
+        match[which & ~is_new & (counts == ONE)] = Match.OUTCOME
+        match[is_new & (counts == NONE)] = Match.SEEKS_EARLIER_PERIOD
+        match[is_new & (counts == ONE)] = Match.SEEKS_THIS_PERIOD
+        match[was_joined & (counts == NONE)] = Match.NEW
+        counts[(is_new & (counts != SEVERAL)) | (was_joined & (counts == NONE))] = SEEKING
+        counts[which & (counts == SEVERAL)] = NONE  # its own scoring may still come
+
+    def _look_up(
+        self, which: Flags, fields: dict[str, NDArray[Any]], ranks: Integers, limits: Any, *, else_all: bool = False
+    ) -> None:
+        """Look some labels up by their id and by these fields, each of which is given the rows' values for it."""
         if which.any():
-            label_times = None if row_times is None else labels["time"][which]
-            row_keys = hash_columns([rows.ids[:, 0], row_times])
-            count, found = _look_up(hash_columns([labels["id"][which, 0], label_times]), row_keys)
-            scorings[which] = count * (rows.ids[found, 1] == labels["id"][which, 1])
-            position[which] = found
-    return scorings, position
+            labels = self._labels.compress(which)
+            candidates = Candidates(hash_columns([*self._ids.T, *fields.values()]), ranks, self._scorings)
+            keys = hash_columns([*labels["id"].T, *(labels[name] for name in fields)])
+            limits = np.broadcast_to(limits, len(which))[which]
+            _put(self._fits, which, candidates.up_to(keys, limits, else_all=else_all))
 
 
-def _look_up(wanted: Hashes, keys: Hashes) -> tuple[Positions, Positions]:
-    order, asked = np.argsort(keys), np.argsort(wanted)  # searching in order spares the cache
-    keys, wanted = keys[order], wanted[asked]
-    first = keys.searchsorted(wanted, side="left")
-    count, found = np.empty((2, len(wanted)), np.intp)
-    count[asked] = keys.searchsorted(wanted, side="right") - first
-    found[asked] = order[np.minimum(first, len(keys) - 1)]
-    return count, found
+def _latest_labels(own: NDArray[np.int8], labels: LateLabels, label_rows: Positions) -> tuple[NDArray[np.int8], int]:
+    """The label of each row, and how many late ones were overruled. `labels` are in order of arrival."""
+    codes, is_outcome = own.copy(), labels["match"] == Match.OUTCOME
+    latest, _ = last_of_equals([label_rows], preferring=~is_outcome)
+    rows, values = label_rows[latest], labels["label"][latest]
+    applies = ~is_outcome[latest] | (own[rows] == UNLABELLED)
+    codes[rows[applies]] = values[applies]
+    outcomes = np.flatnonzero(is_outcome)
+    outcomes = outcomes[last_of_equals([label_rows[outcomes]])[0]]
+    return codes, int(np.count_nonzero(labels["label"][outcomes] != codes[label_rows[outcomes]]))
 
 
-def _concatenate(chunks: Sequence[Rows]) -> Rows:
-    def column(name: str) -> Any:
-        return None if getattr(chunks[0], name) is None else np.concatenate([getattr(rows, name) for rows in chunks])
+def _may_be_among(keys: Hashes, wanted: Hashes) -> Flags:
+    """A quick filter on the low bits of the hashes, which lets through every wanted key and few others."""
+    is_wanted = np.zeros(1 << max(len(wanted).bit_length() + 4, 12), bool)
+    mask = len(is_wanted) - 1
+    is_wanted[wanted.view(np.int64) & mask] = True
+    return np.asarray(is_wanted[keys.view(np.int64) & mask])
 
-    names = sorted({name for rows in chunks for name in rows.segments})
-    segments = {name: _concatenate_segment(chunks, name) for name in names}
-    return Rows(column("scores"), column("labels"), column("times"), column("ids"), column("weights"), segments)
+
+def _times(rows: Rows) -> Integers:
+    assert rows.times is not None
+    return rows.times
 
 
-def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:
-    code_of: dict[str, int] = {}
-    codes = []
-    for rows in chunks:
-        if segment := rows.segments.get(name):
-            recoded = [code_of.setdefault(value, len(code_of)) for value in segment.values]
-            codes.append(np.array(recoded, np.int32)[segment.codes])
-        else:
-            codes.append(np.full(len(rows), NOT_RECORDED, np.int32))
-    return Segment(np.concatenate(codes), list(code_of))
+def _no_rows() -> Rows:
+    return Rows(np.empty(0), np.empty(0, np.int8), np.empty(0, np.int64), np.empty((0, 2), np.uint64))

@@ -1,74 +1,136 @@
 """A batch of late labels. They are stored as they come, and the evaluation joins them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from rocmonitor.config import MonitorConfig
+from rocmonitor.errors import InputError
+from rocmonitor.ingest import spark
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName
-from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_columns, total
-from rocmonitor.ingest.packed_rows import ARRIVAL_BITS, LABEL, LateLabels, pack_labels
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.hashes import fingerprint, total
+from rocmonitor.ingest.late_labels import ARRIVAL_BITS, LateLabels, from_input, hash_labels
+from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_labels, unpack_labels
 from rocmonitor.ingest.receipts import Receipt
-from rocmonitor.inputs.rows import NO_TIME, Labels
+from rocmonitor.ingest.spool import Spool, Spooled
+from rocmonitor.ingest.tally import split_by
+from rocmonitor.inputs import read_labels
+from rocmonitor.inputs.rows import Labels
+from rocmonitor.periods import Moment, to_micros
 from rocmonitor.stats import NEGATIVE, POSITIVE
-from rocmonitor.store import labels, monitors
-from rocmonitor.store.database import Transactions
+from rocmonitor.stats.arrays import Flags
+from rocmonitor.store import batches, kept, label_batches, labels
+
+SHELF_BITS = 4  # a large batch is stored in order of its ids' first bits, so that a portion needs part of the index
 
 
-def gather(chunks: Iterable[Labels]) -> LateLabels:
-    """The labels of an input, numbered in their order."""
-    pieces = [np.empty(0, LABEL)]
-    for chunk in chunks:
-        piece = np.empty(len(chunk), LABEL)
-        piece["id"], piece["label"] = chunk.ids, chunk.labels
-        piece["time"] = NO_TIME if chunk.times is None else chunk.times
-        pieces.append(piece)
-    late = np.concatenate(pieces)
-    late["arrival"] = np.arange(len(late))
-    return late
+def add_labels(
+    destination: Destination, data: Any, name: str | None, at: Moment | None, progress: Callable[[float], None] | None
+) -> Receipt:
+    if spark.is_frame(data):
+        raise InputError("Join labels to their scores in Spark, and ingest the result with replace=True.")
+    config = destination.config
+    batch = LabelBatch(destination, BatchName.of(data, name), None if at is None else config.calendar.moment(at))
+    batch.read(read_labels(data, config, destination.now, progress=progress))
+    return batch.commit()
 
 
-def hash_labels(late: LateLabels) -> Hashes:
-    return hash_columns([late["id"][:, 0], late["time"], late["label"]])
-
-
-@dataclass
 class LabelBatch:
-    store: Transactions
-    monitor: str
-    config: MonitorConfig
-    name: BatchName
-    now: datetime
+    """Read first, with no lock held, and then committed in one transaction."""
 
-    def land(self, late: LateLabels) -> Receipt:
-        if not len(late):
-            return Receipt(self.name.text or "the input", "empty")
-        content = fingerprint(total(hash_labels(late)))
+    def __init__(self, destination: Destination, name: BatchName, at: datetime | None = None) -> None:
+        if at and at > destination.now + timedelta(days=1):
+            raise InputError(f"`at` is {at.date()}, over a day ahead. Give the time when the labels became known.")
+        self._destination, self._name, self._at = destination, name, at
+        self._spool, self._shelves = Spool(), defaultdict[int, list[Spooled]](list)
+        self._input_count = self._hash_total = 0
+        self._counts = Counter[str]()  # of the labels to add
+
+    def read(self, chunks: Iterable[Labels]) -> None:
+        """Of a file that has only grown, take only the new labels: the old ones may have been corrected since."""
+        earlier = None
+        if self._name.text and not self._name.is_chosen:
+            with self._destination.database.read() as connection:
+                earlier = label_batches.latest(connection, self._destination.monitor, name=self._name.text)
+        for chunk in chunks:
+            late = from_input(chunk, self._input_count)
+            to_earlier_end = (earlier.input_count or 0) - self._input_count if earlier else 0
+            if earlier and 0 < to_earlier_end <= len(late):
+                self.add(late[:to_earlier_end])
+                late = late[to_earlier_end:]
+                if fingerprint(self._hash_total) == earlier.fingerprint:
+                    self._shelves.clear()
+                    self._counts.clear()
+            self.add(late)
+
+    def add(self, late: LateLabels) -> None:
+        self._input_count += len(late)
+        self._hash_total += total(hash_labels(late))
         positives, negatives = (int(np.count_nonzero(late["label"] == code)) for code in (POSITIVE, NEGATIVE))
-        with self.store.write() as connection:
-            monitors.lock(connection, self.monitor, self.config)
-            if twin := self._twin(connection, content, len(late)):
-                return Receipt(twin, "unchanged", len(late), positives, negatives)
-            self.write(connection, late, content)
-        return Receipt(self.name.or_content(content), "added", len(late), positives, negatives)
+        self._counts.update(label_count=len(late), positives=positives, negatives=negatives)
+        shelves = (late["id"][:, 0] >> np.uint64(64 - SHELF_BITS)).astype(np.int64)
+        for shelf, positions in split_by(shelves if len(late) > CHUNK_ROWS else np.zeros_like(shelves)):
+            for count, packed, _ in pack_labels(late.take(positions)):
+                self._shelves[shelf].append(self._spool.add(count, packed))
 
-    def write(self, connection: sa.Connection, late: LateLabels, content: int) -> None:
-        batch = labels.add_batch(connection, self.monitor, self.name.or_content(content), content, self.now)
-        late["arrival"] += batch << ARRIVAL_BITS
-        by_id = late.take(late["id"][:, 0].argsort())  # each portion of a large batch then needs its part of the index
-        labels.add(connection, self.monitor, labels.INBOX, pack_labels(by_id))
-        if (late["time"] == NO_TIME).any():
-            monitors.update(connection, self.monitor, has_untimed_labels=True)
+    def commit(self) -> Receipt:
+        if not self._input_count:
+            return Receipt(self._name.text or "the input", "empty")
+        count, positives, negatives = (self._counts[name] for name in ("label_count", "positives", "negatives"))
+        with self._destination.write() as connection:
+            if duplicate := self._duplicate(connection):
+                return Receipt(duplicate, "unchanged", self._input_count, positives, negatives)
+            self.write(connection)
+        return Receipt(self._name.or_content(fingerprint(self._hash_total)), "added", count, positives, negatives)
 
-    def _twin(self, connection: sa.Connection, content: int, count: int) -> str | None:
+    def write(self, connection: sa.Connection) -> int:
+        """Store the labels in the inbox, and return the batch's id."""
+        destination, content = self._destination, fingerprint(self._hash_total)
+        identity = {"monitor": destination.monitor, "name": self._name.or_content(content), "fingerprint": content}
+        values = {**identity, **self._counts, "input_count": self._input_count, "received_at": destination.now}
+        batch, last_chunk = label_batches.add(connection, values), kept.last_chunk(connection)
+        for chunk in (chunk for _, shelf in sorted(self._shelves.items()) for chunk in shelf):
+            late = unpack_labels([self._spool.read(chunk)])
+            late["arrival"] = late["arrival"] % 2**ARRIVAL_BITS + (batch << ARRIVAL_BITS)
+            late["last_chunk"] = last_chunk
+            late["known"][~late["is_dated"]] = to_micros(self._at or destination.now)
+            late["is_dated"] |= self._at is not None
+            labels.add(connection, destination.monitor, labels.INBOX, pack_labels(late))
+        return batch
+
+    def _duplicate(self, connection: sa.Connection) -> str | None:
         """The name of the batch that this one is a retry of. Storing it again would undo the corrections since."""
-        if self.name.text and (same_name := labels.latest_batch(connection, self.monitor, name=self.name.text)):
+        monitor, name, content = self._destination.monitor, self._name, fingerprint(self._hash_total)
+        if name.text and (same_name := label_batches.latest(connection, monitor, name=name.text)):
             # A file that was changed and then changed back is a correction.
-            return self.name.text if same_name.fingerprint == content else None
-        if self.name.is_chosen or count < CHANCE_MATCH_ROWS:
+            return name.text if same_name.fingerprint == content else None
+        if name.is_chosen or self._input_count < CHANCE_MATCH_ROWS:
             return None
-        twin = labels.latest_batch(connection, self.monitor, fingerprint=content)
-        return twin.name if twin else None
+        same_labels = label_batches.latest(connection, monitor, fingerprint=content)
+        return same_labels.name if same_labels else None
+
+
+def take_labels(
+    connection: sa.Connection, monitor: str, chunks: Iterable[int], which: Callable[[LateLabels], Flags]
+) -> list[LateLabels]:
+    """Take some labels out of these stored chunks. A period that loses one is marked to be counted again."""
+    taken = []
+    for chunk in labels.read(connection, list(chunks)):
+        found = unpack_labels([chunk.packed])
+        if (is_taken := which(found)).any():
+            labels.remove(connection, [chunk.id])
+            labels.add(connection, monitor, chunk.place, pack_labels(found.compress(~is_taken)), chunk.period)
+            batches.mark_stale(connection, monitor, [] if chunk.period is None else [chunk.period])
+            taken.append(found.compress(is_taken))
+    return taken
+
+
+def withdraw_labels(connection: sa.Connection, monitor: str, which: Callable[[LateLabels], Flags]) -> None:
+    """Delete some labels wherever they are. Their scorings get back the labels that they had before."""
+    for place in labels.PLACES:
+        for chunk in labels.in_place(connection, monitor, place):
+            take_labels(connection, monitor, [chunk], which)

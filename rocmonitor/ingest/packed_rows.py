@@ -2,20 +2,18 @@
 
 import json
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rocmonitor.ingest.late_labels import LateLabels, Match, new_labels
 from rocmonitor.inputs.rows import Rows, Segment
 
 VERSION = 1
 CHUNK_ROWS = 32_768  # a few megabytes at most, well under MariaDB's packet limit
-ARRIVAL_BITS = 32  # `arrival` is a label's batch, then its row. Of the labels of one scoring the latest wins
-LABEL = np.dtype([("id", "<u8", 2), ("time", "<i8"), ("label", "i1"), ("arrival", "<i8")])
-LateLabels = NDArray[np.void]
 
 _PREFIX = struct.Struct("<BI")
 _ZSTD = pa.Codec("zstd", compression_level=1)
@@ -38,7 +36,7 @@ def unpack_rows(chunks: Iterable[bytes]) -> list[Rows]:
             columns["scores"],
             columns["labels"],
             columns["times"],
-            columns["ids"],
+            columns.get("ids"),
             columns.get("weights"),
             {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
         )
@@ -46,19 +44,23 @@ def unpack_rows(chunks: Iterable[bytes]) -> list[Rows]:
     ]
 
 
-def pack_labels(labels: LateLabels) -> Iterator[tuple[int, bytes]]:
-    """Chunks, each with its count."""
+def pack_labels(labels: LateLabels) -> Iterator[tuple[int, bytes, int | None]]:
+    """Yield chunks, each with its count, and the latest time in it that was taken for an outcome's."""
     for start in range(0, len(labels), CHUNK_ROWS):
         chunk = labels[start : start + CHUNK_ROWS]
-        yield len(chunk), _pack({name: chunk[name] for name in LABEL.names or ()}, {})
+        outcome_times = chunk["time"][chunk["match"] == Match.OUTCOME]
+        latest_outcome = int(outcome_times.max()) if len(outcome_times) else None
+        yield len(chunk), _pack({name: chunk[name] for name in chunk.dtype.names or ()}, {}), latest_outcome
 
 
-def unpack_labels(chunks: Sequence[bytes]) -> LateLabels:
-    unpacked = [_unpack(chunk)[0] for chunk in chunks]
-    labels = np.empty(sum(len(columns["label"]) for columns in unpacked), LABEL)
-    for name in unpacked[0] if unpacked else ():
-        labels[name] = np.concatenate([columns[name] for columns in unpacked])
-    return labels
+def unpack_labels(chunks: Iterable[bytes]) -> LateLabels:
+    """A chunk of revision 0001 lacks some fields, which keep their defaults."""
+    pieces = [new_labels(0)]
+    for columns, _ in map(_unpack, chunks):
+        pieces.append(new_labels(len(columns["label"])))
+        for name, column in columns.items():
+            pieces[-1][name] = column
+    return np.concatenate(pieces)
 
 
 def _pack(columns: dict[str, NDArray[Any] | None], extra: dict[str, Any]) -> bytes:

@@ -1,35 +1,54 @@
-"""Taking a batch out again."""
+"""Taking a batch of scores or of labels out again."""
+
+from collections.abc import Callable
+from functools import partial
 
 import sqlalchemy as sa
 
-from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.ingest.batch_names import path_name
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.labels import withdraw_labels
+from rocmonitor.ingest.late_labels import batch_of
 from rocmonitor.ingest.receipts import Receipt
-from rocmonitor.store import batches, monitors
-from rocmonitor.store.database import Store
+from rocmonitor.inputs.locations import canonical_name
+from rocmonitor.store import batches, label_batches, monitors
 from rocmonitor.store.schema import Record
 
 
-def retract(store: Store, monitor: str, config: MonitorConfig, wanted: str) -> Receipt:
-    with store.write() as connection:
-        # Not `config`'s meaning: retracting every batch is a way out when the two differ.
-        if not monitors.hold(connection, monitor):
-            monitors.lock(connection, monitor, config)
-        label, batch = _find(connection, monitor, wanted)
-        batches.remove(connection, batch)
-    return Receipt(
-        label, "retracted", batch.row_count, batch.positives, batch.negatives, batch.unlabelled, batch.unscored
-    )
-
-
-def _find(connection: sa.Connection, monitor: str, wanted: str) -> tuple[str, Record]:
-    for text in (wanted, path_name(wanted)):
-        for name in (text, text.rpartition("#")[0]):
-            labelled = batches.labelled(connection, monitor, name)
-            if labelled and name == text:
-                return labelled.popitem()
-            if text in labelled:
-                return text, labelled[text]
-    hint = did_you_mean(wanted, list(batches.labelled(connection, monitor))[-1000:])
+def retract(destination: Destination, wanted: str) -> Receipt:
+    monitor = destination.monitor
+    with destination.database.write() as connection:
+        # The settings are not checked: retracting every batch is the way out when they do not fit the stored data.
+        monitors.hold(connection, monitor)
+        if found := _find(wanted, partial(batches.labelled, connection, monitor)):
+            return _retract_scores(connection, *found)
+        if found := _find(wanted, lambda name: batches.numbered(label_batches.every(connection, monitor, name=name))):
+            return _retract_labels(connection, *found)
+        hint = did_you_mean(wanted, list(batches.labelled(connection, monitor))[-1000:])
     raise InputError(f'Monitor "{monitor}" has no batch "{wanted}".{hint} `rocmonitor batches` lists them.')
+
+
+def _retract_scores(connection: sa.Connection, shown_name: str, batch: Record) -> Receipt:
+    notes: tuple[str, ...] = ()
+    if batches.was_pruned(connection, batch) and label_batches.latest(connection, batch.monitor):
+        label_batches.forget_fingerprints(connection, batch.monitor)
+        notes = ("Its rows had been pruned, so their late labels went with them. If the rows return, add those again.",)
+    batches.remove(connection, batch)
+    counts = batch.row_count, batch.positives, batch.negatives, batch.unlabelled, batch.unscored
+    return Receipt(shown_name, "retracted", *counts, notes=notes)
+
+
+def _retract_labels(connection: sa.Connection, shown_name: str, batch: Record) -> Receipt:
+    withdraw_labels(connection, batch.monitor, lambda labels: batch_of(labels) == batch.id)
+    label_batches.remove(connection, batch.id)
+    return Receipt(shown_name, "retracted", batch.label_count or 0, batch.positives or 0, batch.negatives or 0)
+
+
+def _find(wanted: str, named: Callable[[str], dict[str, Record]]) -> tuple[str, Record] | None:
+    """The latest batch of that name or path, or the one that is listed as `name#2`."""
+    for text in (wanted, canonical_name(wanted)):
+        if same_name := named(text):
+            return same_name.popitem()
+        if numbered := named(text.rpartition("#")[0]).get(text):
+            return text, numbered
+    return None

@@ -1,168 +1,243 @@
 """A batch of scored rows: telling a retry from a new, grown or conflicting batch, and storing it."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rocmonitor.config import ALL, MAX_SEGMENT_VALUES, MonitorConfig
+from rocmonitor.config import ALL, MAX_SEGMENT_VALUES
 from rocmonitor.errors import InputError, StoreError
+from rocmonitor.ingest import spark
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.draft import Draft, Earlier
 from rocmonitor.ingest.hashes import fingerprint
+from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.receipts import Outcome, Receipt
+from rocmonitor.ingest.spool import Spool
+from rocmonitor.inputs import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
-from rocmonitor.store import batches, monitors
-from rocmonitor.store.database import Transactions
+from rocmonitor.periods import Moment
+from rocmonitor.store import batches, kept, label_batches
 from rocmonitor.store.schema import Record
 
 
-@dataclass
-class ScoreBatch:
-    """Read first, with no lock held; then landed in one short transaction."""
+class Options(NamedTuple):
+    """What the caller says of a batch. `Monitor.ingest` describes each."""
 
-    store: Transactions
-    monitor: str
-    config: MonitorConfig
-    name: BatchName
-    now: datetime
-    at: datetime | None = None
     replace: bool = False
     append: bool = False
     reference: bool = False
+    at: Moment | None = None
 
-    def __post_init__(self) -> None:
-        if self.replace and self.append:
+
+class PrunedError(InputError):
+    """The batch touches rows that were pruned."""
+
+
+def add_scores(
+    destination: Destination, data: Any, name: str | None, options: Options, progress: Callable[[float], None] | None
+) -> Receipt:
+    batch = ScoreBatch(destination, BatchName.of(data, name), options)
+    config, now = destination.config, destination.now
+    # A validation set often numbers its rows as production does, so its ids must not attract labels.
+    with_ids = not options.reference
+    if spark.is_frame(data):
+        batch.draft = spark.draft_of(data, config, now, batch.at, with_ids)
+    else:
+        batch.read(read_scores(data, config, now, with_ids=with_ids, progress=progress), is_file=is_path(data))
+    return batch.commit()
+
+
+def remove_to_replace(connection: sa.Connection, batch: Record) -> None:
+    if batches.was_pruned(connection, batch) and label_batches.latest(connection, batch.monitor):
+        raise PrunedError(
+            f"The rows of {batch.name} were pruned, so replacing it would lose the late labels that they have. "
+            "To start it again, retract it, ingest the new rows, and add their labels once more."
+        )
+    batches.remove(connection, batch)
+
+
+class ScoreBatch:
+    """Read first, with no lock held, and then committed in one short transaction."""
+
+    draft: Draft
+
+    def __init__(self, destination: Destination, name: BatchName, options: Options) -> None:
+        if options.replace and options.append:
             raise InputError("Give replace or append, not both.")
-        if self.replace and self.name.text is None:
+        if options.replace and name.text is None:
             raise InputError("replace needs to know which batch: name it with `batch`.")
-        if self.at and (self.at.year < 1900 or self.at > self.now + timedelta(days=1)):
-            fault = "before 1900" if self.at < self.now else "over a day ahead"
+        self.name, self.options = name, options
+        self._destination, self._monitor, self._is_file = destination, destination.monitor, False
+        self.at = None if options.at is None else destination.config.calendar.moment(options.at)
+        if self.at and (self.at.year < 1900 or self.at > destination.now + timedelta(days=1)):
+            fault = "before 1900" if self.at < destination.now else "over a day ahead"
             raise InputError(f"`at` is {self.at.date()}, {fault}. Give the time when the rows were scored.")
 
-    def read(self, chunks: Iterable[Rows], *, may_have_grown: bool) -> Draft:
-        earlier = None
-        if may_have_grown and self.name.text and not self.replace:
-            with self.store.read() as connection:
-                stored = batches.latest(connection, self.monitor, self.name.text, self.reference)
+    def read(self, chunks: Iterable[Rows], *, is_file: bool = False, spool: Spool | None = None) -> None:
+        earlier, self._chunks, self._is_file = None, chunks, is_file
+        if is_file and self.name.text and not self.options.replace:  # it may have grown
+            with self._destination.database.read() as connection:
+                stored = batches.latest(connection, self._monitor, self.name.text, self.options.reference)
             if stored and self.at in (None, stored.given_time):
                 earlier = Earlier(stored.row_count, stored.fingerprint, stored.last_time)
-        draft = Draft(self.config, self.at or self.now, earlier)
+        self.draft = Draft(self._destination.config, self.at or self._destination.now, earlier, spool)
         for rows in chunks:
-            draft.add(rows)
-        return draft
+            self.draft.add(rows)
+        if repeats := self.draft.tally.count_repeats():
+            self.draft.notes += (f"{repeats:,} of them repeat the id, time and score of another, and count once.",)
 
-    def land(self, draft: Draft) -> Receipt:
-        if not draft.outline.row_count:
+    def read_again(self, at: datetime) -> None:
+        """Count a file's rows, which have no times, at another time."""
+        self.at = at
+        self.read(self._chunks)
+
+    def commit(self) -> Receipt:
+        if not self.draft.outline.row_count:
             return Receipt(self.name.text or "the input", "empty")
+        with self._destination.write() as connection:
+            return self.commit_in(connection)
+
+    def commit_in(self, connection: sa.Connection) -> Receipt:
+        """Commit as part of a transaction that holds the monitor's lock."""
+        draft = self.draft
         if draft.has_times:
             self.at = None
         name = self.name.or_content(draft.outline.fingerprint)
-        with self.store.write() as connection:
-            monitors.lock(connection, self.monitor, self.config)
-            latest = batches.latest(connection, self.monitor, name, self.reference) if self.name.text else None
-            if twin := self._twin(connection, draft, latest):
-                return Receipt(twin.name, "unchanged", **draft.outline.counts, notes=draft.notes)
-            outcome = self._outcome(draft, latest)
-            if latest and outcome == "replaced":
-                batches.remove(connection, latest)
-            if not self.append:
-                self._refuse_repeats(connection, draft)
-            self._write(connection, draft, name, extending=latest if outcome == "extended" else None)
+        latest = batches.latest(connection, self._monitor, name, self.options.reference) if self.name.text else None
+        if duplicate := self._duplicate(connection, latest):
+            return Receipt(duplicate.name, "unchanged", **draft.outline.counts, notes=draft.notes)
+        outcome = self._outcome(latest)
+        if latest and outcome == "replaced":
+            remove_to_replace(connection, latest)
+        if not self.options.append:
+            self._refuse_repeats(connection)
+        self._write(connection, name, extending=latest if outcome == "extended" else None)
         return Receipt(name, outcome, **draft.outline.counts, notes=draft.notes)
 
-    def _twin(self, connection: sa.Connection, draft: Draft, latest: Record | None) -> Record | None:
+    def _duplicate(self, connection: sa.Connection, latest: Record | None) -> Record | None:
         """The stored batch that this one is a retry of."""
-        outline = draft.outline
-        if latest and self.replace:
-            return latest if (latest.fingerprint, latest.given_time) == (outline.fingerprint, self.at) else None
-        for twin in batches.with_fingerprint(connection, self.monitor, outline.fingerprint, self.reference):
-            if self.name.is_retry_of(twin.name, outline.row_count) and self.at in (None, twin.given_time):
-                return twin
-            draft.repeats_on_purpose = True
+        outline = self.draft.outline
+        if latest and self.options.replace:
+            is_same = latest.fingerprint == outline.fingerprint and latest.given_time == self.at
+            return latest if is_same else None
+        for stored in batches.with_fingerprint(connection, self._monitor, outline.fingerprint, self.options.reference):
+            if self.name.is_retry_of(stored.name, outline.row_count) and self.at in (None, stored.given_time):
+                return stored
+            self.draft.repeats_on_purpose = True
         return None
 
-    def _outcome(self, draft: Draft, latest: Record | None) -> Outcome:
+    def _outcome(self, latest: Record | None) -> Outcome:
+        draft = self.draft
         if draft.earlier and (latest is None or latest.fingerprint != draft.earlier.fingerprint):
             raise StoreError(f"{self.name.text} was changed by another process meanwhile. Try again.")
         if latest is None:
             return "added"
         if draft.extends_earlier:
             return "extended"
-        if self.replace or draft.includes_earlier:
+        if self.options.replace or draft.includes_earlier:
             return "replaced"
         is_later = (draft.has_times or self.at) and draft.outline.first_time > latest.last_time
-        if self.append or is_later or draft.repeats_on_purpose:
+        if self.options.append or is_later or draft.repeats_on_purpose:
             return "added"
         raise InputError(
             f"{self.name.text} is already stored, with other rows. Say replace (--replace) if these correct it, "
             "or append (--append) if they are further rows."
         )
 
-    def _refuse_repeats(self, connection: sa.Connection, draft: Draft) -> None:
-        calendar = self.config.calendar
-        fingerprints = {} if draft.repeats_on_purpose or draft.extends_earlier else _period_fingerprints(draft)
-        if stored := batches.repeating(connection, self.monitor, fingerprints, self.reference):
+    def _refuse_repeats(self, connection: sa.Connection) -> None:
+        draft, calendar = self.draft, self._destination.config.calendar
+        if not (draft.repeats_on_purpose or draft.extends_earlier) and (repeat := self._repeated_period(connection)):
+            period, holder = repeat
             raise InputError(
-                f"The rows of {calendar.show(calendar.start(stored.period))} are the same as in {stored.name}, and "
-                "would count twice. Leave that period out, add an id column so that repeats count once, "
-                "or say append (--append) if they really are further rows."
+                f"The rows of {calendar.show(calendar.start(period))} are the same as in {holder}, and would count "
+                "twice. Leave that period out, replace or retract what is stored, add an id column so that repeats "
+                "count once, or say append (--append) if they really are further rows."
             )
-        if stored := batches.with_dropped_ids(connection, self.monitor, sorted(draft.tally.kept)):
-            raise InputError(
+        if stored := batches.with_dropped_ids(connection, self._monitor, sorted(draft.tally.kept)):
+            raise PrunedError(
                 f"The kept rows of {calendar.show(calendar.start(stored.period))} were dropped, so repeats of them "
                 "cannot be told. Leave that period out, or say append (--append) if these are further rows."
             )
 
-    def _write(self, connection: sa.Connection, draft: Draft, name: str, extending: Record | None) -> None:
-        outline, tally = draft.outline, draft.tally
-        values = {**outline.counts, "fingerprint": outline.fingerprint, "last_time": outline.last_time}
-        values["received_at"] = self.now
+    def _repeated_period(self, connection: sa.Connection) -> tuple[int, str] | None:
+        """A period whose rows without ids are stored already, whatever their labels, and what holds them."""
+        outline, periods, is_reference = self.draft.outline, self._comparable_periods(), self.options.reference
+        for column, hashes in (("fingerprint", outline.hash_in), ("scores_fingerprint", outline.scoring_hash_in)):
+            fingerprints = {period: fingerprint(hashes[period]) for period in periods}
+            if stored := batches.repeating(connection, self._monitor, column, fingerprints, is_reference):
+                return stored.period, stored.name
+        if self._is_file and not is_reference:  # it may be several stored files made into one
+            for period, hashes_total in batches.scoring_hashes(connection, self._monitor, sorted(periods)).items():
+                if fingerprint(hashes_total) == fingerprint(outline.scoring_hash_in[period]):
+                    return period, "several stored batches together"
+        return None
+
+    def _comparable_periods(self) -> set[int]:
+        """The periods whose rows have no ids, and are too many to be like others by chance."""
+        draft = self.draft
+        if not draft.has_times:
+            return set()
+        large = {period for period, count in draft.outline.rows_in.items() if count >= CHANCE_MATCH_ROWS}
+        return large - draft.tally.kept.keys()
+
+    def _write(self, connection: sa.Connection, name: str, extending: Record | None) -> None:
+        outline, tally = self.draft.outline, self.draft.tally
+        values: dict[str, Any] = {
+            **outline.counts,
+            "fingerprint": outline.fingerprint,
+            "scores_fingerprint": outline.scores_fingerprint,
+        }
+        values |= {"last_time": outline.last_time, "received_at": self._destination.now}
         if extending:
             batch = extending.id
             batches.update(connection, batch, values)
         else:
-            identity = {"monitor": self.monitor, "name": name, "is_reference": self.reference, "given_time": self.at}
-            batch = batches.add(connection, {**values, **identity, "first_time": outline.first_time})
+            identity = {"monitor": self._monitor, "name": name, "is_reference": self.options.reference}
+            batch = batches.add(
+                connection, {**values, **identity, "first_time": outline.first_time, "given_time": self.at}
+            )
         if tally.segments:
-            _check_segments(batches.add_segments(connection, self.monitor, tally.segments))
-        owner, fingerprints = {"monitor": self.monitor, "batch_id": batch}, _period_fingerprints(draft)
-        part = {**owner, "is_reference": self.reference, "folded": False, "had_ids": False}
-        parts = (
-            {
-                **part,
-                **cell._asdict(),
-                "fingerprint": fingerprints.get(cell.period) if cell.segment == ALL else None,
-                "counters": counters.to_bytes(),
-            }
-            for cell, counters in tally.drain()
+            self._add_segments(connection)
+        owner = {"monitor": self._monitor, "batch_id": batch}
+        batches.add_parts(connection, ({**owner, **part} for part in self._parts()))
+        chunks = (
+            {"period": period, "row_count": chunk.row_count, "is_indexed": False, "packed": tally.spool.read(chunk)}
+            for period, spooled in tally.kept.items()
+            for chunk in spooled
         )
-        batches.add_parts(connection, parts)
-        kept = (
-            {**owner, "period": period, "row_count": of.row_count, "is_indexed": False, "packed": tally.spool.read(of)}
-            for period, chunks in tally.kept.items()
-            for of in chunks
-        )
-        batches.add_kept_rows(connection, kept)
-        batches.mark_stale(connection, self.monitor, tally.kept)
+        batches.add_kept_rows(connection, ({**owner, **chunk} for chunk in chunks))
+        batches.mark_stale(connection, self._monitor, tally.kept)
+
+    def _parts(self) -> Iterable[dict[str, Any]]:
+        draft, comparable = self.draft, self._comparable_periods()
+        for (period, segment), counters in draft.tally.drain():
+            part = {"period": period, "segment": segment, "counters": counters.to_bytes()}
+            part |= {"fingerprint": None, "scores_fingerprint": None}
+            if segment == ALL and period in comparable:
+                part["fingerprint"] = fingerprint(draft.outline.hash_in[period])
+            if segment == ALL and draft.has_times:
+                part["scores_fingerprint"] = fingerprint(draft.scoring_hash_added_to(period))
+            yield {**part, "is_reference": self.options.reference, "folded": False, "had_ids": False}
+
+    def _add_segments(self, connection: sa.Connection) -> None:
+        new = self.draft.tally.segments
+        column, count = _most_values(batches.add_segments(connection, self._monitor, new))
+        if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
+            chunks = (unpack_rows([chunk.packed])[0] for chunk in kept.read(connection, monitor=self._monitor))
+            columns = (column for rows in chunks for column in rows.segments.items())
+            in_kept_rows = {f"{name}={value}" for name, segment in columns for value in segment.values}
+            batches.keep_only_segments(connection, self._monitor, in_kept_rows | new)
+            column, count = _most_values(batches.segment_names(connection, self._monitor))
+        if count > MAX_SEGMENT_VALUES:
+            raise InputError(
+                f'With this batch the segment column "{column}" would have {count:,} values, and the limit is '
+                f"{MAX_SEGMENT_VALUES:,}. It looks like an id: take it out of `segments`."
+            )
 
 
-def _period_fingerprints(draft: Draft) -> dict[int, int]:
-    """For telling overlapping exports that have no ids."""
-    outline = draft.outline
-    return {
-        period: fingerprint(outline.hash_in[period])
-        for period, count in outline.rows_in.items()
-        if draft.has_times and count >= CHANCE_MATCH_ROWS and period not in draft.tally.kept
-    }
-
-
-def _check_segments(segments: Iterable[str]) -> None:
-    column, count = Counter(segment.partition("=")[0] for segment in segments).most_common(1)[0]
-    if count > MAX_SEGMENT_VALUES:
-        raise InputError(
-            f'With this batch the segment column "{column}" would have {count:,} values, and the limit is '
-            f"{MAX_SEGMENT_VALUES:,}. It looks like an id: take it out of `segments`."
-        )
+def _most_values(segments: Iterable[str]) -> tuple[str, int]:
+    return Counter(segment.partition("=")[0] for segment in segments).most_common(1)[0]

@@ -1,25 +1,24 @@
 """Chunks of rows, gathered by period: counted at once, or set aside where they have an id."""
 
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.errors import InputError, RocMonitorError
-from rocmonitor.ingest.label_join import NOT_RECORDED, join
+from rocmonitor.errors import InputError
+from rocmonitor.ingest.hashes import hash_scorings
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
+from rocmonitor.ingest.row_sets import NOT_RECORDED, concatenate, distinct_scorings
+from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.inputs.rows import Rows
-from rocmonitor.stats import Counters, count_groups
+from rocmonitor.stats import UNLABELLED, Counters, count_groups
 
 MAX_CELLS = 2_000_000
 MERGE_AT = 8
-SPOOL_IN_MEMORY = 16 * 2**20
 
 Periods = NDArray[np.int64]
 
@@ -27,12 +26,6 @@ Periods = NDArray[np.int64]
 class Cell(NamedTuple):
     period: int
     segment: str
-
-
-class Spooled(NamedTuple):
-    row_count: int
-    offset: int
-    size: int
 
 
 def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
@@ -54,31 +47,12 @@ def split_by(keys: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
         yield int(keys[positions[0]]), positions
 
 
-class Spool:
-    """Holds packed rows until their batch commits: in memory at first, then in a temporary file."""
-
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(SPOOL_IN_MEMORY)  # noqa: SIM115 (closed by the finalizer)
-        weakref.finalize(self, self._file.close)
-
-    def add(self, rows: Rows) -> Spooled:
-        try:
-            return Spooled(len(rows), self._file.seek(0, 2), self._file.write(pack_rows(rows)))
-        except OSError as error:
-            raise RocMonitorError(
-                f"The temporary folder cannot hold the rows: {error.strerror}. Make room there, or set TMPDIR."
-            ) from None
-
-    def read(self, chunk: Spooled) -> bytes:
-        self._file.seek(chunk.offset)
-        return self._file.read(chunk.size)
-
-
 class Tally:
     def __init__(self, config: MonitorConfig, spool: Spool | None = None) -> None:
         self.config = config
         self.spool = spool or Spool()
         self.kept: dict[int, list[Spooled]] = defaultdict(list)
+        self._kept_hashes: dict[int, list[Spooled]] = defaultdict(list)
         self.segments: set[str] = set()
         self._pieces: dict[Cell, list[Counters]] = defaultdict(list)
 
@@ -106,12 +80,22 @@ class Tally:
                 "Split the input by time, or use a longer period or fewer segments."
             )
 
+    def count_repeats(self) -> int:
+        """Count the rows with the id, time and score of another. Refuse them if their labels disagree."""
+        repeats = 0
+        for period, pieces in self._kept_hashes.items():
+            hashes = np.sort(np.frombuffer(b"".join(map(self.spool.read, pieces)), np.uint64))
+            if (hashes[1:] == hashes[:-1]).any():
+                rows = self._kept_rows(period)
+                repeats += len(rows) - len(self._distinct(rows, period))
+        return repeats
+
     def count_kept(self) -> None:
         """Count each distinct row that was set aside, where there is no store to keep them."""
-        while self.kept:
-            period, chunks = self.kept.popitem()
-            distinct = join(unpack_rows(map(self.spool.read, chunks))).rows
+        for period in list(self.kept):
+            distinct = self._distinct(self._kept_rows(period), period)
             self.add(replace(distinct, ids=None), np.full(len(distinct), period))
+        self.kept.clear()
 
     def drain(self) -> Iterator[tuple[Cell, Counters]]:
         """The counters of each cell, which leave the tally as they are handed out."""
@@ -123,4 +107,24 @@ class Tally:
             self.segments.update(f"{name}={values[code]}" for code in np.flatnonzero(np.bincount(codes)))
         for period, positions in split_by(periods):
             for start in range(0, len(positions), CHUNK_ROWS):
-                self.kept[period].append(self.spool.add(rows.take(positions[start : start + CHUNK_ROWS])))
+                chunk = rows.take(positions[start : start + CHUNK_ROWS])
+                self.kept[period].append(self.spool.add(len(chunk), pack_rows(chunk)))
+                self._kept_hashes[period].append(self.spool.add(len(chunk), hash_scorings(chunk).tobytes()))
+
+    def _kept_rows(self, period: int) -> Rows:
+        return concatenate(unpack_rows(map(self.spool.read, self.kept[period])))
+
+    def _distinct(self, rows: Rows, period: int) -> Rows:
+        counted, scoring_of = distinct_scorings(rows)
+        if len(counted) == len(rows):
+            return rows
+        disagrees = (rows.labels != rows.labels[counted][scoring_of]) & (rows.labels != UNLABELLED)
+        if disagrees.any():
+            calendar = self.config.calendar
+            raise InputError(
+                f"Rows of {calendar.show(calendar.start(period))} have the same id, time and score "
+                f"({rows.scores[disagrees.argmax()]:g}), but different labels. If they are different rows, the column "
+                f'"{self.config.id}" is not their id: name the right one with `id`, or leave it out. If one label '
+                "corrects the other, keep only that row."
+            )
+        return rows.take(counted)

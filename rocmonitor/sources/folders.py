@@ -1,63 +1,167 @@
-"""Pulling scores and labels from files."""
+"""Pulling scores and labels from the files that match a pattern."""
 
-import logging
-from collections.abc import Callable
+import glob
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
 import xxhash
 
+from rocmonitor.config import Feed
 from rocmonitor.errors import InputError
-from rocmonitor.evaluation.job import Job
-from rocmonitor.ingest.batch_names import BatchName, path_name
-from rocmonitor.ingest.labels import LabelBatch, gather
+from rocmonitor.ingest.batch_names import BatchName
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.labels import LabelBatch
 from rocmonitor.ingest.receipts import Receipt
-from rocmonitor.ingest.scores import ScoreBatch
+from rocmonitor.ingest.rewritten_files import Rewrites
+from rocmonitor.ingest.scores import Options, ScoreBatch
+from rocmonitor.ingest.spool import Spool
 from rocmonitor.inputs import read_labels, read_scores
-from rocmonitor.sources.file_listing import FoundFile, matching
+from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name, list_files
+from rocmonitor.sources.protocol import Cursor, SilentSourceError, each_in_time
 from rocmonitor.store import source_files
 
-Landing = Callable[[], Receipt]
-
-log = logging.getLogger("rocmonitor")
-
-
-def pull_score_files(job: Job, folder: Path) -> None:
-    _pull(job, "source", matching(job.config.source.files or "", folder), _read_scores)
+T = TypeVar("T")
+WRITING_SECONDS = 60  # a file that changed so lately may be unfinished
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
-def pull_label_files(job: Job, folder: Path) -> None:
-    _pull(job, "labels", matching(job.config.labels.files or "", folder), _read_labels)
+@dataclass(frozen=True)
+class Folder:
+    """The `source.files` or `labels.files` of a monitor."""
+
+    key: str
+    feed: Feed
+    start: Path  # of a relative pattern
+
+    def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        pattern = self.feed.files or ""
+        (files,) = each_in_time(map(list_files, [pattern], [self.start]), self.feed.timeout, pattern)
+        with destination.database.read() as connection:
+            taken = source_files.signatures(connection, destination.monitor)
+        visit = _Visit(self, destination, files, failing_before=cursor.pop("failing", {}))
+        for file in files:
+            if taken.get(visit.digest(file)) != _signature(file):
+                yield from visit.take(file)
+        yield from visit.take_rewrites()
+        if visit.failing:
+            cursor["failing"] = visit.failing
 
 
-def _pull(job: Job, key: str, files: list[FoundFile], read: Callable[[Job, Path], Landing]) -> None:
-    with job.read() as connection:
-        taken = source_files.signatures(connection, job.name)
-    for file in files:
-        digest = xxhash.xxh3_128_hexdigest(f"{key}:{path_name(file.path)}".encode())
-        if taken.get(digest) == file.signature or file.is_being_written():
-            continue
+class _Visit:
+    """One pull of a folder."""
+
+    def __init__(
+        self, folder: Folder, destination: Destination, files: list[ListedFile], failing_before: dict[str, float]
+    ) -> None:
+        self._folder, self._destination, self._spool = folder, destination, Spool()
+        self._failing_before = failing_before
+        self.failing: dict[str, float] = {}  # since when each file that is being written could not be read
+        self._files = {canonical_name(file.path): file for file in files}
+        self._is_read_whole: dict[str, bool] = {}
+        home = _fixed_start(folder.feed.files or "", folder.start)
+        self._rewrites = Rewrites(destination, lambda name: name.startswith(home), lambda name: name not in self._files)
+
+    def digest(self, file: ListedFile) -> str:
+        return xxhash.xxh3_128_hexdigest(f"{self._folder.key}:{canonical_name(file.path)}".encode())
+
+    def take(self, file: ListedFile) -> Iterator[str | InputError]:
+        take = self._take_scores if self._folder.key == "source" else self._take_labels
+        return self._attempt([file], partial(take, file))
+
+    def take_rewrites(self) -> Iterator[str | InputError]:
+        for overlap in self._rewrites.held:
+            files = [self._files[batch.name.text or ""] for batch in overlap.files]
+            yield from self._attempt(files, partial(self._rewrites.resolve, overlap))
+            if overlap.are_further_rows:
+                for file, batch in zip(files, overlap.files, strict=True):
+                    yield from self._attempt([file], lambda batch=batch: [batch.commit()])  # type: ignore[misc]
+
+    def _attempt(self, files: list[ListedFile], commit: Callable[[], list[Receipt]]) -> Iterator[str | InputError]:
         try:
-            land = read(job, file.path)
-            if file.has_changed():
-                continue
-            receipt = land()
+            receipts = commit()
+        except SilentSourceError:
+            raise
         except InputError as error:
-            if not file.may_be_cut_short():
-                job.source_errors.append(str(error))
-            continue
-        log.info("%s: %s", job.name, " ".join([str(receipt), *receipt.notes]))
-        with job.write() as connection:
-            source_files.remember(connection, job.name, digest, file.signature)
+            if not self._may_be_unfinished(files[-1]):
+                yield error
+            return
+        for file, receipt in zip(files, receipts, strict=False):
+            if receipt.outcome != "unchanged" or self._is_read_whole[file.path]:
+                yield " ".join([str(receipt), *receipt.notes])
+            if self._is_read_whole[file.path]:
+                with self._destination.database.write() as connection:
+                    source_files.remember(connection, self._destination.monitor, self.digest(file), _signature(file))
+
+    def _take_scores(self, file: ListedFile) -> list[Receipt]:
+        on_change = self._destination.config.source.on_change
+        options = Options(replace=on_change == "replace", append=on_change == "append")
+        batch = ScoreBatch(self._destination, BatchName.of(file.path, None), options)
+        batch.read(self._chunks(read_scores, file), is_file=True, spool=self._spool)
+        return self._rewrites.offer(batch)
+
+    def _take_labels(self, file: ListedFile) -> list[Receipt]:
+        batch = LabelBatch(self._destination, BatchName.of(file.path, None))
+        batch.read(self._chunks(read_labels, file))
+        return [batch.commit()]
+
+    def _chunks(self, read: Callable[..., Iterator[T]], file: ListedFile) -> "_Chunks[T]":
+        """A text file that was written lately may still grow, so its last line is left until it is whole."""
+        is_growing = _is_recent(file) and file.path.lower().endswith(TEXT_SUFFIXES) and not file.path.startswith(S3)
+        data: Any = WholeLines(file.path, file.size) if is_growing else file.path
+        self._is_read_whole[file.path] = not is_growing or _ends_its_last_line(file)
+        config, now = self._destination.config, self._destination.now
+        return _Chunks(lambda: each_in_time(read(data, config, now), self._folder.feed.timeout, file.path))
+
+    def _may_be_unfinished(self, file: ListedFile) -> bool:
+        """Only a text file shows whether it is whole. One that keeps changing is not excused for ever."""
+        is_whole_text = file.path.lower().endswith(TEXT_SUFFIXES) and _ends_its_last_line(file)
+        if not _is_recent(file) or (is_whole_text and not _has_changed(file)):
+            return False
+        since = self.failing[self.digest(file)] = self._failing_before.get(self.digest(file), time.time())
+        return time.time() - since < WRITING_SECONDS
 
 
-def _read_scores(job: Job, path: Path) -> Landing:
-    on_change = job.config.source.on_change
-    batch = ScoreBatch(job, job.name, job.config, BatchName.of(path, None), job.now)
-    batch.replace, batch.append = on_change == "replace", on_change == "append"
-    return partial(batch.land, batch.read(read_scores(path, job.config, job.now), may_have_grown=True))
+class _Chunks(Iterable[T]):
+    """A file's chunks, which can be read again."""
+
+    def __init__(self, read: Callable[[], Iterator[T]]) -> None:
+        self._read = read
+
+    def __iter__(self) -> Iterator[T]:
+        return self._read()
 
 
-def _read_labels(job: Job, path: Path) -> Landing:
-    batch = LabelBatch(job, job.name, job.config, BatchName.of(path, None), job.now)
-    return partial(batch.land, gather(read_labels(path, job.config, job.now)))
+def _fixed_start(pattern: str, start: Path) -> str:
+    """The name of the folder that the pattern starts with, as the names of its files begin."""
+    scheme = S3 if pattern.startswith(S3) else ""
+    wanted = PurePath(pattern.removeprefix(S3))
+    fixed = next(parent for parent in (*wanted.parents, wanted.parent) if not glob.has_magic(str(parent)))
+    return canonical_name(f"{scheme}{fixed}" if scheme else start / Path(fixed).expanduser())
+
+
+def _signature(file: ListedFile) -> str:
+    return f"{file.size}:{file.modified}"
+
+
+def _is_recent(file: ListedFile) -> bool:
+    return abs(time.time() - file.modified) < WRITING_SECONDS  # a file server's clock may be ahead of ours
+
+
+def _has_changed(file: ListedFile) -> bool:
+    try:
+        return not file.path.startswith(S3) and Path(file.path).stat().st_size != file.size
+    except OSError:
+        return True
+
+
+def _ends_its_last_line(file: ListedFile) -> bool:
+    try:
+        with Path(file.path).open("rb") as opened:
+            opened.seek(max(0, file.size - 2))
+            return opened.read(min(2, file.size)).rstrip(b"\0").endswith((b"\n", b"\r"))
+    except OSError:
+        return True  # reading it names the cause

@@ -1,114 +1,149 @@
 """Pulling scores and labels from a table or query."""
 
-import logging
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import xxhash
 
-from rocmonitor.config import Feed
+from rocmonitor.config import ALL, Feed
 from rocmonitor.errors import InputError
-from rocmonitor.evaluation.job import Job
-from rocmonitor.ingest.batch_names import BatchName
-from rocmonitor.ingest.draft import Draft
-from rocmonitor.ingest.hashes import fingerprint, total
-from rocmonitor.ingest.label_join import latest
-from rocmonitor.ingest.labels import LabelBatch, gather, hash_labels
-from rocmonitor.ingest.scores import ScoreBatch
-from rocmonitor.ingest.tally import Spool, split_by
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.label_table import commit_label_table, labels_in
+from rocmonitor.ingest.packed_rows import pack_rows, unpack_rows
+from rocmonitor.ingest.row_sets import concatenate
+from rocmonitor.ingest.score_table import TablePeriods
+from rocmonitor.ingest.spool import Spool, Spooled
+from rocmonitor.ingest.tally import split_by
 from rocmonitor.inputs import NO_TIME, Rows, label_columns, read_labels, read_scores, score_columns
-from rocmonitor.periods import from_micros
-from rocmonitor.sources.sql_reader import SqlFeed
-from rocmonitor.store import labels, monitors
+from rocmonitor.periods import from_micros, to_micros
+from rocmonitor.sources.protocol import Cursor, each_in_time
+from rocmonitor.sources.sql_reader import SqlReader
+from rocmonitor.store import rollups
 
 SLOW_SECONDS = 5
 REST = 10  # after a slow look back, the user's database is spared for this many times as long
+SEARCH_EVERY = timedelta(days=1)  # so often, periods before the lookback are read again if they lack labels
+SEARCH_SPAN = timedelta(days=400)
 
-log = logging.getLogger("rocmonitor")
 
+class _Progress:
+    """How far a table has been read. One that now names other rows is read from the start."""
 
-class _Bookmark:
-    """How far a feed has been read. A feed that now names other rows is read from the start."""
-
-    def __init__(self, job: Job, key: str, feed: Feed) -> None:
-        self._job, self._key, self._started = job, key, time.time()
-        self._lookback = job.config.labels.wait if feed.lookback is None else feed.lookback
+    def __init__(self, destination: Destination, feed: Feed, cursor: Cursor) -> None:
+        self._now, self._cursor, self._started = destination.now, cursor, time.time()
+        self._lookback = destination.config.labels.wait if feed.lookback is None else feed.lookback
         rows = xxhash.xxh3_64_hexdigest(f"{feed.table}\n{feed.query}\n{self._lookback}".encode())
-        stored = job.state.source_memory.get(key, {})
-        self._memory: dict[str, Any] = stored if stored.get("rows") == rows else {"rows": rows}
-        self._stored = self._memory
-        rest_from, rest_until = self._memory.get("rest", (0, 0))
+        if cursor.get("rows") != rows:
+            cursor.clear()
+            cursor["rows"] = rows
+        rest_from, rest_until = cursor.get("rest", (0, 0))
         self.is_resting = rest_from <= self._started < rest_until
 
     @property
     def since(self) -> datetime | None:
         """Counted from the newest row, and not from now, so that nothing is skipped after a pause."""
-        if "newest" not in self._memory:
+        if "newest" not in self._cursor:
             return None
-        newest = min(self._job.now, datetime.fromisoformat(self._memory["newest"]))
-        return newest - (timedelta(0) if self.is_resting else self._lookback)
+        newest = min(self._now, datetime.fromisoformat(self._cursor["newest"]))
+        return newest if self.is_resting else newest - self._lookback
 
-    def move_to(self, newest: datetime | None) -> None:
-        job, ended = self._job, time.time()
-        if newest:
-            self._memory = {**self._memory, "newest": newest.isoformat()}
+    def move_to(self, newest: int) -> None:
+        ended = time.time()
+        if newest != NO_TIME:
+            self._cursor["newest"] = from_micros(newest).isoformat()
         if not self.is_resting and ended - self._started > SLOW_SECONDS:
-            self._memory = {**self._memory, "rest": (ended, ended + REST * (ended - self._started))}
-        if self._memory != self._stored:
-            with job.write() as connection:
-                job.reload_state(connection)
-                monitors.update(
-                    connection, job.name, source_memory={**job.state.source_memory, self._key: self._memory}
-                )
+            self._cursor["rest"] = [ended, ended + REST * (ended - self._started)]
 
 
-def pull_score_table(job: Job, folder: Path) -> None:
+@dataclass(frozen=True)
+class ScoreTable:
     """One batch a period, replaced when it has changed."""
-    config, calendar = job.config, job.config.calendar
-    feed, bookmark = SqlFeed(config.source, "source", folder), _Bookmark(job, "source", config.source)
-    first = calendar.period_of(bookmark.since) if bookmark.since else None
-    frames = feed.frames(score_columns(config), None if first is None else calendar.start(first))
-    drafts = _draft_each_period(job, read_scores(frames, config, job.now, origin=feed.origin), first)
-    for period, draft in sorted(drafts.items()):
-        name = BatchName(f"source {calendar.start(period).astimezone(calendar.zone):%Y-%m-%dT%H:%M%z}", is_chosen=True)
-        receipt = ScoreBatch(job, job.name, config, name, job.now, replace=True).land(draft)
-        if receipt.outcome != "unchanged":
-            log.info("%s: %s", job.name, " ".join([str(receipt), *receipt.notes]))
-    bookmark.move_to(max((draft.outline.last_time for draft in drafts.values()), default=None))
+
+    feed: Feed
+    start: Path  # of a relative SQLite path
+
+    def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        config, calendar = destination.config, destination.config.calendar
+        reader, progress = SqlReader(self.feed, "source", self.start), _Progress(destination, self.feed, cursor)
+        first = calendar.period_of(progress.since) if progress.since else None
+        is_search = self.feed.lookback is None and not progress.is_resting and _is_search_due(cursor, destination.now)
+        if first is not None and is_search:
+            first = _oldest_without_labels(destination, first)
+        frames = reader.frames(score_columns(config), None if first is None else calendar.start(first))
+        rows = read_scores(
+            each_in_time(frames, self.feed.timeout, reader.origin), config, destination.now, origin=reader.origin
+        )
+        read = _RowsByPeriod(destination, rows)
+        periods, was_refused = TablePeriods(destination, read.oldest, dict(cursor.get("peaks", {}))), False
+        for period in sorted(period for period in read.chunks if first is None or period >= first):
+            try:
+                receipt = periods.commit(period, read.rows_of(period))
+            except InputError as error:
+                was_refused = True
+                yield InputError(f"In {reader.origin}: {error}")
+            else:
+                if receipt.outcome not in ("unchanged", "empty"):
+                    yield " ".join([str(receipt), *receipt.notes])
+        cursor["peaks"] = dict(sorted(periods.peak_counts.items())[-1000:])
+        if not was_refused:
+            progress.move_to(read.newest)
+        if is_search:
+            cursor["searched"] = destination.now.isoformat()
 
 
-def _draft_each_period(job: Job, chunks: Iterable[Rows], first: int | None) -> dict[int, Draft]:
-    drafts: dict[int, Draft] = {}
-    spool = Spool()
-    for rows in chunks:
-        if rows.times is None:
-            raise InputError(f'A SQL source needs a time column, and has none called "{job.config.time}". Set `time`.')
-        for period, positions in split_by(job.config.calendar.periods_of(rows.times)):
-            if first is None or period >= first:
-                drafts.setdefault(period, Draft(job.config, job.now, spool=spool)).add(rows.take(positions))
-    return drafts
+def _is_search_due(cursor: Cursor, now: datetime) -> bool:
+    return "searched" not in cursor or abs(now - datetime.fromisoformat(cursor["searched"])) >= SEARCH_EVERY
 
 
-def pull_label_table(job: Job, folder: Path) -> None:
-    """Only the labels that the read before did not have are stored, so only their periods are restated."""
-    config = job.config
-    feed, bookmark = SqlFeed(config.labels, "labels", folder), _Bookmark(job, "labels", config.labels)
-    if bookmark.is_resting:
-        return
-    since = None if config.labels.lookback is None else bookmark.since
-    frames = feed.frames(label_columns(config), since)
-    late = latest(gather(read_labels(frames, config, job.now, origin=feed.origin)))
-    hashes = hash_labels(late)
-    with job.write() as connection:
-        is_new = ~np.isin(hashes, np.frombuffer(labels.last_pulled(connection, job.name), "<u8"))
-        if is_new.any():
-            batch = LabelBatch(job, job.name, config, BatchName("labels source", is_chosen=True), job.now)
-            batch.write(connection, late[is_new], fingerprint(total(hashes)))
-            labels.set_last_pulled(connection, job.name, hashes.tobytes())
-            log.info("%s: Added %s labels from %s.", job.name, f"{is_new.sum():,}", feed.origin)
-    newest = int(late["time"].max(initial=NO_TIME))
-    bookmark.move_to(None if newest == NO_TIME else from_micros(newest))
+def _oldest_without_labels(destination: Destination, first: int) -> int:
+    """Labels may be filled in later than anyone said."""
+    calendar = destination.config.calendar
+    span = range(calendar.period_of(calendar.start(first) - SEARCH_SPAN), first)
+    with destination.database.read() as connection:
+        periods = rollups.outline(connection, destination.monitor, ALL, span)
+    return min((period.period for period in periods if period.unlabelled), default=first)
+
+
+class _RowsByPeriod:
+    """A whole read, set aside so that no transaction on the user's database stays open while we write."""
+
+    def __init__(self, destination: Destination, chunks: Iterable[Rows]) -> None:
+        config, self._spool = destination.config, Spool()
+        self.chunks = defaultdict[int, list[Spooled]](list)
+        self.oldest, self.newest, self._notes = -NO_TIME, NO_TIME, tuple[str, ...]()
+        for rows in chunks:
+            if rows.times is None:
+                raise InputError(f'A SQL source needs a time column, and has none called "{config.time}". Set `time`.')
+            self.oldest, self.newest = min(self.oldest, int(rows.times.min())), max(self.newest, int(rows.times.max()))
+            self._notes = rows.notes
+            for period, positions in split_by(config.calendar.periods_of(rows.times)):
+                self.chunks[period].append(self._spool.add(len(positions), pack_rows(rows.take(positions))))
+
+    def rows_of(self, period: int) -> Rows:
+        return replace(concatenate(unpack_rows(map(self._spool.read, self.chunks[period]))), notes=self._notes)
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """Only the labels that differ from the read before are stored, so only their periods are restated."""
+
+    feed: Feed
+    start: Path
+
+    def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        reader, progress = SqlReader(self.feed, "labels", self.start), _Progress(destination, self.feed, cursor)
+        if progress.is_resting:
+            return
+        config, since = destination.config, None if self.feed.lookback is None else progress.since
+        frames = each_in_time(reader.frames(label_columns(config), since), self.feed.timeout, reader.origin)
+        current = labels_in(read_labels(frames, config, destination.now, origin=reader.origin))
+        added, withdrawn = commit_label_table(destination, current, to_micros(since) if since else NO_TIME)
+        if added:
+            yield f"Added {added:,} labels from {reader.origin}."
+        if withdrawn:
+            yield f"Withdrew {withdrawn:,} labels that {reader.origin} no longer holds."
+        progress.move_to(int(current["time"].max(initial=NO_TIME)))

@@ -1,8 +1,9 @@
 """The rows of a table or query in the user's own database, streamed."""
 
+import math
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ import sqlalchemy as sa
 from rocmonitor.config import Feed
 from rocmonitor.errors import InputError
 from rocmonitor.inputs.columns import Wanted
+from rocmonitor.store.types import MYSQL
 from rocmonitor.store.urls import cause, open_engine, parse_url, shown
 
 FETCH_ROWS = 50_000
+LOCK_SECONDS = 10
+MYSQL_TIMESTAMP = 7  # the protocol's code of that column type
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-class SqlFeed:
+class SqlReader:
     def __init__(self, feed: Feed, key: str, folder: Path) -> None:
         self._feed, self._key = feed, key
         self._url = parse_url(feed.url or "", f"{key}.url", folder)
@@ -30,10 +34,12 @@ class SqlFeed:
         engine = open_engine(self._url, f"{self._key}.url", poolclass=sa.NullPool)
         try:
             with engine.connect() as connection:
-                query = self._query(connection, wanted, since)
+                self._limit_waiting(connection)
+                query, instants = self._query(connection, wanted, since)
                 result = connection.execution_options(yield_per=FETCH_ROWS).execute(query)
                 for rows in result.partitions(FETCH_ROWS):
-                    yield dict(zip(result.keys(), map(list, zip(*rows, strict=True)), strict=True))
+                    frame = dict(zip(result.keys(), map(list, zip(*rows, strict=True)), strict=True))
+                    yield frame | {name: list(map(_in_utc, frame[name])) for name in instants}
         except sa.exc.SQLAlchemyError as error:
             raise InputError(
                 f"Could not read {self.origin} from {shown(self._url)}: {cause(error, self._url)}. "
@@ -42,25 +48,45 @@ class SqlFeed:
         finally:
             engine.dispose()
 
-    def _query(self, connection: sa.Connection, wanted: Wanted, since: datetime | None) -> sa.Select[Any]:
-        everything: sa.Select[Any] = sa.select(sa.literal_column("*")).select_from(self._rows())
+    def _limit_waiting(self, connection: sa.Connection) -> None:
+        """Have the server end a read that we give up on. A lock is not worth the whole timeout."""
+        seconds = math.ceil(self._feed.timeout.total_seconds())
+        if connection.dialect.name == "postgresql":  # LOCAL, or a pooler would hand the limits on to others
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{min(seconds, 2_000_000)}s'")
+        elif connection.dialect.name in MYSQL:
+            connection.exec_driver_sql(f"SET lock_wait_timeout = {LOCK_SECONDS}")
+
+    def _query(
+        self, connection: sa.Connection, wanted: Wanted, since: datetime | None
+    ) -> tuple[sa.Select[Any], list[str]]:
+        """The query for the wanted columns, and those among them that hold instants but come without a zone."""
+        everything: sa.Select[Any] = sa.select(sa.literal_column("*")).select_from(self._rows(connection.dialect))
         probe = connection.execute(everything.limit(1))
+        types = [column[1] for column in probe.cursor.description]
         names, sample = list(probe.keys()), probe.first()
         found = wanted.find_in(names)
-        columns: dict[int, sa.ColumnClause[Any]] = {
-            at: sa.column(sa.quoted_name(names[at], True)) for at in found.values()
-        }
+        # SQLAlchemy quotes a name where it must. Snowflake's and Oracle's SCORE comes as `score`, and must not be.
+        columns: dict[int, sa.ColumnClause[Any]] = {at: sa.column(names[at]) for at in found.values()}
         query = everything.with_only_columns(*columns.values())
         if since and sample and "time" in found and (bound := _bound_like(sample[found["time"]], since)):
             query = query.where(columns[found["time"]] >= bound)
-        return query
+        instants = [names[at] for at in columns if connection.dialect.name in MYSQL and types[at] == MYSQL_TIMESTAMP]
+        if instants:
+            connection.exec_driver_sql("SET time_zone = '+00:00'")
+        return query, instants
 
-    def _rows(self) -> sa.FromClause:
+    def _rows(self, dialect: sa.Dialect) -> sa.FromClause:
         if self._feed.table:
-            schema, _, table = self._feed.table.rpartition(".")
-            return sa.table(table, schema=schema or None)
+            *schemas, table = self._feed.table.split(".")
+            schema = ".".join(map(dialect.identifier_preparer.quote, schemas))
+            return sa.table(table, schema=sa.quoted_name(schema, quote=False) if schema else None)
         text = (self._feed.query or "").strip().rstrip(";").replace(":", r"\:")  # a colon here is not a parameter
         return sa.text(f"{text}\n").columns().subquery("source")
+
+
+def _in_utc(value: object) -> object:
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
 
 
 def _bound_like(sample: object, since: datetime) -> date | str | None:

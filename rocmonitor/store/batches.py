@@ -1,26 +1,31 @@
 """Batches and what they bring. Callers hold the monitor's lock while they write."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
+from rocmonitor.store import kept
 from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts, segments, stale_periods
 
 _OF_MONITOR = batches.c.monitor == sa.bindparam("monitor")
 _OF_KIND = _OF_MONITOR & (batches.c.is_reference == sa.bindparam("reference"))
 _NAMED = sa.select(batches).where(_OF_KIND, batches.c.name == sa.bindparam("name")).order_by(batches.c.id.desc())
 _LATEST = _NAMED.limit(1)
-_TWINS = sa.select(batches).where(_OF_KIND, batches.c.fingerprint == sa.bindparam("fingerprint"))
-_PARTS = sa.select(parts.c.period, parts.c.fingerprint, batches.c.name).where(
+_SAME_ROWS = sa.select(batches).where(_OF_KIND, batches.c.fingerprint == sa.bindparam("fingerprint"))
+_PARTS = sa.select(*parts.c["period", "fingerprint", "scores_fingerprint"], batches.c.name).where(
     parts.c.batch_id == batches.c.id,
     parts.c.monitor == sa.bindparam("monitor"),
     parts.c.is_reference == sa.bindparam("reference"),
     parts.c.period.in_(sa.bindparam("periods", expanding=True)),
 )
-_REPEATED = _PARTS.where(parts.c.fingerprint.in_(sa.bindparam("fingerprints", expanding=True)))
+_REPEATED = {
+    column: _PARTS.where(parts.c[column].in_(sa.bindparam("fingerprints", expanding=True)))
+    for column in ("fingerprint", "scores_fingerprint")
+}
 _WITH_DROPPED_IDS = _PARTS.where(parts.c.had_ids).limit(1)
 _INSERT = {table: sa.insert(table) for table in (batches, parts, kept_rows, stale_periods, segments)}
 
@@ -30,13 +35,19 @@ def latest(connection: sa.Connection, monitor: str, name: str, reference: bool) 
 
 
 def with_fingerprint(connection: sa.Connection, monitor: str, fingerprint: int, reference: bool) -> Sequence[Record]:
-    return connection.execute(_TWINS, {"monitor": monitor, "reference": reference, "fingerprint": fingerprint}).all()
+    return connection.execute(
+        _SAME_ROWS, {"monitor": monitor, "reference": reference, "fingerprint": fingerprint}
+    ).all()
 
 
 def labelled(connection: sa.Connection, monitor: str, name: str | None = None) -> dict[str, Record]:
     """Oldest first. Batches that share a name are told apart as `name#1`, `name#2`…"""
     query = sa.select(batches).where(_OF_MONITOR, sa.true() if name is None else batches.c.name == name)
     rows = connection.execute(query.order_by(batches.c.id), {"monitor": monitor}).all()
+    return numbered(rows)
+
+
+def numbered(rows: Sequence[Record]) -> dict[str, Record]:
     total, seen, found = Counter(row.name for row in rows), Counter[str](), {}
     for row in rows:
         seen[row.name] += 1
@@ -44,16 +55,46 @@ def labelled(connection: sa.Connection, monitor: str, name: str | None = None) -
     return found
 
 
+def overlapping(connection: sa.Connection, monitor: str, first: datetime, last: datetime) -> Sequence[Record]:
+    """The batches whose span of time meets this one."""
+    query = sa.select(batches).where(_OF_KIND, batches.c.last_time >= first, batches.c.first_time <= last)
+    return connection.execute(query, {"monitor": monitor, "reference": False}).all()
+
+
+def newest(connection: sa.Connection, monitor: str, count: int) -> Sequence[Record]:
+    """Newest first."""
+    query = sa.select(batches).where(_OF_KIND).order_by(batches.c.last_time.desc(), batches.c.id.desc())
+    return connection.execute(query.limit(count), {"monitor": monitor, "reference": False}).all()
+
+
 def repeating(
-    connection: sa.Connection, monitor: str, fingerprints: Mapping[int, int], reference: bool
+    connection: sa.Connection, monitor: str, column: str, fingerprints: Mapping[int, int], reference: bool
 ) -> Record | None:
-    """A stored batch's name and a period, where its rows have the fingerprint given for that period."""
+    """A stored batch's name and a period, where this column of its part has the fingerprint given for that period."""
     for periods in in_groups(list(fingerprints), 100):
         values = {"periods": periods, "fingerprints": [fingerprints[period] for period in periods]}
-        for row in connection.execute(_REPEATED, {"monitor": monitor, "reference": reference, **values}).all():
-            if fingerprints[row.period] == row.fingerprint:
+        for row in connection.execute(_REPEATED[column], {"monitor": monitor, "reference": reference, **values}).all():
+            if fingerprints[row.period] == getattr(row, column):
                 return row
     return None
+
+
+def scoring_hashes(
+    connection: sa.Connection, monitor: str, periods: Sequence[int], among: Container[int] | None = None
+) -> Counter[int]:
+    """For each period, the sum of the parts' `scores_fingerprint`, over all batches or those `among` some ids."""
+    query = sa.select(*parts.c["period", "batch_id", "scores_fingerprint"]).filter_by(monitor=monitor)
+    query = query.where(parts.c.scores_fingerprint.is_not(None), ~parts.c.is_reference)
+    sums = Counter[int]()
+    for group in in_groups(periods):
+        for period, batch, fingerprint in connection.execute(query.where(parts.c.period.in_(group))):
+            if among is None or batch in among:
+                sums[period] += fingerprint
+    return sums
+
+
+def was_pruned(connection: sa.Connection, batch: Record) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(parts.c.batch_id == batch.id, parts.c.had_ids))))
 
 
 def with_dropped_ids(connection: sa.Connection, monitor: str, periods: Sequence[int]) -> Record | None:
@@ -83,21 +124,46 @@ def add_kept_rows(connection: sa.Connection, rows: Iterable[dict[str, Any]]) -> 
 
 
 def mark_stale(
-    connection: sa.Connection, monitor: str, periods: Iterable[int], *, reference: bool = False, lost_ids: bool = False
+    connection: sa.Connection,
+    monitor: str,
+    periods: Iterable[int],
+    *,
+    reference: bool = False,
+    last_chunk: int | None = None,
 ) -> None:
-    mark = {"monitor": monitor, "is_reference": reference, "lost_ids": lost_ids}
+    """Have these periods rolled up from scratch. `last_chunk` is given where they have lost kept rows."""
+    mark = {"monitor": monitor, "is_reference": reference, "lost_ids": last_chunk is not None, "last_chunk": last_chunk}
     _insert(connection, stale_periods, ({**mark, "period": period} for period in periods), 1000)
 
 
 def remove(connection: sa.Connection, batch: Record) -> None:
-    for table in (parts, kept_rows):
+    _hand_on_shared_parts(connection, batch.id)
+    for table, last_chunk in ((parts, None), (kept_rows, kept.last_chunk(connection))):
         of_batch = table.c.batch_id == batch.id
         periods = connection.scalars(sa.select(table.c.period).where(of_batch).distinct()).all()
-        mark_stale(connection, batch.monitor, periods, reference=batch.is_reference, lost_ids=table is kept_rows)
+        mark_stale(connection, batch.monitor, periods, reference=batch.is_reference, last_chunk=last_chunk)
         connection.execute(sa.delete(table).where(of_batch))
     connection.execute(sa.delete(batches).where(batches.c.id == batch.id))
     if not connection.scalar(sa.select(batches.c.id).where(_OF_MONITOR).limit(1), {"monitor": batch.monitor}):
         connection.execute(sa.delete(segments).where(segments.c.monitor == batch.monitor))
+
+
+def _hand_on_shared_parts(connection: sa.Connection, batch: int) -> None:
+    """Pruned rows that another batch held too stay counted, as that batch's."""
+    pruned = sa.select(parts.c.id, parts.c.also_in).where(parts.c.batch_id == batch, parts.c.had_ids)
+    for part, holders in connection.execute(pruned).all():
+        remaining = holders and sorted(connection.scalars(sa.select(batches.c.id).where(batches.c.id.in_(holders))))
+        if remaining:
+            heir = remaining.pop()
+            connection.execute(sa.update(parts).where(parts.c.id == part).values(batch_id=heir, also_in=remaining))
+
+
+def keep_only_segments(connection: sa.Connection, monitor: str, in_kept_rows: set[str]) -> None:
+    """Forget the segments that only retracted batches had."""
+    in_parts = connection.scalars(sa.select(parts.c.segment).where(parts.c.monitor == monitor).distinct())
+    unused = segment_names(connection, monitor).difference(in_parts, in_kept_rows)
+    for group in in_groups(list(unused)):
+        connection.execute(sa.delete(segments).where(segments.c.monitor == monitor, segments.c.segment.in_(group)))
 
 
 def segment_names(connection: sa.Connection, monitor: str) -> set[str]:

@@ -7,6 +7,7 @@ logarithmic number of times. Callers hold the monitor's lock.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -31,6 +32,12 @@ _IN_BUCKETS = _ENTRIES.where(id_buckets.c.bucket.in_(sa.bindparam("buckets", exp
 _IN_SLICE = id_buckets.c.bucket.between(sa.bindparam("first"), sa.bindparam("last"))
 
 
+class Scorings(NamedTuple):
+    keys: Keys
+    chunks: NDArray[np.int64]
+    periods: NDArray[np.int64]
+
+
 def add(connection: sa.Connection, monitor: str, keys: Keys, chunks: NDArray[np.int64]) -> None:
     entries = np.empty(len(keys), ENTRY)
     entries["key"], entries["chunk"] = keys, chunks
@@ -40,9 +47,9 @@ def add(connection: sa.Connection, monitor: str, keys: Keys, chunks: NDArray[np.
         _merge(connection, monitor, crowded)
 
 
-def find(connection: sa.Connection, monitor: str, keys: Keys) -> tuple[Keys, NDArray[np.int64]]:
-    """Each scoring of these ids: its key and its period."""
-    keys = np.sort(keys)
+def find(connection: sa.Connection, monitor: str, keys: Keys) -> Scorings:
+    """Each scoring of these ids."""
+    keys = union(keys)
     found = [np.empty(0, ENTRY)]
     for run in _runs(connection, monitor):
         bucket_of = _buckets(keys, run.bucket_bits)
@@ -51,7 +58,7 @@ def find(connection: sa.Connection, monitor: str, keys: Keys) -> tuple[Keys, NDA
             wanted = keys[bucket_of.searchsorted(buckets[0]) : bucket_of.searchsorted(buckets[-1], side="right")]
             found.append(entries.take(_positions_of(wanted, np.ascontiguousarray(entries["key"]))))
     entries, periods = _alive(connection, np.concatenate(found))
-    return entries["key"], periods
+    return Scorings(entries["key"], entries["chunk"].astype(np.int64), periods)
 
 
 def forget_dropped(connection: sa.Connection, monitor: str) -> None:

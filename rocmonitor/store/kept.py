@@ -1,6 +1,6 @@
 """The chunks of rows with an id, kept so that labels can come later and repeats can be told."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -54,3 +54,21 @@ def remove(connection: sa.Connection, monitor: str, period: int) -> None:
 def row_count(connection: sa.Connection, monitor: str) -> int:
     query = sa.select(sa.func.sum(kept_rows.c.row_count)).where(_OF_MONITOR)
     return int(connection.scalar(query, {"monitor": monitor}) or 0)
+
+
+def last_chunk(connection: sa.Connection) -> int:
+    """Under a monitor's lock, the chunks that it has have this id at most, and those that it gets later have more."""
+    return connection.scalar(sa.select(sa.func.max(kept_rows.c.id))) or 0
+
+
+def read(connection: sa.Connection, **equal_to: object) -> Iterator[Record]:
+    """The chunks whose columns have these values, in order of arrival, and only a few in memory at a time."""
+    ids = connection.scalars(sa.select(kept_rows.c.id).filter_by(**equal_to).order_by(kept_rows.c.id)).all()
+    return with_ids(connection, ids)
+
+
+def with_ids(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
+    for group in in_groups(chunks, 20):
+        yield from connection.execute(
+            sa.select(kept_rows).where(kept_rows.c.id.in_(group)).order_by(kept_rows.c.id)
+        ).all()

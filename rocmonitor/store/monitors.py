@@ -8,14 +8,13 @@ from sqlalchemy.dialects import mysql
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError
-from rocmonitor.store import schema
+from rocmonitor.store import labels, schema, settings
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
 from rocmonitor.store.types import MYSQL
 
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
 _UPDATE = sa.update(monitors).where(monitors.c.monitor == sa.bindparam("name"))
-LABEL_LISTS = ("positive", "negative", "ignore")
 
 
 def names(connection: sa.Connection) -> list[str]:
@@ -36,15 +35,17 @@ def hold(connection: sa.Connection, monitor: str) -> Record | None:
 
 
 def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Record:
-    """`hold` it, adding it if it is new, and make sure that `config` fits what is stored."""
+    """`hold` it, adding it if it is new. Make sure that `config` fits the stored data, and store it."""
     state = hold(connection, monitor)
     if state is None:
         _add(connection, monitor, config)
-    elif state.meaning != _meaning(config):
+    elif state.meaning != settings.meaning(config):
         check_meaning(connection, state, config)
-        if (state.meaning["period"], state.meaning["timezone"]) != (config.period, config.timezone):
-            _forget_periods(connection, monitor)
-        update(connection, monitor, meaning=_meaning(config))
+        if not _has_batches(connection, monitor, batches):
+            _start_again(connection, state, config)
+        update(connection, monitor, meaning=settings.meaning(config))
+    elif state.stored_settings != settings.to_store(config) and settings.are_known(state, config):
+        update(connection, monitor, stored_settings=settings.to_store(config))
     else:
         return state
     return lock(connection, monitor, config)
@@ -52,13 +53,16 @@ def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Reco
 
 def check_meaning(connection: sa.Connection, state: Record, config: MonitorConfig) -> None:
     """Refuse settings under which stored counters would be misread. A further label value changes none of them."""
-    for key, wanted in _meaning(config).items():
+    for key, wanted in settings.meaning(config).items():
         stored = state.meaning[key]
-        agrees = set(stored) <= set(wanted) if key in LABEL_LISTS else stored == wanted
-        if not agrees and _has_data(connection, state.monitor):
+        is_label_list = key in settings.LABEL_LISTS
+        agrees = set(stored) <= set(wanted) if is_label_list else stored == wanted
+        tables = (batches, label_batches) if is_label_list else (batches,)
+        if not agrees and any(_has_batches(connection, state.monitor, table) for table in tables):
             raise ConfigError(
                 f'Monitor "{state.monitor}" holds data that was counted with {key} = {stored!r}, so {key} cannot '
-                f"become {wanted!r}. Set it back, or ingest the data again under a new monitor name."
+                f"become {wanted!r}. Set it back, ingest the data again under a new monitor name, or retract every "
+                f"batch{' and label batch' if is_label_list else ''} first."
             )
 
 
@@ -71,18 +75,9 @@ def mark_judged(connection: sa.Connection, monitor: str, alert_memory: dict[str,
     update(connection, monitor, judge_from=None, reference_changed=False, alert_memory=alert_memory)
 
 
-def _meaning(config: MonitorConfig) -> dict[str, Any]:
-    return {
-        "period": config.period,
-        "timezone": config.timezone,
-        "weight": config.weight and config.weight.casefold(),
-        **{key: sorted(getattr(config, key)) for key in LABEL_LISTS},
-    }
-
-
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
     """Unless another process adds it first."""
-    row: dict[str, Any] = {"monitor": monitor, "meaning": _meaning(config), "eras": []}
+    row: dict[str, Any] = {"monitor": monitor, "meaning": settings.meaning(config), "eras": []}
     row |= {"alert_memory": {}, "source_memory": {}, "has_untimed_labels": False, "reference_changed": False}
     if connection.dialect.name in MYSQL:  # there a failed insert keeps a shared lock, and two of those deadlock
         connection.execute(mysql.insert(monitors).on_duplicate_key_update(monitor=monitor), row)
@@ -91,15 +86,18 @@ def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None
         connection.execute(sa.insert(monitors), row)
 
 
-def _forget_periods(connection: sa.Connection, monitor: str) -> None:
-    """Every batch was retracted and the calendar is now another, so what remains of the old periods means nothing."""
+def _start_again(connection: sa.Connection, state: Record, config: MonitorConfig) -> None:
+    """Every batch was retracted so that the rows can be counted in another way. Sources bring them again."""
+    monitor = state.monitor
+    connection.execute(sa.delete(schema.source_files).where(schema.source_files.c.monitor == monitor))
+    update(connection, monitor, source_memory={})
+    if (state.meaning["period"], state.meaning["timezone"]) == (config.period, config.timezone):
+        return
     for table in (schema.stale_periods, schema.rollups, schema.baselines, schema.history, schema.incidents):
         connection.execute(sa.delete(table).where(table.c.monitor == monitor))
-    update(connection, monitor, eras=[], alert_memory={}, source_memory={}, judge_from=None)
+    labels.return_to_inbox(connection, monitor, labels.IN_PERIOD)
+    update(connection, monitor, eras=[], alert_memory={}, judge_from=None)
 
 
-def _has_data(connection: sa.Connection, monitor: str) -> bool:
-    return any(
-        connection.scalar(sa.select(table.c.id).where(table.c.monitor == monitor).limit(1))
-        for table in (batches, label_batches)
-    )
+def _has_batches(connection: sa.Connection, monitor: str, table: sa.Table) -> bool:
+    return connection.scalar(sa.select(table.c.id).where(table.c.monitor == monitor).limit(1)) is not None

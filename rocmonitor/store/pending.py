@@ -69,10 +69,14 @@ def tick_off(connection: sa.Connection, part_ids: Sequence[int], mark_ids: Seque
             connection.execute(statement, {"ids": group})
 
 
-def take_periods_that_lost_ids(connection: sa.Connection, monitor: str) -> list[int]:
-    """They stay marked as stale."""
+def last_chunk_before_loss(connection: sa.Connection, monitor: str) -> int | None:
+    """If kept rows were retracted or replaced since labels were last routed, the newest chunk at the last such time."""
+    query = sa.select(sa.func.max(sa.func.coalesce(stale_periods.c.last_chunk, 0)))
+    chunk: int | None = connection.scalar(query.where(_MARKED, stale_periods.c.lost_ids), {"monitor": monitor})
+    return chunk
+
+
+def tick_off_losses(connection: sa.Connection, monitor: str) -> None:
+    """The periods stay marked as stale."""
     lost = (stale_periods.c.monitor == monitor) & stale_periods.c.lost_ids
-    found = sorted(set(connection.scalars(sa.select(stale_periods.c.period).where(lost))))
-    if found:
-        connection.execute(sa.update(stale_periods).where(lost).values(lost_ids=False))
-    return found
+    connection.execute(sa.update(stale_periods).where(lost).values(lost_ids=False))

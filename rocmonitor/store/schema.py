@@ -69,7 +69,8 @@ batches = _table(
     *_required(sa.BigInteger, "fingerprint", "row_count", "positives", "negatives", "unlabelled", "unscored"),
     *_required(Time, "first_time", "last_time", "received_at"),
     *_optional(Time, "given_time"),  # the caller's `at`
-    indexes=[("monitor", "name"), ("monitor", "fingerprint")],
+    *_optional(sa.BigInteger, "scores_fingerprint"),  # of the same rows whatever their labels
+    indexes=[("monitor", "name"), ("monitor", "fingerprint"), ("monitor", "last_time")],
 )
 
 # Every segment that a batch has brought, to hold each column to its limit of values.
@@ -85,7 +86,14 @@ parts = _table(
     *_required(sa.Boolean, "is_reference", "folded", "had_ids"),  # had_ids: made from kept rows as they were dropped
     *_optional(sa.BigInteger, "fingerprint"),
     *_required(Blob, "counters"),
-    indexes=[("batch_id",), ("monitor", "folded", "period"), ("monitor", "period", "fingerprint")],
+    *_optional(sa.BigInteger, "scores_fingerprint"),
+    *_optional(sa.JSON, "also_in"),  # other batches that held these kept rows; a retraction hands the part to one
+    indexes=[
+        ("batch_id",),
+        ("monitor", "folded", "period"),
+        ("monitor", "period", "fingerprint"),
+        ("monitor", "period", "scores_fingerprint"),
+    ],
 )
 
 # A batch's rows with an id, a chunk of one period at a time.
@@ -106,6 +114,7 @@ stale_periods = _table(
     *_required(MonitorName, "monitor"),
     *_required(sa.BigInteger, "period"),
     *_required(sa.Boolean, "is_reference", "lost_ids"),  # lost_ids: its labels must look for their scorings again
+    *_optional(sa.BigInteger, "last_chunk"),  # the newest chunk of kept rows when ids were lost
     indexes=[("monitor", "period")],
 )
 
@@ -128,6 +137,8 @@ label_batches = _table(
     *_required(Name(MAX_BATCH_NAME), "name"),
     *_required(sa.BigInteger, "fingerprint"),
     *_required(Time, "received_at"),
+    *_optional(sa.BigInteger, "label_count", "positives", "negatives"),
+    *_optional(sa.BigInteger, "input_count"),  # more than label_count where a file grew and only its end was added
     indexes=[("monitor", "name"), ("monitor", "fingerprint")],
 )
 
@@ -139,6 +150,7 @@ labels = _table(
     *_optional(sa.BigInteger, "period"),
     *_required(sa.BigInteger, "label_count"),
     *_required(Blob, "packed"),
+    *_optional(sa.BigInteger, "latest_outcome"),  # of the labels whose time was taken for that of their outcome
     indexes=[("monitor", "place", "period")],
 )
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import COUNTS, assert_history_is, scored
 
@@ -58,13 +58,13 @@ def test_a_named_label_column_may_be_absent_from_scores_that_have_ids(sqlite):
 ROWS = scored(days=3, per_day=8, ids=True).assign(id=lambda rows: np.arange(len(rows)) % 20)  # four ids come twice
 STEPS = [
     *[("scores", slice(start, start + 9)) for start in (0, 6, 12, 18)],
-    *[("untimed", slice(start, start + 8)) for start in (0, 5, 12)],
+    *[("untimed", slice(start, start + 8)) for start in (4, 7, 12)],
     ("timed", slice(2, 6)),
     ("timed", slice(22, 24)),
 ]
 
 
-@settings(max_examples=25)
+@settings(max_examples=25, phases=[Phase.generate])
 @given(st.data())
 def test_no_order_or_split_changes_a_count(data):
     monitor = Monitor("m", database="sqlite://", segments=["channel"], windows=[1])
@@ -83,7 +83,7 @@ def test_no_order_or_split_changes_a_count(data):
     expected = ROWS.assign(label=ROWS["label"].where(has_label))
     assert_history_is(history_of(monitor), expected)
     assert_history_is(monitor.history(segment="channel=app"), expected[expected["channel"] == "app"])
-    assert (monitor.status().ambiguous_labels, monitor.status().unmatched_labels) == (4, 0)
+    assert (monitor.status().ambiguous_labels, monitor.status().unmatched_labels) == (0, 0)
 
 
 def test_the_later_of_two_corrections_wins_and_a_retry_does_not_undo_it(database):
@@ -103,17 +103,82 @@ def test_a_correction_can_be_taken_back(sqlite):
         assert history_of(monitor)["positives"].tolist() == [label]
 
 
+@pytest.mark.parametrize("is_evaluated_between", [True, False])
+@pytest.mark.parametrize("again", ["2026-02-01", "2026-01-01T09:00", "2026-01-01"])
+def test_a_label_stays_with_its_scoring_when_the_id_is_scored_again(sqlite, again, is_evaluated_between):
+    monitor = Monitor("m", database=sqlite, labels={"wait": "1d"})
+    monitor.ingest({"id": ["a", "b"], "score": [0.5, 0.4]}, "first", at="2026-01-01")
+    monitor.add_labels({"id": ["a", "b"], "label": [1, 0]})
+    if is_evaluated_between:
+        monitor.evaluate()
+    monitor.ingest({"id": ["a", "b"], "score": [0.1, 0.9]}, "second", at=again)
+    assert monitor.roc().auc == 1
+    assert history_of(monitor)["auc"][0] == 1
+    assert (monitor.status().ambiguous_labels, monitor.history()["unlabelled"].sum()) == (0, 2)
+    monitor.retract("first")
+    assert history_of(monitor)["unlabelled"].tolist() == [2]
+
+
 def test_a_label_is_ambiguous_only_while_its_id_has_two_scorings(database):
     monitor = Monitor("m", database=database)
-    monitor.add_labels({"id": ["a", "never"], "label": [1, 1]})
-    monitor.ingest({"id": ["a"], "score": [0.5]}, at="2026-01-01")
-    assert history_of(monitor)["positives"].tolist() == [1]
+    monitor.ingest({"id": ["a"], "score": [0.5]}, "first", at="2026-01-01")
     monitor.ingest({"id": ["a"], "score": [0.6]}, "second", at="2026-02-01")
+    monitor.add_labels({"id": ["a", "never"], "label": [1, 1]})
     assert history_of(monitor)["positives"].tolist() == [0, 0]
     assert (monitor.status().ambiguous_labels, monitor.status().unmatched_labels) == (1, 1)
+    monitor.ingest({"id": ["a"], "score": [0.4]}, "first", at="2026-01-01", replace=True)
+    assert history_of(monitor)["positives"].tolist() == [0, 0]
     monitor.retract("second")
     assert history_of(monitor)["positives"].tolist() == [1]
     assert monitor.status().ambiguous_labels == 0
+
+
+def test_after_a_prune_the_old_labels_of_a_grown_file_join_no_new_scoring(sqlite, tmp_path):
+    monitor, path = Monitor("m", database=sqlite), tmp_path / "labels.csv"
+    monitor.ingest({"id": ["a", "b"], "score": [0.5, 0.4]}, at="2026-01-01")
+    path.write_text("id,label\na,1\nb,0\n")
+    monitor.add_labels(path)
+    monitor.prune()
+    monitor.ingest({"id": ["a", "b", "c"], "score": [0.1, 0.9, 0.5]}, at="2026-02-01")
+    path.write_text("id,label\na,1\nb,0\nc,1\n")
+    assert monitor.add_labels(path).row_count == 1
+    assert history_of(monitor)[["positives", "unlabelled"]].to_numpy().tolist() == [[1, 0], [1, 2]]
+
+
+def test_a_pruned_batch_is_not_replaced_at_the_cost_of_its_late_labels(sqlite):
+    rows, monitor = scored(2, ids=True), Monitor("m", database=sqlite)
+    scores, labels = rows.drop(columns="label"), rows[["id", "label"]]
+    monitor.ingest(scores, "a")
+    monitor.add_labels(labels)
+    monitor.prune()
+    with pytest.raises(RocMonitorError, match=r"would lose the late labels.*retract it"):
+        monitor.ingest(scores.assign(score=scores["score"] / 2), "a", replace=True)
+    assert_history_is(history_of(monitor), rows)
+    monitor.retract("a")
+    monitor.ingest(scores, "a")
+    assert monitor.add_labels(labels).outcome == "added"
+    assert_history_is(history_of(monitor), rows)
+
+
+def test_pruned_rows_that_two_batches_held_outlive_either(sqlite):
+    rows = scored(3, ids=True)
+    for retracted, left in (("first", rows[120:]), ("second", rows[:170])):
+        monitor = Monitor(retracted, database=sqlite)
+        monitor.ingest(rows[:170], "first")
+        monitor.ingest(rows[120:], "second")
+        monitor.prune()
+        monitor.retract(retracted)
+        assert_history_is(history_of(monitor), left)
+
+
+def test_retracting_a_batch_of_labels_brings_back_the_ones_before(database):
+    rows, monitor = scored(2, ids=True), Monitor("m", database=database)
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(rows[["id", "label"]])
+    monitor.add_labels(flipped(rows)[["id", "label"]], "wrong")
+    monitor.evaluate()
+    assert monitor.retract("wrong").row_count == 200
+    assert_history_is(history_of(monitor), rows)
 
 
 def test_a_label_follows_its_row_when_a_replacement_moves_it(sqlite):
@@ -126,8 +191,30 @@ def test_a_label_follows_its_row_when_a_replacement_moves_it(sqlite):
     assert (history["period_start"].dt.day.tolist(), history["positives"].tolist()) == ([5], [1])
 
 
-def test_a_label_with_another_time_is_reported_unless_times_are_not_matched(sqlite):
-    labels = {"id": ["a"], "label": [1], "time": ["2026-03-01"]}
+@pytest.mark.parametrize("delay", ["1s", "20d"])
+def test_labels_whose_time_is_the_outcomes_join_the_scoring_before(database, delay):
+    rows, monitor = scored(3, ids=True), Monitor("m", database=database)
+    monitor.add_labels(rows[:150].assign(time=rows["time"] + pd.Timedelta(delay)))
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(rows[150:].assign(time=rows["time"] + pd.Timedelta(delay)))
+    assert monitor.roc().positives == rows["label"].sum()
+    assert_history_is(history_of(monitor), rows)
+    assert monitor.status().unmatched_labels == 0
+
+
+def test_such_a_label_replaces_no_other_and_moves_to_a_scoring_at_its_time(sqlite):
+    monitor = Monitor("m", database=sqlite)
+    monitor.ingest({"id": ["a", "b"], "score": [0.5, 0.4], "label": [None, 0]}, at="2026-01-01")
+    monitor.add_labels({"id": ["a", "b"], "label": [1, 1], "time": ["2026-03-01"] * 2})
+    assert history_of(monitor)[["positives", "negatives"]].to_numpy().tolist() == [[1, 1]]
+    assert monitor.status().unmatched_labels == 1
+    monitor.ingest({"id": ["a", "b"], "score": [0.5, 0.4]}, at="2026-03-01")
+    assert history_of(monitor)[["positives", "negatives"]].to_numpy().tolist() == [[0, 1], [2, 0]]
+    assert monitor.status().unmatched_labels == 0
+
+
+def test_a_label_from_before_its_scoring_is_reported_unless_times_are_not_matched(sqlite):
+    labels = {"id": ["a"], "label": [1], "time": ["2025-12-01"]}
     for match_time, positives in ((True, 0), (False, 1)):
         monitor = Monitor(str(match_time), database=sqlite, labels={"match_time": match_time})
         monitor.ingest({"id": ["a"], "score": [0.5]}, at="2026-01-01")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from support import assert_history_is, scored
 
 from rocmonitor import Monitor
-from rocmonitor.sources import file_listing, sql
+from rocmonitor.sources import sql
 
 
 def write(path, text, age=3600):
@@ -60,21 +60,15 @@ def test_a_bad_file_raises_source_error_and_holds_up_no_other(sqlite, inbox):
     assert "source_error" not in firing(monitor)
 
 
-def test_a_file_that_is_still_being_written_is_left(sqlite, inbox, monkeypatch):
+def test_of_a_file_that_is_still_being_written_only_whole_lines_are_read(sqlite, inbox):
     monitor, rows = Monitor("m", database=sqlite, source={"files": inbox / "*"}), scored()
-    text, parquet = rows[:100].to_csv(index=False), rows[100:200].to_parquet()
-    write(inbox / "cut.csv", text[:-4], age=10)
+    text, parquet = rows[:100].to_csv(index=False), rows[100:].to_parquet()
     write(inbox / "cut.parquet", parquet[:-50], age=10)
-    write(inbox / "growing.csv", rows[200:250].to_csv(index=False), age=0)
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            file_listing.time,
-            "sleep",
-            lambda pause: pause and write(inbox / "growing.csv", rows[200:].to_csv(index=False)),
-        )
+    for length in (10, len(text) // 2, len(text) - 4):
+        write(inbox / "cut.csv", text[:length], age=0)
         assert monitor.evaluate().source_errors == ()
-    assert monitor.batches().empty
-    write(inbox / "cut.csv", text)
+        assert monitor.history()["row_count"].sum() == max(text[:length].count("\n") - 1, 0)
+    write(inbox / "cut.csv", text[:-1])
     write(inbox / "cut.parquet", parquet)
     monitor.evaluate()
     assert_history_is(monitor.history(), rows)

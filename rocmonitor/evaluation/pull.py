@@ -1,0 +1,60 @@
+"""The first step of a pass: pulling from the sources. One that fails holds up nothing else."""
+
+import copy
+import logging
+from pathlib import Path
+
+from rocmonitor.config import Feed
+from rocmonitor.deployment import Deployment
+from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.evaluation.job import Job
+from rocmonitor.evaluation.rollup import roll_up
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.sources.folders import Folder
+from rocmonitor.sources.protocol import Cursor, Source
+from rocmonitor.sources.sql import LabelTable, ScoreTable
+from rocmonitor.store import monitors
+
+ERRORS = "errors"
+
+log = logging.getLogger("rocmonitor")
+
+
+def pull_sources(job: Job, deployment: Deployment) -> list[str]:
+    """Return what could not be read. A process that does not know the sources repeats the errors of the last pull."""
+    memory = copy.deepcopy(job.state.source_memory)
+    errors = memory.pop(ERRORS, {})
+    if job.config.source.url:
+        roll_up(job)  # labels that wait find their scorings before the table's periods are replaced
+    for key, feed in (("source", job.config.source), ("labels", job.config.labels)):
+        if source := _source(key, feed, deployment.folder):
+            errors[key] = _pull(job, source, memory.setdefault(key, {}))
+        elif deployment.states_source(key):
+            errors[key] = []
+    memory[ERRORS] = {key: found for key, found in errors.items() if found}
+    memory = {key: value for key, value in memory.items() if value}
+    if memory != job.state.source_memory:
+        with job.write() as connection:
+            monitors.update(connection, job.name, source_memory=memory)
+    return [error for found in errors.values() for error in found]
+
+
+def _source(key: str, feed: Feed, start: Path) -> Source | None:
+    if feed.files:
+        return Folder(key, feed, start)
+    if feed.url:
+        return ScoreTable(feed, start) if key == "source" else LabelTable(feed, start)
+    return None
+
+
+def _pull(job: Job, source: Source, cursor: Cursor) -> list[str]:
+    errors = []
+    try:
+        for outcome in source.pull(Destination(job, job.name, job.config, job.now), cursor):
+            if isinstance(outcome, InputError):
+                errors.append(str(outcome))
+            else:
+                log.info("%s: %s", job.name, outcome)
+    except (InputError, ConfigError) as error:
+        errors.append(str(error))
+    return errors

@@ -1,0 +1,67 @@
+"""A late label as it is stored, and how far it has come in finding its scoring."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocmonitor.ingest.hashes import Hashes, hash_columns
+from rocmonitor.inputs.rows import NO_TIME, Labels
+
+ARRIVAL_BITS = 32
+EVERY_CHUNK = 2**62
+
+
+class Match(IntEnum):
+    NEW = 0
+    JOINED = 1  # to the scoring with the time `scored` and the score `score`, with which it stays
+    OUTCOME = 2  # its time is no scoring's, so it fills in the label of the only scoring before that time
+    SEEKS_EARLIER_PERIOD = 3  # the period of its time has no scoring of its id up to that time
+    SEEKS_THIS_PERIOD = 4  # that period has one before its time, which must be the only one
+    LOST_SCORING = 5  # its row was retracted or replaced, so only a row in a chunk after `last_chunk` can take it
+
+
+LABEL = np.dtype(
+    [
+        ("id", "<u8", 2),
+        ("time", "<i8"),
+        ("label", "i1"),
+        ("arrival", "<i8"),  # its batch, and then in ARRIVAL_BITS its row. Of one scoring's labels the latest wins
+        ("known", "<i8"),  # when it became known
+        ("is_dated", "?"),  # whether the user said so; if not, `known` is when we received it
+        ("last_chunk", "<i8"),  # the newest chunk of kept rows when it came, as later scorings make it no less clear
+        ("match", "i1"),
+        ("scored", "<i8"),
+        ("score", "<f8"),
+    ]
+)
+LateLabels = NDArray[np.void]
+
+
+def new_labels(count: int) -> LateLabels:
+    labels = np.zeros(count, LABEL)
+    labels["time"] = labels["known"] = NO_TIME
+    labels["last_chunk"] = EVERY_CHUNK
+    return labels
+
+
+def from_input(chunk: Labels, rows_before: int) -> LateLabels:
+    labels = new_labels(len(chunk))
+    labels["id"], labels["label"] = chunk.ids, chunk.labels
+    labels["arrival"] = rows_before + np.arange(len(chunk))
+    if chunk.times is not None:
+        labels["time"] = chunk.times
+    return labels
+
+
+def together(pieces: Iterable[LateLabels]) -> LateLabels:
+    return np.concatenate([new_labels(0), *pieces])
+
+
+def batch_of(labels: LateLabels) -> NDArray[np.int64]:
+    return np.asarray(labels["arrival"] >> ARRIVAL_BITS)
+
+
+def hash_labels(labels: LateLabels) -> Hashes:
+    return hash_columns([labels["id"][:, 0], labels["time"], labels["label"]])

@@ -1,0 +1,61 @@
+"""Putting chunks of rows together, and telling which rows are the same scoring."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocmonitor.ingest.hashes import hash_columns
+from rocmonitor.inputs.rows import Rows, Segment
+from rocmonitor.stats import UNLABELLED
+
+Positions = NDArray[np.intp]
+NOT_RECORDED = -1  # the code of a row that came before its segment column was configured
+
+
+def distinct_scorings(rows: Rows) -> tuple[Positions, Positions]:
+    """The row that counts for each id, time and score, and for each row the number of its scoring among those.
+
+    Of repeats, the last one that has a label counts.
+    """
+    assert rows.ids is not None
+    return last_of_equals([*rows.ids.T, rows.times, rows.scores + 0.0], preferring=rows.labels != UNLABELLED)
+
+
+def last_of_equals(columns: Sequence[Any], preferring: NDArray[np.bool_] | None = None) -> tuple[Positions, Positions]:
+    """The position of the last row in each set of equal ones, and for each row the number of its set."""
+    keys = hash_columns(columns)
+    ordered = np.sort(keys)
+    if not (ordered[1:] == ordered[:-1]).any():
+        return np.arange(len(keys)), np.arange(len(keys))
+    order = np.lexsort([keys] if preferring is None else [preferring, keys])
+    is_last = np.zeros(len(keys), bool)
+    is_last[-1] = True
+    for column in columns:  # the hash only brings equals together; the values decide
+        bits = column[order].view(np.uint64)
+        is_last[:-1] |= bits[1:] != bits[:-1]
+    set_of = np.empty(len(keys), np.intp)
+    set_of[order] = is_last.cumsum() - is_last
+    return order[is_last], set_of
+
+
+def concatenate(chunks: Sequence[Rows]) -> Rows:
+    def column(name: str) -> Any:
+        return None if getattr(chunks[0], name) is None else np.concatenate([getattr(rows, name) for rows in chunks])
+
+    names = sorted({name for rows in chunks for name in rows.segments})
+    segments = {name: _concatenate_segment(chunks, name) for name in names}
+    return Rows(column("scores"), column("labels"), column("times"), column("ids"), column("weights"), segments)
+
+
+def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:
+    code_of: dict[str, int] = {}
+    codes = []
+    for rows in chunks:
+        if segment := rows.segments.get(name):
+            recoded = [code_of.setdefault(value, len(code_of)) for value in segment.values]
+            codes.append(np.array(recoded, np.int32)[segment.codes])
+        else:
+            codes.append(np.full(len(rows), NOT_RECORDED, np.int32))
+    return Segment(np.concatenate(codes), list(code_of))

@@ -1,0 +1,41 @@
+"""The batches in which late labels came."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from rocmonitor.store.schema import Record, label_batches
+
+
+def add(connection: sa.Connection, values: dict[str, Any]) -> int:
+    key = connection.execute(sa.insert(label_batches), values).inserted_primary_key
+    assert key is not None
+    return int(key[0])
+
+
+def remove(connection: sa.Connection, batch: int) -> None:
+    connection.execute(sa.delete(label_batches).where(label_batches.c.id == batch))
+
+
+def every(connection: sa.Connection, monitor: str, **equal_to: object) -> Sequence[Record]:
+    """Oldest first."""
+    query = sa.select(label_batches).filter_by(monitor=monitor, **equal_to)
+    return connection.execute(query.order_by(label_batches.c.id)).all()
+
+
+def latest(connection: sa.Connection, monitor: str, **equal_to: object) -> Record | None:
+    query = sa.select(label_batches).filter_by(monitor=monitor, **equal_to).order_by(label_batches.c.id.desc())
+    return connection.execute(query.limit(1)).first()
+
+
+def latest_before(connection: sa.Connection, monitor: str, moment: datetime) -> int:
+    """Its id, or 0."""
+    query = sa.select(sa.func.max(label_batches.c.id)).filter_by(monitor=monitor)
+    return connection.scalar(query.where(label_batches.c.received_at < moment)) or 0
+
+
+def forget_fingerprints(connection: sa.Connection, monitor: str) -> None:
+    """Take any batch that is sent again for a new one, as some of its labels may be gone."""
+    connection.execute(sa.update(label_batches).where(label_batches.c.monitor == monitor).values(fingerprint=0))

@@ -1,0 +1,52 @@
+"""The settings that are stored with a monitor, so that every process sees the ones that production runs under."""
+
+import json
+from typing import Any
+
+import xxhash
+
+from rocmonitor.config import Feed, MonitorConfig
+from rocmonitor.store.schema import Record
+
+LABEL_LISTS = ("positive", "negative", "ignore")
+# A source's URL or query may hold a secret, and its path means nothing on another machine.
+NOT_STORED: dict[str, Any] = {"source": set(Feed.model_fields), "labels": set(Feed.model_fields)}
+RESTATING_KEYS: dict[str, Any] = {
+    **dict.fromkeys(["windows", "higher_is", "threshold", "reference"], True),
+    "alerts": {"min_auc", "max_fpr", "min_drop"},
+    "labels": {"wait", "missing"},
+}
+
+
+def to_store(config: MonitorConfig) -> dict[str, Any]:
+    """The keys that were set, as JSON."""
+    keys = config.model_dump(mode="json", exclude_unset=True, exclude=NOT_STORED)
+    return {key: value for key, value in keys.items() if value != {}}
+
+
+def stored_keys(state: Record | None) -> dict[str, Any]:
+    """The keys of a monitor's row. Revision 0001 stored only those that give the counters their meaning."""
+    if state is None:
+        return {}
+    return dict(state.meaning if state.stored_settings is None else state.stored_settings)
+
+
+def are_known(state: Record, config: MonitorConfig) -> bool:
+    """Whether we know what the history was stated under. Revision 0001 left only a digest to compare with."""
+    return state.stored_settings is not None or state.settings in (None, digest(config, state.eras))
+
+
+def digest(config: MonitorConfig, eras: list[int]) -> str:
+    """Of all that the history depends on besides the rows. When it changes, the whole history is restated."""
+    keys = config.model_dump(mode="json", include=RESTATING_KEYS)
+    return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())
+
+
+def meaning(config: MonitorConfig) -> dict[str, Any]:
+    """The settings under which rows were counted, and without which the counters would be misread."""
+    return {
+        "period": config.period,
+        "timezone": config.timezone,
+        "weight": config.weight and config.weight.casefold(),
+        **{key: sorted(getattr(config, key)) for key in LABEL_LISTS},
+    }
