@@ -197,14 +197,14 @@ class Monitor:
         Returns:
             How many periods were restated, the changes of incidents that were announced, and any source errors.
         """
-        return self.evaluate_with(Sender(self.deployment.channels), now)
+        return self.evaluate_with(Sender(self.deployment), now)
 
     def evaluate_with(
         self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
     ) -> Evaluation:
         """Run `evaluate` for a scheduler, which shares a `sender` between monitors and sets `stop` to end a pass."""
         with open_job(self.deployment, self.name, now, stop) as job:
-            job.channels = self.deployment.channel_keys(job.state.alert_memory.get("channels", ()))
+            job.channels = sender.address(job)
             return run_pass(job, self.deployment, sender)
 
     def history(

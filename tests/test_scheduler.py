@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from support import COMMAND, assert_history_is, eventually, run, scored
 
 from rocmonitor import Monitor
+from rocmonitor.deployment import Deployment
+from rocmonitor.scheduler import evaluate_each
 from rocmonitor.store.lease import Lease, LeaseLostError
 from rocmonitor.store.monitors import update
 
@@ -21,7 +23,10 @@ def scheduler(folder, config):
             yield (folder / "log").read_text
         finally:
             process.send_signal(signal.SIGTERM)
-            assert process.wait(30) == 0
+            try:
+                assert process.wait(30) == 0
+            finally:
+                process.kill()
     assert "Traceback" not in (folder / "log").read_text()
 
 
@@ -42,6 +47,51 @@ def test_it_evaluates_at_once_and_goes_on_past_a_monitor_that_fails(tmp_path, sq
     with scheduler(tmp_path, config) as log:
         eventually(lambda: "good: 3 periods evaluated" in log())
         assert "period cannot become 'week'" in log()
+
+
+@pytest.fixture
+def one_locked_source(new_database, sqlite):
+    """A config whose first monitor reads a table that is locked, and a function that unlocks it."""
+    url = new_database("postgresql")
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    scored().to_sql("predictions", engine)
+    config = f"database = '{sqlite}'\nevery = '0.2s'\n[monitors.stuck]\n"
+    config += f"source = {{ url = '{url}', table = 'predictions' }}\n[monitors.good]"
+    Monitor("good", database=sqlite).ingest(scored())
+    with engine.connect() as holder:
+        holder.exec_driver_sql("LOCK TABLE predictions")
+        yield config, holder.rollback
+
+
+def test_a_stuck_monitor_holds_up_neither_the_others_nor_a_stop(tmp_path, sqlite, one_locked_source):
+    good = Monitor("good", database=sqlite)
+    with scheduler(tmp_path, one_locked_source[0]) as log:
+        eventually(lambda: len(good.history()) == 3, seconds=15)
+        good.ingest(scored(1, start="2026-01-04"))
+        eventually(lambda: len(good.history()) == 4, seconds=15)
+        assert "stuck" not in log().partition("\n")[2]
+
+
+def test_a_stuck_monitor_holds_up_no_other_in_a_single_pass(tmp_path, one_locked_source):
+    config, unlock = one_locked_source
+    (path := tmp_path / "rocmonitor.toml").write_text(config)
+    results = evaluate_each(Deployment.load(path), ["stuck", "good"])
+    assert str(next(results)[1]) == "good: 3 periods evaluated."
+    unlock()
+    assert [str(result) for _, result in results] == ["stuck: 3 periods evaluated."]
+
+
+def test_jobs_follow_the_monitors_and_the_interval_of_the_config(tmp_path, sqlite):
+    old, new = Monitor("old", database=sqlite), Monitor("new", database=sqlite)
+    old.ingest(scored())
+    with scheduler(tmp_path, f"database = '{sqlite}'\nevery = '1s'\n[monitors.old]"):
+        eventually(lambda: len(old.history()) == 3)
+        (tmp_path / "rocmonitor.toml").write_text(f"database = '{sqlite}'\nevery = '0.1s'\n[monitors.new]")
+        eventually(lambda: new.status().evaluated_at)
+        old.ingest(scored(1, start="2026-01-04"))
+        passes = set()
+        eventually(lambda: passes.add(new.status().evaluated_at) or len(passes) > 15, seconds=12)
+    assert len(old.history()) == 3
 
 
 def test_a_bad_edit_of_the_config_changes_nothing_and_a_good_one_takes_hold(tmp_path, sqlite):

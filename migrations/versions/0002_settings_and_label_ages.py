@@ -5,11 +5,16 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from rocmonitor.store.types import Time
+
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
+    _add_column("outbox", sa.Column("set_aside_at", Time))
+    _add_column("monitors", sa.Column("channels", sa.JSON))
+    _copy_channels()
     _add_column("monitors", sa.Column("stored_settings", sa.JSON))
     _add_column("parts", sa.Column("also_in", sa.JSON))
     for table, names in {
@@ -26,6 +31,15 @@ def upgrade() -> None:
     _join_unmatched_labels_again()
     # The rules now keep more of each period and reference, so the first pass works both out again.
     op.execute(sa.table("rocmonitor_rollups", sa.column("stale", sa.Boolean)).update().values(stale=True))
+
+
+def _copy_channels() -> None:
+    """The first release kept them in `alert_memory`."""
+    columns = sa.column("monitor", sa.String), sa.column("alert_memory", sa.JSON), sa.column("channels", sa.JSON)
+    monitors, connection = sa.table("rocmonitor_monitors", *columns), op.get_bind()
+    for row in connection.execute(sa.select(monitors)).all():
+        if channels := row.alert_memory.get("channels"):
+            connection.execute(sa.update(monitors).where(monitors.c.monitor == row.monitor).values(channels=channels))
 
 
 def _add_column(table: str, column: sa.Column[Any]) -> None:

@@ -48,4 +48,3 @@ class AlertMemory(_Remembered):
     held: tuple[int, ...] = ()  # the ids of the incidents whose news waits, as during a silence
     label_totals: tuple[LabelTotals, ...] = ()  # oldest first
     eras: tuple[int, ...] | None = None  # the starts of those that had been accepted, if that is known
-    channels: tuple[str, ...] = ()

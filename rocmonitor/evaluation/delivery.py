@@ -1,75 +1,128 @@
 """Sending what waits in the outbox: channels side by side, and each channel's messages in order."""
 
 import logging
+import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
+from functools import partial
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.channels import Body, Channel, attempt
+from rocmonitor.alerts.channels import Blame, Body, Channel, Failure, attempt
 from rocmonitor.alerts.messages import Message
+from rocmonitor.deployment import Deployment
+from rocmonitor.errors import in_background
 from rocmonitor.evaluation.incidents import firing_events
 from rocmonitor.evaluation.job import Job
-from rocmonitor.store import outbox, silences
+from rocmonitor.store import monitors, outbox, silences
 from rocmonitor.store.schema import Record
 
 LONGEST_BACKOFF = timedelta(hours=1)
-STALLED_SECONDS = 3
+SET_ASIDE_FOR = timedelta(days=7)  # so long does `status` show a message that was refused
+STALLED_SECONDS = 3  # a channel that takes longer than this to fail...
+RESTING_SECONDS = 30  # ...is not called again for so long
+# Where a failure does not say whether the message is to blame, later messages are tried in its place.
+TRIES_BEFORE_OVERTAKING = 2
+MOST_OVERTAKEN = 5
 
 log = logging.getLogger("rocmonitor")
 
 
 class Sender:
-    """Lives for one pass over all monitors, so that a channel that hangs costs one time-out and not one each."""
+    """Delivers for all of a deployment's monitors, so that a channel that hangs costs one deadline and not one each."""
 
-    def __init__(self, channels: Sequence[Channel]) -> None:
-        self.channels = channels
-        self._stalled: dict[str, str] = {}
+    def __init__(self, deployment: Deployment) -> None:
+        self.channels = deployment.channels
+        self._deployment = deployment
+        self._in_use = {channel.key: threading.Lock() for channel in self.channels}
+        self._stalled: dict[str, tuple[Failure, float]] = {}
+
+    def address(self, job: Job) -> tuple[str, ...]:
+        """The keys of the channels that this pass writes its message for.
+
+        They are stored with the monitor, so that a pass that knows no channels leaves its message for the scheduler's.
+        """
+        stored = tuple(job.state.channels or ())
+        keys = self._deployment.channel_keys(stored)
+        if keys != stored:
+            with job.write() as connection:
+                monitors.update(connection, job.name, channels=keys)
+        return keys
 
     def deliver(self, job: Job) -> None:
+        """Send what is due of the job's monitor. A channel's failure is logged and stored, and not raised."""
         if not self.channels:
             return
         with job.read() as connection:
             entries = outbox.waiting(connection, job.name)
             renews = any(channel.needs_renewal for channel in self.channels)
             still_firing = _still_firing(connection, job) if renews else None
-        if any(entry.channel not in job.channels for entry in entries):
-            with job.write() as connection:
-                outbox.readdress(connection, job.name, job.channels)
-                entries = outbox.waiting(connection, job.name)
-        with ThreadPoolExecutor(len(self.channels), "rocmonitor-delivery") as pool:
-            work: list[Future[str | None]] = []
-            for channel in self.channels:
-                if queue := [entry for entry in entries if entry.channel == channel.key]:
-                    work.append(pool.submit(self._send_queue, job, channel, queue))
-                elif still_firing and channel.needs_renewal:
-                    work.append(pool.submit(self._try, job, channel, still_firing))
-            for future in work:
-                future.result()
+        entries = _tidied(job, entries)
+        work: list[Future[object]] = []
+        for channel in self.channels:
+            if queue := [entry for entry in entries if entry.channel == channel.key and not entry.set_aside_at]:
+                work.append(in_background(partial(self._send_queue, job, channel, queue)))
+            elif still_firing and channel.needs_renewal:
+                work.append(in_background(partial(self._try, job, channel, still_firing)))
+        wait(work)
+        for future in work:
+            future.result()
 
     def _send_queue(self, job: Job, channel: Channel, queue: list[Record]) -> None:
         if not _is_due(queue[-1], job.now):  # a new message is always worth a try
             return
-        for position, entry in enumerate(queue):
-            error = self._try(job, channel, entry.body)
+        failed: list[tuple[Record, Failure]] = []
+        for entry in queue:
+            failure = self._try(job, channel, entry.body)
             with job.store.write() as connection:  # what was sent is noted even after a stop, or without the lease
-                if error:
-                    outbox.record_failure(connection, [held.id for held in queue[position:]], error, job.now)
-                    return
-                outbox.remove(connection, entry.id)
+                if failure is None:
+                    while failed:  # the channel works, so these were to blame
+                        _set_aside(connection, job, *failed.pop())
+                    outbox.record_delivery(connection, entry)
+                elif failure.blame is Blame.MESSAGE and not failed:
+                    _set_aside(connection, job, entry, failure)
+                else:
+                    failed.append((entry, failure))
+                    may_overtake = failure.blame is not Blame.CHANNEL and entry.attempts >= TRIES_BEFORE_OVERTAKING
+                    if not may_overtake or len(failed) > MOST_OVERTAKEN or entry is queue[-1]:
+                        held = [later.id for later in queue if later.id >= failed[0][0].id]
+                        outbox.record_failure(connection, held, failure.text, job.now)
+                        return
 
-    def _try(self, job: Job, channel: Channel, body: Body) -> str | None:
-        """What went wrong, if anything."""
-        with job.write():  # else a pass that was held up could say "firing" after another has said "resolved"
-            started = time.monotonic()
-        error = self._stalled.get(channel.key) or attempt(channel, body)
-        if error:
-            log.error("%s: not delivered to %s. Later passes try again.", job.name, error)
-            if time.monotonic() - started > STALLED_SECONDS:
-                self._stalled[channel.key] = error
-        return error
+    def _try(self, job: Job, channel: Channel, body: Body) -> Failure | None:
+        with self._in_use[channel.key]:
+            with job.write():  # else a pass that was held up could say "firing" after another has said "resolved"
+                started = time.monotonic()
+            failure, resting_until = self._stalled.get(channel.key, (None, started))
+            if started >= resting_until:
+                failure = attempt(channel, body)
+            if failure and failure.blame is not Blame.MESSAGE and time.monotonic() - started > STALLED_SECONDS:
+                self._stalled[channel.key] = failure._replace(blame=Blame.CHANNEL), time.monotonic() + RESTING_SECONDS
+        if failure:
+            log.error("%s: not delivered to %s.", job.name, failure.text)
+        return failure
+
+
+def _tidied(job: Job, entries: Sequence[Record]) -> Sequence[Record]:
+    """The outbox, once it has lost what was set aside long ago, and holds nothing for a URL that is gone."""
+    expired = [entry for entry in entries if entry.set_aside_at and job.now - entry.set_aside_at > SET_ASIDE_FOR]
+    is_misaddressed = any(entry.channel not in (*job.channels, outbox.NOBODY) for entry in entries)
+    if not expired and not is_misaddressed:
+        return entries
+    with job.write() as connection:
+        for entry in expired:
+            outbox.remove(connection, entry.id)
+        if is_misaddressed:
+            outbox.readdress(connection, job.name, job.channels)
+        return outbox.waiting(connection, job.name)
+
+
+def _set_aside(connection: sa.Connection, job: Job, entry: Record, failure: Failure) -> None:
+    reason = f'{failure.text}, so the message "{entry.body["title"]}" was set aside.'
+    log.error("%s: %s", job.name, reason)
+    outbox.set_aside(connection, entry.id, reason, job.now)
 
 
 def _still_firing(connection: sa.Connection, job: Job) -> Body | None:

@@ -34,9 +34,7 @@ def judge(job: Job) -> list[Event]:
         judged = before.judged if since is None else _newest_judged(connection, job)
         notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
     changes, memory = judging.run()
-    memory = memory.model_copy(
-        update={"judged": judged, "eras": tuple(job.state.eras), "channels": tuple(job.channels)}
-    )
+    memory = memory.model_copy(update={"judged": judged, "eras": tuple(job.state.eras)})
     if since is None and not changes and not job.reference_changed and memory == before:
         return []
     with job.write() as connection:

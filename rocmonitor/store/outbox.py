@@ -1,4 +1,7 @@
-"""Messages that are not yet delivered: one row for each channel, deleted only after it was sent."""
+"""Messages that are not yet delivered: one row for each channel, deleted after it was sent.
+
+A message that a channel refuses for good is set aside. It is not tried again, and stays only to be shown.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,19 +12,25 @@ import sqlalchemy as sa
 
 from rocmonitor.store.schema import Record, in_groups, outbox
 
+NOBODY = ""  # the channel of a message that was set aside and then overtaken by a later one
+
 _WAITING = sa.select(outbox).where(outbox.c.monitor == sa.bindparam("monitor")).order_by(outbox.c.id)
 
 
 class Sendable(Protocol):
-    def to_json(self) -> dict[str, Any]: ...
+    """A message."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The body of a webhook."""
 
 
 def enqueue(connection: sa.Connection, monitor: str, channels: Sequence[str], message: Sendable, now: datetime) -> None:
+    """Add the message once for each channel's key."""
     _add(connection, channels, monitor=monitor, body=message.to_json(), addressed_to=channels, created_at=now)
 
 
 def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) -> None:
-    """What waits for a URL that is no longer configured goes to the URLs that came since, as when a typo is mended."""
+    """Give what is left for a URL that is no longer configured to the URLs that came since, as after a typo."""
     copies = defaultdict(list)
     for entry in waiting(connection, monitor):
         copies[entry.body["id"]].append(entry)
@@ -29,22 +38,39 @@ def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) 
     for entries in copies.values():
         for entry in entries:
             remove(connection, entry.id)
-        first, kept = entries[0], [entry for entry in entries if entry.channel in channels]
-        new = [channel for channel in channels if channel not in first.addressed_to and len(kept) < len(entries)]
+        first, kept = entries[0], [entry for entry in entries if entry.channel in (*channels, NOBODY)]
+        new = [key for key in channels if key not in first.addressed_to] if len(kept) < len(entries) else []
         values = {"body": first.body, "addressed_to": [*first.addressed_to, *new], "created_at": first.created_at}
-        _add(connection, [*(entry.channel for entry in kept), *new], monitor=monitor, **values)
+        for entry in kept:
+            failure = {"last_error": entry.last_error, "set_aside_at": entry.set_aside_at}
+            _add(connection, [entry.channel], monitor=monitor, **values, **failure)
+        _add(connection, new, monitor=monitor, **values)
 
 
 def waiting(connection: sa.Connection, monitor: str) -> Sequence[Record]:
-    """Oldest first."""
+    """The monitor's undelivered messages, oldest first, with those that were set aside."""
     return connection.execute(_WAITING, {"monitor": monitor}).all()
 
 
+def record_delivery(connection: sa.Connection, entry: Record) -> None:
+    """Remove a message that was sent. Those set aside before it are now out of date, so no mended URL may get them."""
+    remove(connection, entry.id)
+    earlier = (outbox.c.monitor == entry.monitor, outbox.c.channel == entry.channel, outbox.c.id < entry.id)
+    connection.execute(sa.update(outbox).where(*earlier).values(channel=NOBODY))
+
+
+def set_aside(connection: sa.Connection, entry: int, error: str, now: datetime) -> None:
+    """Stop trying the message with this id, and keep the reason."""
+    connection.execute(sa.update(outbox).where(outbox.c.id == entry).values(set_aside_at=now, last_error=error))
+
+
 def remove(connection: sa.Connection, entry: int) -> None:
+    """Delete the message with this id."""
     connection.execute(sa.delete(outbox).where(outbox.c.id == entry))
 
 
 def record_failure(connection: sa.Connection, entries: Sequence[int], error: str, now: datetime) -> None:
+    """Count a failed try for each of these ids, and keep the reason."""
     values = {"attempts": outbox.c.attempts + 1, "attempted_at": now, "last_error": error}
     for group in in_groups(entries):
         connection.execute(sa.update(outbox).where(outbox.c.id.in_(group)).values(values))

@@ -57,6 +57,7 @@ monitors = _table(
     *_optional(Word, "settings", "lease_holder"),  # settings: a digest of those that the history was stated under
     *_optional(sa.BigInteger, "judge_from"),  # the earliest period that changed since the rules last ran
     *_optional(Time, "lease_until", "evaluated_at"),
+    *_optional(sa.JSON, "channels"),  # the outbox's keys for those that are told
     *_optional(sa.JSON, "stored_settings"),  # the keys that were set, secrets aside
 )
 
@@ -228,7 +229,7 @@ outbox = _table(
     *_required(sa.JSON, "body", "addressed_to"),
     *_required(sa.Integer, "attempts"),
     *_required(Time, "created_at"),
-    *_optional(Time, "attempted_at"),
+    *_optional(Time, "attempted_at", "set_aside_at"),
     *_optional(LongText, "last_error"),
     indexes=[("monitor",)],
 )

@@ -3,6 +3,8 @@ import email.policy
 import logging
 import shutil
 import socket
+import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pandas as pd
 import pytest
 from aiosmtpd.controller import Controller
 from support import eventually, run
-from support.channels import NOW, SECRET, Alertmanager, degraded, free_port
+from support.channels import NOW, SECRET, Alertmanager, degraded, free_port, trickling
 
 from rocmonitor import Monitor
 from rocmonitor.alerts import channels
@@ -48,6 +50,71 @@ def test_retries_back_off_to_an_hour_and_keep_their_order(sqlite, hook):
     assert [body["state"] for body in hook.bodies] == ["firing", "resolved"]
 
 
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_a_message_that_is_refused_for_good_is_set_aside_and_shown_for_a_week(sqlite, hook, status):
+    monitor = degraded(sqlite, [hook.url])
+    hook.judge = lambda body: status if body["state"] == "firing" else 200
+    monitor.evaluate(NOW)
+    monitor.retract("bad")
+    for days in (0, 7):
+        monitor.evaluate(NOW + timedelta(days=days))
+        (error,) = monitor.status().delivery_errors
+        assert f'HTTP {status}, so the message "fraud: auc_drop firing' in error
+    assert (hook.calls, [body["state"] for body in hook.bodies]) == (2, ["resolved"])
+    monitor.evaluate(NOW + timedelta(days=8))
+    assert monitor.status().undelivered == 0
+
+
+@pytest.mark.parametrize("scheme", ["http", "json"])
+def test_a_message_that_keeps_failing_for_no_stated_reason_blocks_no_later_one(sqlite, hook, scheme):
+    monitor = degraded(sqlite, [f"{scheme}://127.0.0.1:{hook.server_port}"])
+    hook.judge = lambda body: 500 if "firing" in body["title"] else 200
+    for minutes in (0, 1):
+        monitor.evaluate(NOW + timedelta(minutes=minutes))
+    monitor.retract("bad")
+    monitor.evaluate(NOW + timedelta(minutes=2))
+    assert ["resolved" in body["title"] for body in hook.bodies] == [True]
+    assert "was set aside" in monitor.status().delivery_errors[0]
+
+
+@pytest.mark.parametrize("status", [401, 404, 429, 500, 503])
+def test_nothing_is_set_aside_while_a_channel_takes_no_message(sqlite, hook, status):
+    monitor, hook.status = degraded(sqlite, [hook.url]), status
+    monitor.evaluate(NOW)
+    monitor.retract("bad")
+    for hours in range(1, 5):
+        monitor.evaluate(NOW + timedelta(hours=hours))
+    hook.status = 200
+    monitor.evaluate(NOW + timedelta(hours=5))
+    assert [body["state"] for body in hook.bodies] == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("was_overtaken", [False, True])
+def test_a_mended_url_gets_what_was_set_aside_unless_that_is_out_of_date(sqlite, hook, was_overtaken):
+    monitor, hook.status = degraded(sqlite, [hook.url]), 400
+    monitor.evaluate(NOW)
+    hook.status = 200
+    if was_overtaken:
+        monitor.retract("bad")
+        monitor.evaluate(NOW)
+    Monitor("fraud", database=sqlite, segments=["channel"], notify=[hook.url + "/mended"]).evaluate(NOW)
+    assert [body["state"] for body in hook.bodies] == ["resolved" if was_overtaken else "firing"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "alertmanager", "json"])
+def test_a_channel_that_trickles_its_answer_does_not_keep_the_process_alive(sqlite, scheme):
+    degraded(sqlite, [])
+    with trickling() as port:
+        script = f"""
+from rocmonitor import Monitor
+from rocmonitor.alerts import channels
+channels.DEADLINE_SECONDS = 1
+Monitor("fraud", database="{sqlite}", segments=["channel"], notify=["{scheme}://127.0.0.1:{port}"]).evaluate("{NOW}")
+"""
+        subprocess.run([sys.executable, "-c", script], check=True, timeout=30)
+    assert "no answer in 1 seconds" in Monitor("fraud", database=sqlite).status().delivery_errors[0]
+
+
 def test_a_redirect_is_not_a_delivery(sqlite, hook):
     monitor, hook.status = degraded(sqlite, [hook.url]), 302
     monitor.evaluate(NOW)
@@ -55,7 +122,7 @@ def test_a_redirect_is_not_a_delivery(sqlite, hook):
 
 
 def test_a_channel_that_hangs_costs_one_time_out_and_holds_up_no_other(tmp_path, sqlite, hook, monkeypatch):
-    monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(channels, "DEADLINE_SECONDS", 1)
     monkeypatch.setattr(delivery, "STALLED_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         notify = [f"http://127.0.0.1:{silent.getsockname()[1]}", hook.url]
@@ -67,7 +134,7 @@ def test_a_channel_that_hangs_costs_one_time_out_and_holds_up_no_other(tmp_path,
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
-    assert [body["monitor"] for body in hook.bodies] == ["a", "b"]
+    assert sorted(body["monitor"] for body in hook.bodies) == ["a", "b"]
     assert all("no answer" in monitor.status().delivery_errors[0] for monitor in monitors)
 
 

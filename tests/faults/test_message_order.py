@@ -1,15 +1,19 @@
 """What people hear last is what holds, and they hear it once."""
 
+import json
 import shutil
+import sqlite3
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
+from pathlib import Path
 
 from support.channels import NOW, Alertmanager, degraded
 
 from rocmonitor import Monitor
 from rocmonitor.alerts import channels
 from rocmonitor.evaluation import delivery
+from rocmonitor.store import monitors
 from rocmonitor.store.lease import StoppedError
 
 
@@ -33,7 +37,7 @@ def test_a_stop_during_a_delivery_does_not_repeat_it(sqlite, hook, monkeypatch):
     monitor, stop = degraded(sqlite, [hook.url]), threading.Event()
     monkeypatch.setattr(delivery, "attempt", lambda *message: channels.attempt(*message) or stop.set())
     with suppress(StoppedError):
-        monitor.evaluate_with(delivery.Sender(monitor.deployment.channels), NOW, stop)
+        monitor.evaluate_with(delivery.Sender(monitor.deployment), NOW, stop)
     monitor.evaluate(NOW + timedelta(minutes=1))
     assert len(hook.bodies) == 1
 
@@ -44,6 +48,14 @@ def test_a_pass_without_channels_does_not_use_up_an_alert(sqlite, hook):
     Monitor("fraud", database=sqlite, segments=["channel"]).evaluate(NOW)  # as from a notebook
     scheduled.evaluate(NOW)
     assert [body["state"] for body in hook.bodies] == ["firing"]
+
+
+def test_who_is_told_outlasts_the_upgrade_from_the_first_release(sqlite):
+    with closing(sqlite3.connect(sqlite.removeprefix("sqlite:///"))) as database:
+        database.executescript((Path(__file__).parents[1] / "store" / "0001.sql").read_text(encoding="utf-8"))
+        (memory,) = database.execute("SELECT alert_memory FROM rocmonitor_monitors").fetchone()
+    with Monitor("fraud", database=sqlite).deployment.store.read() as connection:
+        assert monitors.find(connection, "fraud").channels == json.loads(memory)["channels"] != []
 
 
 def test_alertmanager_keeps_an_incident_that_begins_as_the_last_one_ends(tmp_path, require):

@@ -206,11 +206,9 @@ def test_the_scheduler_keeps_its_interval_when_the_clock_steps_back(sqlite, tmp_
 
     for module in ("rocmonitor.scheduler", "apscheduler.schedulers.base", "apscheduler.triggers.interval"):
         monkeypatch.setattr(f"{module}.datetime", Clock)
-    passes, running = (
-        [],
-        scheduler.Scheduler(Deployment.load(write_config(tmp_path, "", database=sqlite, every="0.1s"))),
-    )
-    monkeypatch.setattr(running, "_pass", lambda: passes.append(Clock.behind))
+    config = write_config(tmp_path, "[monitors.m]", database=sqlite, every="0.1s")
+    passes, running = [], scheduler.Scheduler(Deployment.load(config))
+    monkeypatch.setattr(running, "_evaluate", lambda *_: passes.append(Clock.behind))
     (thread := threading.Thread(target=running.run)).start()
     try:
         eventually(lambda: len(passes) > 1)
@@ -228,7 +226,7 @@ def test_a_config_that_is_caught_half_saved_is_not_taken_up(sqlite, tmp_path, mo
     for half, then in ((whole.removesuffix("threshold = 0.5"), whole), ("", "")):
         config.write_text(half)
         monkeypatch.setattr(live_config, "time", SimpleNamespace(sleep=lambda _, then=then: config.write_text(then)))
-        running._pass()
+        Monitor.open("m", running.config.current()).evaluate()
         assert set(Monitor("m", database=sqlite).history()["threshold"]) == {0.5}
     assert "no longer has any monitor" in caplog.text
     assert not (tmp_path / "rocmonitor.db").exists()

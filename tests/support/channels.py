@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -18,11 +18,12 @@ SECRET = "s3cr3t-t0ken"
 
 
 class Hook(ThreadingHTTPServer):
-    """Answers with `status`, and keeps the bodies that it accepted."""
+    """Answers with `status`, or with what `judge` makes of a body, and keeps the bodies that it accepted."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), HookHandler)
         self.status, self.calls, self.bodies = 200, 0, []
+        self.judge, self.answer, self.paths = lambda body: self.status, {}, []
         self.url = f"http://127.0.0.1:{self.server_port}/{SECRET}"
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -31,13 +32,37 @@ class HookHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.calls += 1
-        self.server.bodies += [body] * (self.server.status == 200)
-        self.send_response(self.server.status)
+        self.server.paths.append(self.path)
+        status = self.server.judge(body)
+        if status == 200:
+            self.server.bodies.append(body)
+        self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
+        with suppress(OSError):  # a webhook's caller does not wait for this
+            self.wfile.write(json.dumps(self.server.answer).encode())
 
     def log_message(self, *_):
         pass
+
+
+@contextmanager
+def trickling():
+    """Yield the port of a server whose answer's headers never end, though a byte of them is never long in coming."""
+    done = threading.Event()
+
+    def answer():
+        with suppress(OSError), listener.accept()[0] as client:
+            client.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while not done.wait(0.05):
+                client.sendall(b".")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            done.set()
 
 
 def free_port():
