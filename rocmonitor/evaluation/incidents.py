@@ -54,6 +54,15 @@ def firing_events(connection: sa.Connection, monitor: str) -> list[Event]:
     return sorted(map(Event.of, incidents.firing(connection, monitor)), key=importance)
 
 
+def note_dropped_labels(connection: sa.Connection, monitor: str, count: int) -> None:
+    """Take dropped unmatched labels off the remembered totals, or they would seem to have found their rows."""
+    if count and (state := monitors.find(connection, monitor)):
+        memory = AlertMemory.model_validate(state.alert_memory)
+        totals = tuple(each.model_copy(update={"unmatched": each.unmatched - count}) for each in memory.label_totals)
+        memory = memory.model_copy(update={"label_totals": totals})
+        monitors.update(connection, monitor, alert_memory=memory.model_dump(mode="json"))
+
+
 def _read(connection: sa.Connection, job: Job, memory: AlertMemory, silenced: Collection[str]) -> Judging:
     since = job.state.judge_from
     memory = Arrivals(connection, job.name, job.config, job.now).update(memory, since)

@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL
+from rocmonitor.evaluation.incidents import note_dropped_labels
 from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.label_join import Joined, join
@@ -47,7 +48,9 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
         return Dropped(0, 0, 0)
     with job.write() as connection:
         id_index.forget_dropped(connection, job.name)
-        return Dropped(len(dropped), sum(dropped), _drop_unjoined_labels(connection, job, before))
+        unjoined = _drop_unjoined_labels(connection, job, before)
+        note_dropped_labels(connection, job.name, unjoined)
+        return Dropped(len(dropped), sum(dropped), unjoined)
 
 
 def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:

@@ -134,6 +134,15 @@ def test_chargebacks_that_match_no_id_fire_until_they_are_sent_with_the_right_id
     assert told(monitor, 45.6) == [("unmatched_labels", "resolved")]
 
 
+def test_pruning_the_unmatched_labels_is_no_recovery(new_monitor, rng):
+    monitor, rows = new_monitor(labels={"missing": "negative", "wait": "5d"}), with_ids(rng, range(-400, -355))
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(chargebacks(rng, rows, lost=0.5))
+    assert told(monitor, -355) == [("unmatched_labels", "firing")]
+    assert monitor.prune().unjoined_labels > 400
+    assert told(monitor, -354.9) == []
+
+
 def test_ids_that_break_after_a_long_sound_history_fire_within_two_weeks(new_monitor, rng):
     monitor = new_monitor(labels={"missing": "negative", "wait": "20d"})
     rows = with_ids(rng, range(150))

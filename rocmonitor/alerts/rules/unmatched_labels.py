@@ -33,7 +33,7 @@ class UnmatchedLabels(PresentRule):
         start = present.config.calendar.start(matches.scored_periods.start)
         totals = list(memory.label_totals) or [LabelTotals(at=start, matched=0, unmatched=0)]
         if (totals[-1].matched, totals[-1].unmatched) != (matches.matched, matches.unmatched):
-            # Labels that have since found their scores, or were dropped, no longer count at any earlier moment either.
+            # Labels that have since found their scores no longer count at any earlier moment either.
             totals = [each.model_copy(update={"unmatched": min(each.unmatched, matches.unmatched)}) for each in totals]
             totals.append(LabelTotals(at=present.now, matched=matches.matched, unmatched=matches.unmatched))
             totals = totals[-2:] if _is_starting(present) else _recent(totals)
