@@ -20,6 +20,7 @@ from rocmonitor.alerts.summaries import (
     label_counts,
     psi_beyond_noise,
 )
+from rocmonitor.alerts.wording import label_words
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Roc, ScoreProfile
 
@@ -149,6 +150,11 @@ class Baseline:
         return ScoreProfile(self.counters, self.config.higher_is)
 
     @property
+    def auc(self) -> float | None:
+        """The AUC that the rules judge by, and that people are shown: a mean of the reference's periods' AUCs."""
+        return self.labels.auc.mean if self.labels else None
+
+    @property
     def threshold(self) -> float | None:
         """The threshold in use: the configured one, or else the reference's best."""
         return self.labels.thresholds[0] if self.labels else self.config.threshold
@@ -161,7 +167,7 @@ class Baseline:
             rows = "the reference batches"
         if self.labels is None:
             return f"{rows}, scores only"
-        return f"{rows}, AUC {self.labels.pooled_auc:.3f}, {self.labels.positives:,} positives"
+        return f"{rows}, AUC {self.auc:.3f}, {self.labels.positives:,} {label_words(self.config).positive}s"
 
 
 def watched_thresholds(roc: Roc, config: MonitorConfig) -> list[float]:

@@ -10,6 +10,7 @@ from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.replay import Era, Key, replay
 from rocmonitor.alerts.rules import PERIOD_RULES, PRESENT_RULES, RULES
 from rocmonitor.alerts.rules.base import Present
+from rocmonitor.alerts.wording import show_span
 from rocmonitor.config import ALL
 
 _PERIOD_RULES = {rule.name: rule for rule in PERIOD_RULES}
@@ -92,6 +93,8 @@ class Judging:
         config = self.present.config
         calendar = config.calendar
         message = _PERIOD_RULES[rule].describe(incident.findings[-1], config)
+        if len(incident.findings) > 1:  # the message is of the newest finding, whose dates are later
+            message = f"This started {show_span(incident.started, incident.started, config)} and got worse. {message}"
         if segment != ALL:
             message = f"In {segment}: {message}"
         resolved_at = None

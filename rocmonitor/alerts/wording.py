@@ -1,6 +1,26 @@
-"""How messages name periods and scores."""
+"""How messages and pages name periods, scores and labels."""
+
+from typing import NamedTuple
 
 from rocmonitor.config import MonitorConfig
+
+
+class LabelWords(NamedTuple):
+    """The nouns for one row of each label. Each takes an "s" in the plural."""
+
+    positive: str = "positive"
+    negative: str = "negative"
+
+
+def label_words(config: MonitorConfig) -> LabelWords:
+    """Name the labels as the user's data does, such as “bad” row. Numbers and long lists keep the usual words."""
+
+    def noun(values: tuple[str, ...], usual: str) -> str:
+        if len(values) not in (1, 2) or not all(any(map(str.isalpha, value)) for value in values):
+            return usual
+        return " or ".join(f"“{value}”" for value in values) + " row"
+
+    return LabelWords(noun(config.positive, "positive"), noun(config.negative, "negative"))
 
 
 def period_word(config: MonitorConfig) -> str:

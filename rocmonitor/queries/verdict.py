@@ -55,7 +55,7 @@ def verdict(
         other = "negative" if config.higher_is == "positive" else "positive"
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
     if baseline and baseline.labels:
-        found = replace(found, reference=baseline.describe(), reference_auc=baseline.labels.pooled_auc)
+        found = replace(found, reference=baseline.describe(), reference_auc=baseline.auc)
     return replace(found, detectable=detectable_drops(recent)) if recent else found
 
 

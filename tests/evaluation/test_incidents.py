@@ -120,7 +120,8 @@ def test_a_drop_that_doubles_is_told_again_as_the_same_incident(monitor, rng):
     large = {"positives": 1000, "negatives": 1000}
     assert feed(monitor, rng, range(35, 38), auc=0.77, **large) == ["firing"]
     assert feed(monitor, rng, range(38, 41), auc=0.55, **large) == ["firing"]
-    assert [message[:15] for message in alerts(monitor).message] == ["AUC fell to 0.5"]
+    [message] = alerts(monitor).message
+    assert message.startswith("This started on 2026-02-09 and got worse. AUC fell to 0.5")
 
 
 def test_a_period_is_not_judged_before_it_ends(monitor, rng):

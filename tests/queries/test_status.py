@@ -60,6 +60,7 @@ def test_an_incident_that_worsens_is_still_firing_since_its_start():
     monitor = evaluated(rows, "2026-02-20")
     status = monitor.status("2026-02-20")
     assert status.firing_since == monitor.alerts()["started_at"].min() < pd.Timestamp("2026-02-14", tz="UTC")
+    assert status.reason.startswith(f"This started on {status.firing_since:%Y-%m-%d} and got worse. AUC fell to 0.")
     later = monitor.status("2026-03-20")
     assert later.state == "firing"
     assert "Evaluation has stopped" in later.reason

@@ -16,7 +16,7 @@ def read_auc(subject: Subject) -> Values | None:
     if timeline is None:
         return None
     baselines = (subject.review.references.before(row["period_end"]) for row in history)
-    references = [baseline.labels.pooled_auc if baseline and baseline.labels else None for baseline in baselines]
+    references = [baseline.auc if baseline else None for baseline in baselines]
     widths = [row["auc_ci_high"] - row["auc_ci_low"] for row in history if row["auc"] is not None]
     note = ""
     if widths and median(widths) > WIDE_INTERVAL:

@@ -13,7 +13,7 @@ def read(subject: Subject) -> Values:
         auc, interval = review.roc.auc, review.roc.auc_interval()
         if auc is not None and interval is not None:
             headline = Headline(auc, *interval, *review.span, all(each.settled for each in review.pooled_periods))
-            reference_auc = review.baseline.labels.pooled_auc if review.baseline and review.baseline.labels else None
+            reference_auc = review.baseline.auc if review.baseline else None
     return {
         "label": state_text(status, calendar),
         "headline": headline,
