@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rocmonitor.config import Feed
 from rocmonitor.deployment import Deployment
-from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.errors import ConfigError, InputError, escaped
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.rollup import roll_up
 from rocmonitor.ingest.destination import Destination
@@ -57,4 +57,4 @@ def _pull(job: Job, source: Source, cursor: Cursor) -> list[str]:
                 log.info("%s: %s", job.name, outcome)
     except (InputError, ConfigError) as error:
         errors.append(str(error))
-    return errors
+    return [escaped(error) for error in errors]  # they are stored, and a path may hold bytes that are not text

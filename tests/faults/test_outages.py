@@ -28,8 +28,9 @@ from rocmonitor.store import monitors, urls
 
 
 @pytest.mark.parametrize(("when", "retry"), [("before", "added"), ("after", "unchanged")])
-def test_a_batch_whose_commit_was_cut_counts_once(proxy, when, retry):
-    monitor, rows = Monitor("m", database=proxy.url), scored(3, ids=True)
+def test_a_batch_whose_commit_was_cut_counts_once(proxy, tmp_path, when, retry):
+    config = write_config(tmp_path, "[monitors.m]", database=proxy.url)  # so that no read of settings commits first
+    monitor, rows = Monitor.open("m", config), scored(3, ids=True)
     monitor.evaluate()  # connecting commits too, and is not what is to be cut
     plain, late = rows[:150].drop(columns="id"), rows[150:]
     for add in (

@@ -117,17 +117,17 @@ def test_a_pass_that_lost_its_lease_does_not_store_the_old_version_of_a_file(sql
         rows.to_csv(tmp_path / "scores.csv")
         os.utime(tmp_path / "scores.csv", (time.time() - age,) * 2)
 
-    def land_late(batch, draft):
+    def commit_late(batch):
         monkeypatch.undo()
         end_lease(monitor)
         save(corrected, age=1000)
         monitor.evaluate()
-        return batch.land(draft)
+        return batch.commit()
 
     monitor = Monitor("m", database=sqlite, source={"files": f"{tmp_path}/*.csv", "on_change": "replace"})
     corrected = scored(seed=1)
     save(scored(), age=2000)
-    monkeypatch.setattr(ScoreBatch, "land", land_late)
+    monkeypatch.setattr(ScoreBatch, "commit", commit_late)
     with pytest.raises(LeaseLostError):
         monitor.evaluate()
     monitor.evaluate()
