@@ -191,7 +191,7 @@ def test_a_label_follows_its_row_when_a_replacement_moves_it(sqlite):
     assert (history["period_start"].dt.day.tolist(), history["positives"].tolist()) == ([5], [1])
 
 
-@pytest.mark.parametrize("delay", ["1s", "20d"])
+@pytest.mark.parametrize("delay", ["1s", "20D"])
 def test_labels_whose_time_is_the_outcomes_join_the_scoring_before(database, delay):
     rows, monitor = scored(3, ids=True), Monitor("m", database=database)
     monitor.add_labels(rows[:150].assign(time=rows["time"] + pd.Timedelta(delay)))
