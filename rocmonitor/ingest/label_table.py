@@ -11,11 +11,11 @@ from rocmonitor.ingest.hashes import Hashes, hash_columns
 from rocmonitor.ingest.label_join import NEVER, Candidates
 from rocmonitor.ingest.labels import LabelBatch, withdraw_labels
 from rocmonitor.ingest.late_labels import ARRIVAL_BITS, LateLabels, batch_of, from_input, hash_labels, together
-from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels
+from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows
 from rocmonitor.ingest.row_sets import last_of_equals
 from rocmonitor.inputs.rows import NO_TIME, Labels
 from rocmonitor.stats.arrays import Flags, Integers
-from rocmonitor.store import id_index, label_batches, labels
+from rocmonitor.store import id_index, kept, label_batches, labels
 
 NAME = "labels source"
 FEW_LABELS, FEW_SHARE = 3, 0.05  # more than both going at once is a purge or a half-loaded table
@@ -79,20 +79,28 @@ def _reversals(connection: sa.Connection, monitor: str, before: LateLabels, is_i
         return np.zeros(len(before), bool)
     # Those that came in a later read than one that remains are not the oldest. Within a read, the rows' age must tell.
     came_later = batch_of(before) > batch_of(before)[remains].min()
-    ranks = np.lexsort([before["arrival"], _ages(connection, monitor, before)]).argsort()
+    ranks = np.lexsort([before["arrival"], *_scored_at(connection, monitor, before, remains)]).argsort()
     is_newer = ranks > ranks[remains].min()
     are_old = is_gone.sum() > FEW_LABELS and np.median(ranks[is_gone]) < len(before) / 4
     is_purge = are_old or not is_newer[is_gone].all()
     return np.asarray(is_gone & is_newer & (came_later | (not is_purge)))
 
 
-def _ages(connection: sa.Connection, monitor: str, table: LateLabels) -> Integers:
-    """The labels' times, or where some have none the periods of their scorings. Lower is older."""
+def _scored_at(connection: sa.Connection, monitor: str, table: LateLabels, remains: Flags) -> list[Integers]:
+    """Keys that sort the labels by age. Only the period of the oldest label that remains needs exact times."""
     if (table["time"] != NO_TIME).all():
-        return np.asarray(table["time"])
-    scorings = id_index.find(connection, monitor, table["id"][:, 0])
-    fits = Candidates(scorings.keys, scorings.periods, scorings.periods).up_to(table["id"][:, 0], NEVER - 1)
-    return np.where(fits.counts > 0, fits.targets, NO_TIME)
+        return [table["time"]]
+    ids = table["id"][:, 0]
+    scorings = id_index.find(connection, monitor, ids)
+    fits = Candidates(scorings.keys, scorings.periods, scorings.periods).up_to(ids, NEVER - 1)
+    periods = np.where(fits.counts > 0, fits.targets, NO_TIME)  # a label without a kept row may be of a pruned one
+    times = np.zeros(len(table), np.int64)
+    for rows in unpack_rows(chunk.packed for chunk in kept.of_period(connection, monitor, int(periods[remains].min()))):
+        assert rows.ids is not None
+        assert rows.times is not None
+        fits = Candidates(rows.ids[:, 0], rows.times, rows.times).up_to(ids, NEVER - 1)
+        times = np.where(fits.counts > 0, fits.targets, times)
+    return [times, periods]
 
 
 def _withdraw(connection: sa.Connection, monitor: str, keys: Hashes) -> None:

@@ -204,3 +204,49 @@ def test_any_path_object_retracts_its_file(sqlite, tmp_path):
     monitor, (entry,) = Monitor("m", database=sqlite), os.scandir(folder)
     monitor.ingest(entry)
     assert monitor.retract(entry).row_count == 300
+
+
+def test_a_path_in_the_home_folder_is_one_file_as_it_grows(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for count in (200, 300):
+        saved(scored()[:count].drop(columns="time"), tmp_path / "x.csv")
+        local.ingest("~/x.csv")
+    assert history_of(local)["row_count"].sum() == 300
+
+
+def test_rows_that_share_an_id_but_not_a_label_are_refused_and_repeats_are_reported(local):
+    rows = {"id": ["model"] * 4, "time": ["2026-01-01"] * 4, "score": [0.2, 0.2, 0.8, 0.8]}
+    with pytest.raises(RocMonitorError, match=r'different labels.*"id" is not their id.*Nothing was stored'):
+        local.ingest(rows | {"label": [0, 1, 0, 1]})
+    (note,) = local.ingest(rows | {"label": [0, 0, None, 1]}).notes
+    assert note.startswith("2 of them repeat")
+
+
+def test_a_named_stream_whose_numbers_start_again_replaces_nothing(local):
+    first, second = scored(1), scored(1, start="2026-01-02", seed=1)
+    for rows in (first, first, second, second):
+        local.sink("payments")(rows, 0)
+    assert_history_is(history_of(local), pd.concat([first, second]))
+
+
+def test_the_same_rows_with_labels_or_in_one_file_are_refused_without_ids(local, tmp_path):
+    rows = scored(1)
+    local.ingest(rows[:50].assign(label=None))
+    local.ingest(rows[50:])
+    for again in (rows[:50], saved(rows, tmp_path / "whole.csv")):
+        with pytest.raises(RocMonitorError, match="would count twice"):
+            local.ingest(again)
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_the_segment_values_of_a_retracted_batch_leave_room_for_others(sqlite, ids):
+    def rows(first, count):
+        values = np.arange(first, first + count)
+        return {"score": np.ones(count), "user": values} | ({"id": values} if ids else {})
+
+    monitor = Monitor("m", database=sqlite, segments=["user"])
+    monitor.ingest(rows(0, 5))
+    monitor.ingest(rows(100, 600), "wrong")
+    monitor.retract("wrong")
+    monitor.ingest(rows(1000, 600))
+    assert len(monitor.segments()) == 606

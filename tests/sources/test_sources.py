@@ -1,18 +1,11 @@
-import os
-import time
-
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 from support import assert_history_is, scored
+from support.sources import Warehouse, write
 
 from rocmonitor import Monitor
 from rocmonitor.sources import sql
-
-
-def write(path, text, age=3600):
-    path.write_bytes(text.encode() if isinstance(text, str) else text)
-    os.utime(path, (time.time() - age,) * 2)
 
 
 def firing(monitor):
@@ -86,14 +79,6 @@ def test_a_rewritten_file_is_handled_as_the_user_says(sqlite, inbox, on_change, 
 def test_a_missing_folder_is_a_source_error(sqlite, tmp_path):
     (error,) = Monitor("m", database=sqlite, source={"files": tmp_path / "typo" / "*.csv"}).evaluate().source_errors
     assert "no folder" in error
-
-
-class Warehouse:
-    def __init__(self, url):
-        self.url, self._engine = url, sa.create_engine(url, poolclass=sa.NullPool)
-
-    def put(self, rows, table, if_exists="replace"):
-        rows.to_sql(table, self._engine, index=False, if_exists=if_exists, dtype={"score": sa.Double})
 
 
 @pytest.fixture
