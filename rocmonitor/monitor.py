@@ -38,7 +38,7 @@ from rocmonitor.queries.tables import (
     read_history,
 )
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.store import monitors, silences
+from rocmonitor.store import batches, monitors, silences
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -295,10 +295,14 @@ class Monitor:
         with destination.write() as connection:
             if until is None:
                 silences.lift(connection, self.name, rule)
-            else:
-                silences.put(
-                    connection, self.name, rule or silences.EVERY_RULE, destination.config.calendar.moment(until)
-                )
+                return
+            end = destination.config.calendar.moment(until)
+            state = monitors.find(connection, self.name)
+            # A rehearsal on past data has a present of its own: that of its last pass, or before that its first row.
+            present = (state and state.evaluated_at) or batches.first_time(connection, self.name) or destination.now
+            if end <= min(present, destination.now):
+                raise InputError(f"{until} has passed. Give the time when messages should resume.")
+            silences.put(connection, self.name, rule or silences.EVERY_RULE, end)
 
     def accept(self, since: Moment | None = None, *, undo: bool = False) -> datetime:
         """Take the periods from some time on as the new normal, as after a retraining.

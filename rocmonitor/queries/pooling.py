@@ -6,10 +6,11 @@ import numpy as np
 
 from rocmonitor.evaluation.label_routes import ids_to_look_up, routes, start_again
 from rocmonitor.evaluation.rollup import MOST_ROUNDS, Portion
-from rocmonitor.ingest.late_labels import LateLabels, together
+from rocmonitor.ingest.label_join import NEVER
+from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
 from rocmonitor.ingest.tally import Cell
-from rocmonitor.periods import Moment
+from rocmonitor.periods import Moment, to_micros
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import Counters
 from rocmonitor.store import id_index, kept, labels, pending, rollups
@@ -43,14 +44,22 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
     loss = pending.last_chunk_before_loss(connection, name)
     places = [labels.INBOX, labels.UNMATCHED] if loss is None else [labels.INBOX, labels.UNMATCHED, labels.AMBIGUOUS]
     chunks = [chunk for place in places for chunk in labels.in_place(connection, name, place)]
-    seeking = start_again(unpack_labels(chunk.packed for chunk in labels.read(connection, chunks)))
+    seeking = unpack_labels(chunk.packed for chunk in labels.read(connection, chunks))
     periods = set(pending.periods(connection, name)[False])
     labels_in: dict[int, list[LateLabels]] = {}
+    earliest = to_micros(snapshot.calendar.start(min(periods))) if periods else NEVER
+    for period in {
+        chunk.period for chunk in labels.read(connection, labels.with_outcomes_since(connection, name, earliest))
+    }:
+        stored = _labels_of(snapshot, period)  # a new row may be the scoring that some of them name
+        is_outcome = stored["match"] == Match.OUTCOME
+        labels_in[period], seeking = [stored[~is_outcome]], together([seeking, stored[is_outcome]])
+        periods.add(period)
+    start_again(seeking)
     for _ in range(MOST_ROUNDS):
         for _, period, found in routes(seeking, _scorings(snapshot, seeking), snapshot.calendar, loss):
             if period is not None:
-                stored = unpack_labels(chunk.packed for chunk in labels.of_period(connection, name, period))
-                labels_in.setdefault(period, [stored]).append(found)
+                labels_in[period] = [*(labels_in.get(period) or [_labels_of(snapshot, period)]), found]
                 periods.add(period)
         seekers = []
         for group in in_groups(sorted(periods), 20):
@@ -60,6 +69,10 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
                 labels_in[period] = [moves.staying]
                 seekers.append(moves.seeking)
         seeking, periods = together(seekers), set()
+
+
+def _labels_of(snapshot: Snapshot, period: int) -> LateLabels:
+    return unpack_labels(chunk.packed for chunk in labels.of_period(snapshot.connection, snapshot.name, period))
 
 
 def _scorings(snapshot: Snapshot, seeking: LateLabels) -> Scorings:

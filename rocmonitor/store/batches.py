@@ -61,6 +61,11 @@ def overlapping(connection: sa.Connection, monitor: str, first: datetime, last: 
     return connection.execute(query, {"monitor": monitor, "reference": False}).all()
 
 
+def first_time(connection: sa.Connection, monitor: str) -> datetime | None:
+    first: datetime | None = connection.scalar(sa.select(sa.func.min(batches.c.first_time)).filter_by(monitor=monitor))
+    return first
+
+
 def newest(connection: sa.Connection, monitor: str, count: int) -> Sequence[Record]:
     """Newest first."""
     query = sa.select(batches).where(_OF_KIND).order_by(batches.c.last_time.desc(), batches.c.id.desc())

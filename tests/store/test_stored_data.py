@@ -8,6 +8,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import alembic.command
+import alembic.config
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -17,17 +19,38 @@ from sklearn.metrics import roc_auc_score
 from stored_sample import AWAITING, HERE, KEYS, NOW, PLAIN, build, stated
 
 from rocmonitor import Monitor, RocMonitorError
-from rocmonitor.store import schema
+from rocmonitor.config import MonitorConfig
+from rocmonitor.store import migrate, schema, settings
 
 OPERATIONS = (HERE.parents[1] / "docs" / "operations.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(params=sorted({schema.REVISION, *(path.stem for path in HERE.glob("*.sql"))}))
-def dumped(request, sqlite):
+def dumped(request, database, tmp_path):
     """The URL of a database that some revision wrote, and what that revision read from it."""
-    with closing(sqlite3.connect(sa.make_url(sqlite).database)) as database:
-        database.executescript((HERE / f"{request.param}.sql").read_text(encoding="utf-8"))
-    return sqlite, json.loads((HERE / f"{request.param}.json").read_text(encoding="utf-8"))
+    url = sa.make_url(database)
+    path = url.database if url.get_backend_name() == "sqlite" else tmp_path / "dump.db"
+    with closing(sqlite3.connect(path)) as written:
+        written.executescript((HERE / f"{request.param}.sql").read_text(encoding="utf-8"))
+    if url.get_backend_name() != "sqlite":
+        copy_to_server(sa.create_engine(f"sqlite:///{path}", poolclass=sa.NullPool), url, request.param)
+    return database, json.loads((HERE / f"{request.param}.json").read_text(encoding="utf-8"))
+
+
+def copy_to_server(dump, url, revision):
+    """Make that revision's tables there, and fill them with the dump's rows."""
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as server, dump.connect() as source:
+        config = alembic.config.Config(attributes={"connection": server})
+        config.set_main_option("script_location", str(migrate.MIGRATIONS))
+        alembic.command.upgrade(config, revision)
+        for name, table in schema.metadata.tables.items():
+            if not sa.inspect(source).has_table(name):
+                continue
+            columns = [table.c[column["name"]] for column in sa.inspect(source).get_columns(name)]
+            for row in source.execute(sa.select(*columns)).mappings():
+                server.execute(table.insert().values({key: value for key, value in row.items() if value is not None}))
+            if "id" in table.c and server.dialect.name == "postgresql":
+                server.exec_driver_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), 1000)")
 
 
 def assert_holds(found, expected):
@@ -62,6 +85,33 @@ def test_its_batches_and_ids_are_recognised(dumped):
         assert (row.row_count, row.unlabelled) == (len(rows), 0)
         exact = roc_auc_score(rows["label"], rows["score"], sample_weight=rows["amount"])
         assert row.auc == pytest.approx(exact, abs=1e-4)
+
+
+def test_its_first_pass_repeats_no_message_and_sends_the_one_that_waited(dumped, hook):
+    monitor = Monitor("fraud", database=dumped[0], notify=hook.url, **KEYS)
+    assert monitor.evaluate(NOW).events == ()
+    assert [body["rule"] for body in hook.bodies] == ["auc_drop"]
+    monitor.ingest({"id": ["never scored"], "score": [0.9], "amount": [1], "channel": ["web"]}, at="2025-03-05")
+    monitor.evaluate(NOW)
+    assert (monitor.history()["positives"].iloc[-1], monitor.status(NOW).unmatched_labels) == (1, 0)
+
+
+@pytest.mark.parametrize("dumped", ["0001"], indirect=True)
+def test_without_its_settings_a_released_monitor_is_read_but_not_changed(dumped):
+    notebook = Monitor("fraud", database=dumped[0])
+    assert notebook.history()["row_count"].tolist() == [150, 60, 2100]
+    notebook.silence("2099-01-01")
+    for use in (notebook.evaluate, notebook.prune, notebook.roc):
+        with pytest.raises(RocMonitorError, match="settings that are not stored yet"):
+            use()
+    Monitor("fraud", database=dumped[0], **KEYS).evaluate(NOW)
+    assert notebook.evaluate(NOW).periods == 0
+    assert notebook.config.threshold == 0.6
+
+
+def test_the_digest_of_settings_is_that_of_the_first_release():
+    """If it changed, every handle with no keys would take a released monitor for one with unknown settings."""
+    assert settings.digest(MonitorConfig(**KEYS), []) in (HERE / "0001.sql").read_text(encoding="utf-8")
 
 
 def test_the_migrations_make_the_schema(database):
