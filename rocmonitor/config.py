@@ -13,16 +13,20 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     TypeAdapter,
     ValidationError,
+    field_serializer,
     field_validator,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
-from rocmonitor.errors import ConfigError, did_you_mean
+from rocmonitor.errors import ConfigError, InputError, did_you_mean
 from rocmonitor.periods import PERIODS, Calendar
 
 ALL = "all"  # the segment that holds every row
+MAX_DATED_THRESHOLDS = 32  # as many as a histogram can pin
 MAX_MONITOR_NAME = 100
 MAX_SCORE = 1e300  # beyond it, the difference of two scores overflows
 MAX_SEGMENT_VALUES = 1000
@@ -64,10 +68,21 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
+def _in_order_of_date(thresholds: dict[Any, Any]) -> dict[str, float]:
+    if not 1 <= len(thresholds) <= MAX_DATED_THRESHOLDS:
+        raise ValueError(f"threshold takes 1 to {MAX_DATED_THRESHOLDS} dates")
+    try:
+        dates = sorted(thresholds, key=Calendar("day", "UTC").moment)
+        return {str(day): TypeAdapter(Score).validate_python(thresholds[day]) for day in dates}
+    except (InputError, ValidationError):
+        raise ValueError("write dated thresholds like threshold = { 2026-01-01 = 0.5, 2026-03-01 = 0.45 }") from None
+
+
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 LabelValues = Annotated[tuple[str, ...], BeforeValidator(_label_keys)]
 Column = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(str.strip)]
 Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
+Score = Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Secret = Annotated[str, Field(repr=False)]
 
@@ -158,7 +173,7 @@ class MonitorConfig(Section):
     positive: LabelValues = ("1",)
     negative: LabelValues = ("0",)
     ignore: LabelValues = ()
-    threshold: Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)] | None = None
+    threshold: Score | None = None  # of dated ones, the newest
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
@@ -167,6 +182,21 @@ class MonitorConfig(Section):
     source: Source = Field(default_factory=Source)
     labels: Labels = Field(default_factory=Labels)
     alerts: Alerts = Field(default_factory=Alerts)
+    _dated_thresholds: dict[str, float] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _set_dates_aside(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not (isinstance(values, dict) and isinstance(values.get("threshold"), dict)):
+            return validate(values)
+        dated = _in_order_of_date(values["threshold"])
+        config = validate(values | {"threshold": list(dated.values())[-1]})
+        config._dated_thresholds = dated
+        return config
+
+    @field_serializer("threshold")
+    def _threshold_as_given(self, newest: float | None) -> dict[str, float] | float | None:
+        return self._dated_thresholds or newest
 
     @field_validator("period")
     @classmethod
@@ -233,10 +263,22 @@ class MonitorConfig(Section):
         since, until = map(self.calendar.moment, (self.reference.since or "1900-01-01", self.reference.until))
         return range(self.calendar.first_from(since), self.calendar.first_from(until))
 
-    @property
+    @cached_property
+    def threshold_changes(self) -> dict[int, float]:
+        """Each dated threshold by the first period that starts under it, oldest first. Empty for a plain number."""
+        calendar = self.calendar
+        return {calendar.first_from(calendar.moment(day)): score for day, score in self._dated_thresholds.items()}
+
+    def threshold_in(self, period: int) -> float | None:
+        """The configured threshold of a period. It is None where there is none, as before the first date."""
+        if not self.threshold_changes:
+            return self.threshold
+        return next((score for first, score in reversed(self.threshold_changes.items()) if first <= period), None)
+
+    @cached_property
     def pinned(self) -> tuple[float, ...]:
         """Scores that histograms keep as edges, so that the confusion counts there are exact."""
-        return () if self.threshold is None else (self.threshold,)
+        return () if self.threshold is None else _distinct((*self.threshold_changes.values(), self.threshold))
 
 
 class Config(Section):
