@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rocmonitor.cli.output import Column, Row
 from rocmonitor.plots.score_text import show_score
-from rocmonitor.report.formatting import awaited_estimate, flagged, incident_word
+from rocmonitor.report.formatting import awaited_estimate, flagged, incident_word, positives_sent
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -56,7 +56,7 @@ def batches_table(calendar: "Calendar") -> list[Column]:
     return [
         Column("batch", lambda row: f"{row['batch']} (reference)" if row["reference"] else row["batch"], is_text=True),
         Column("rows", figure("row_count", ",")),
-        Column("positives", figure("positives", ",")),
+        Column("positives", positives_sent),
         Column("from", lambda row: calendar.show(row["first_time"])),
         Column("to", lambda row: calendar.show(row["last_time"])),
     ]

@@ -98,19 +98,19 @@ def _layout(edge: float) -> Layout:
     curves = rows_of("curves").encode(x, y, colour)
     best = rows_of("best").encode(x, y)
     no_room = "scale('x', datum.fpr) > width - 120"
-    label = best.mark_text(
-        color=RED,
-        fontSize=13,
-        align=alt.expr(f"{no_room} ? 'right' : 'left'"),
-        dx=alt.expr(f"{no_room} ? -14 : 9"),
-        dy=alt.expr(f"datum.tpr < 0.1 ? -12 : {no_room} ? 0 : 14"),
-    )
+    below = f"(datum.tpr < 0.15 ? -26 : {no_room} ? 0 : 14)"
+    beside: dict[str, Any] = {
+        "color": RED,
+        "align": alt.expr(f"{no_room} ? 'right' : 'left'"),
+        "dx": alt.expr(f"{no_room} ? -14 : 9"),
+    }
     return Layout(
         rows_of("chance").mark_line(color=GREY, strokeDash=DASH, strokeWidth=1).encode(x, y),
         curves.transform_filter("datum.rank").mark_line(strokeWidth=1.5, order=False),
         curves.transform_filter("!datum.rank").mark_line(strokeWidth=2.25, strokeJoin="round", order=False),
         rows_of("chosen").mark_point(color=INK, size=170, strokeWidth=1.5, opacity=1).encode(x, y),
         best.mark_circle(color=RED, size=80, opacity=1),
-        label.encode(text="label:N"),
+        best.mark_text(fontSize=13, dy=alt.expr(below), **beside).encode(text="label:N"),
+        best.mark_text(fontSize=11, dy=alt.expr(f"{below} + 14"), text="best by TPR − FPR", **beside),
         height=340,
     )

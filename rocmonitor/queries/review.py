@@ -1,6 +1,5 @@
 """What a person looks at after an alert: the history, a stretch of it pooled, its reference, and the segments."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,20 +8,19 @@ from statistics import median
 from typing import NamedTuple
 
 from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.spans import read_spans
+from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
 from rocmonitor.queries.tables import Row, read_alerts, read_history
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.store import incidents, rollups, segments
+from rocmonitor.store import rollups, segments
 from rocmonitor.store.schema import Record
 
 MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a chart
-MOST_POINTS = 200  # on a chart, before its points run together
-POOLED_POINTS = 100
 STEADY_LABELS = 100  # of each kind in a period, from which its AUC makes a line and not a band of noise
 RECENT_PERIODS = 30
 AUC_RULES = rules_of_chart("auc")
@@ -44,7 +42,7 @@ class SegmentAuc(NamedTuple):
     auc: float
     reference_auc: float | None
     positives: int
-    is_firing: bool  # whether a rule about its AUC fires
+    is_firing: bool  # whether a rule about its AUC fired at the end of the selected dates
 
     @property
     def drop(self) -> float | None:
@@ -69,10 +67,11 @@ class Review:
     @cached_property
     def periods_a_point(self) -> int:
         """How many periods each point of a chart pools. It is 1 unless they are many and each is mostly chance."""
-        fewest_labels = [min(row["positives"], row["negatives"]) for row in self.history]
-        if self.selection.window > 1 or len(self.history) <= MOST_POINTS or median(fewest_labels) >= STEADY_LABELS:
+        if self.selection.window > 1 or len(self.history) <= MOST_POINTS:
             return 1
-        return math.ceil(len(self._periods) / POOLED_POINTS)
+        if median(map(fewest_labels, self.history)) >= STEADY_LABELS:
+            return 1
+        return span_size(self.snapshot.config, self._periods)
 
     @cached_property
     def points(self) -> list[Row]:
@@ -88,43 +87,72 @@ class Review:
 
     @cached_property
     def incidents(self) -> list[Row]:
-        """The segment's incidents, or for the whole monitor all. Those that fire come first, and then the newest."""
-        rows = [row for row in reversed(read_alerts(self.snapshot)) if self.selection.segment in (ALL, row["segment"])]
+        """The incidents of the dates and the segment, or of all segments. Those that fire come first, then the newest.
+
+        Besides the columns of `alerts`, each has its `onset`: when the change most likely began.
+        """
+        moment, (_, segment, since, until) = self.snapshot.calendar.moment, self.selection
+        rows = [
+            row
+            for row in reversed(self._all_incidents)
+            if segment in (ALL, row["segment"])
+            and (until is None or row["started_at"] < moment(until))
+            and (since is None or row["resolved_at"] is None or row["resolved_at"] > moment(since))
+        ]
         firing = sorted((row for row in rows if row["state"] == "firing"), key=lambda row: row["segment"] != ALL)
         return firing + [row for row in rows if row["state"] != "firing"]
 
     @cached_property
-    def pooled_periods(self) -> Sequence[Record]:
-        """The counts of the periods to pool: all in the range if it has a first date, and otherwise the recent ones."""
-        if not self.history:
-            return ()
-        snapshot, calendar = self.snapshot, self.snapshot.calendar
-        if self.selection.since is None:
-            recent = self._recent()
-            start, end = recent[0]["period_start"], recent[-1]["period_end"]
-        else:
-            start, end = calendar.moment(self.selection.since), self.history[-1]["period_end"]
-        periods = range(calendar.first_from(start), calendar.first_from(end))
-        return rollups.outline(snapshot.connection, snapshot.name, self.selection.segment, periods)
+    def _all_incidents(self) -> list[Row]:
+        return read_alerts(self.snapshot, with_onset=True)
 
-    def _recent(self) -> list[Row]:
-        """End at the newest settled AUC, as partial labels mislead. Start with the oldest firing incident, if any."""
+    def fires_at_end(self, incident: Row) -> bool:
+        """Whether the incident was firing at the end of the selected dates, or now if they have no end."""
+        if self.selection.until is None:
+            return bool(incident["state"] == "firing")
+        end = self.snapshot.calendar.moment(self.selection.until)
+        was_open = incident["state"] == "firing" or (
+            incident["resolution"] != RESTATED and incident["resolved_at"] > end
+        )
+        return bool(was_open and incident["started_at"] < end)
+
+    @cached_property
+    def _pooled_range(self) -> range:
+        """All periods if a first date is given, and otherwise the recent ones. No segment or window changes them."""
+        calendar, (window, segment, since, until) = self.snapshot.calendar, self.selection
         rows = self.history
+        if (window, segment) != (1, ALL):
+            rows = read_history(self.snapshot, 1, ALL, since, until, last=MOST_PERIODS)
+        if not rows:
+            return range(0)
+        if since is None:
+            rows = self._recent(rows)
+        start = calendar.moment(since) if since and len(rows) == MOST_PERIODS else rows[0]["period_start"]
+        return range(calendar.first_from(start), calendar.first_from(rows[-1]["period_end"]))
+
+    def _recent(self, rows: list[Row]) -> list[Row]:
+        """End at the newest settled AUC, as partial labels mislead. Start at the oldest firing onset, if any."""
         with_auc = [index for index, row in enumerate(rows) if row["auc"] is not None]
         settled = [index for index in with_auc if rows[index]["settled"]]
         if with_auc:
             rows = rows[: max(settled or with_auc) + 1]
-        starts = [row["started_at"] for row in self.incidents if row["state"] == "firing"]
-        if starts and (troubled := [row for row in rows if row["period_start"] >= min(starts)]):
+        onsets = [row["onset"] for row in self._all_incidents if self.fires_at_end(row)]
+        if onsets and (troubled := [row for row in rows if row["period_start"] >= min(onsets)]):
             return troubled
         periods_in_a_day = timedelta(days=1) // self.snapshot.calendar.length
         return rows[-max(RECENT_PERIODS, periods_in_a_day) :]
+
+    @cached_property
+    def pooled_periods(self) -> Sequence[Record]:
+        """The counts of the periods to pool, among those in which the segment has rows."""
+        snapshot = self.snapshot
+        return rollups.outline(snapshot.connection, snapshot.name, self.selection.segment, self._pooled_range)
 
     @property
     def span(self) -> tuple[datetime, datetime]:
         """When the pooled periods start and end."""
         calendar = self.snapshot.calendar
-        return calendar.start(self.pooled_periods[0].period), calendar.end(self.pooled_periods[-1].period)
+        return calendar.start(self._pooled_range.start), calendar.start(self._pooled_range.stop)
 
     @cached_property
     def counters(self) -> Counters:
@@ -153,7 +181,7 @@ class Review:
         means = segments.mean_aucs(connection, name, *self.span, era, self.snapshot.config)
         if not means:
             return []
-        firing = {row.segment for row in incidents.firing(connection, name) if row.rule in AUC_RULES}
+        firing = {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
         found = [
             SegmentAuc(row.segment, row.auc, row.reference_auc, row.positives, row.segment in firing)
             for row in means

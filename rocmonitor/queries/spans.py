@@ -1,20 +1,56 @@
 """A long history in fewer rows, each of which pools the counters of several periods."""
 
+import math
 from itertools import groupby
+from statistics import median
 
+from rocmonitor.config import MonitorConfig
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.tables import Row, in_local_time
+from rocmonitor.queries.tables import Row, in_local_time, read_history
 from rocmonitor.stats import Counters
 from rocmonitor.store import rollups
+
+FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 40, 100, 200  # on a chart; beyond the last they run together
+THIN_SHARE = 0.2  # of the labels that a row usually has
+NOISY_FIGURES = ("auc", "auc_ci_low", "auc_ci_high", "best_threshold", "psi")
+
+
+def fewest_labels(row: Row) -> int:
+    """Count the rarer label of a history row."""
+    return int(min(row["positives"], row["negatives"]))
+
+
+def span_size(config: MonitorConfig, periods: range) -> int:
+    """Choose how many periods a row pools. A window of the monitor's is best, as its rows are stored already."""
+    fitting = (size for size in config.window_sizes[1:] if FEWEST_POINTS <= len(periods) / size <= MOST_POINTS)
+    return next(fitting, math.ceil(len(periods) / USUAL_POINTS))
 
 
 def read_spans(snapshot: Snapshot, segment: str, periods: range, size: int) -> list[Row]:
     """Read a history row for each `size` periods of the range, counted back from its end. The rows do not overlap.
 
-    Unlike a window's row, each has the start of its first period as `period_start`.
+    Unlike a window's row, each has the start of its first period as `period_start`. A nearly empty one, as at the edge
+    of a season, would be a spike of pure chance, so it keeps only its counts.
     """
+    read = _stored_windows if size in snapshot.config.window_sizes else _pooled_anew
+    rows = [row | {"period_start": row["window_start"]} for row in read(snapshot, segment, periods, size)]
+    thin = THIN_SHARE * median(map(fewest_labels, rows))
+    blank = dict.fromkeys(NOISY_FIGURES) | {"note": "too few labels"}
+    return [row | blank if row["auc"] is not None and fewest_labels(row) < thin else row for row in rows]
+
+
+def _stored_windows(snapshot: Snapshot, segment: str, periods: range, size: int) -> list[Row]:
+    since, until = snapshot.calendar.start(periods.start), snapshot.calendar.start(periods.stop)
+    rows: list[Row] = []
+    for row in reversed(read_history(snapshot, size, segment, since, until)):
+        if not rows or row["period_start"] < rows[-1]["window_start"]:
+            rows.append(row)
+    return rows[::-1]
+
+
+def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) -> list[Row]:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     references = References(snapshot, segment)
     settled = {counts.period: counts.settled for counts in rollups.outline(connection, name, segment, periods)}
@@ -25,6 +61,6 @@ def read_spans(snapshot: Snapshot, segment: str, periods: range, size: int) -> l
         key = history_key(name, segment, range(max(stop - size, periods.start), stop), config)
         counters = Counters.merge(members.values())
         row = key | figures(counters, references.before(key["period_end"]), config)
-        row |= {"period_start": key["window_start"], "settled": all(settled[period] for period in members)}
+        row |= {"settled": all(settled[period] for period in members)}
         rows.append(in_local_time(snapshot, row))
     return rows

@@ -9,7 +9,7 @@ from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
 from rocmonitor.periods import Moment
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.store import batches, history, incidents, schema
+from rocmonitor.store import batches, history, incidents, label_batches, schema
 
 Row = dict[str, Any]
 
@@ -27,6 +27,7 @@ BATCH_COLUMNS = (
     | _types(schema.batches, "row_count", "positives", "negatives", "unlabelled", "unscored")
     | _types(schema.batches, "first_time", "last_time", "received_at")
 )
+LABEL_BATCH_COLUMNS = ("batch", "label_count", "positives", "negatives", "received_at")
 
 
 def read_history(
@@ -54,10 +55,13 @@ def read_history(
     return [in_local_time(snapshot, row) for row in rows]
 
 
-def read_alerts(snapshot: Snapshot) -> list[Row]:
-    """Read every incident, oldest first."""
-    stored = incidents.every(snapshot.connection, snapshot.name)
-    return [in_local_time(snapshot, {name: getattr(row, name) for name in ALERT_COLUMNS}) for row in stored]
+def read_alerts(snapshot: Snapshot, *, with_onset: bool = False) -> list[Row]:
+    """Read every incident, oldest first. The `onset` is when the change most likely began, before the rule fired."""
+    rows = []
+    for record in incidents.every(snapshot.connection, snapshot.name):
+        onset = {"onset": snapshot.calendar.start(record.since)} if with_onset else {}
+        rows.append(in_local_time(snapshot, {name: getattr(record, name) for name in ALERT_COLUMNS} | onset))
+    return rows
 
 
 def read_batches(snapshot: Snapshot) -> list[Row]:
@@ -67,6 +71,13 @@ def read_batches(snapshot: Snapshot) -> list[Row]:
         values = stored._asdict() | {"batch": label, "reference": stored.is_reference}
         rows.append(in_local_time(snapshot, {name: values[name] for name in BATCH_COLUMNS}))
     return rows
+
+
+def read_label_batches(snapshot: Snapshot) -> list[Row]:
+    """Read every batch of late labels, oldest first. The first release stored no counts for them."""
+    stored = batches.numbered(label_batches.every(snapshot.connection, snapshot.name))
+    rows = (batch._asdict() | {"batch": label} for label, batch in stored.items())
+    return [in_local_time(snapshot, {name: row[name] for name in LABEL_BATCH_COLUMNS}) for row in rows]
 
 
 def in_local_time(snapshot: Snapshot, row: Row) -> Row:

@@ -32,3 +32,8 @@ def state_word(state: str) -> str:
 def incident_word(row: Mapping[str, Any]) -> str:
     """Write "firing", or how the incident ended. One that was restated away is called "withdrawn"."""
     return "withdrawn" if row["resolution"] == "restated" else str(row["resolution"] or row["state"])
+
+
+def positives_sent(batch: Mapping[str, Any]) -> str:
+    """Write how many positives came with a batch of scores. A 0 would mislead where its labels come later."""
+    return f"{batch['positives']:,}" if batch["positives"] or not batch["unlabelled"] else "labels later"

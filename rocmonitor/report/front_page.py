@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from rocmonitor.queries.overview import BLIND_STATES, MonitorSummary, worst_first
 from rocmonitor.report.formatting import counted
-from rocmonitor.report.status_text import headline_of, state_text
+from rocmonitor.report.status_text import headline_of, state_text, status_notes
 from rocmonitor.report.templating import render
 
 FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks like noise
@@ -23,6 +23,7 @@ def _card(summary: MonitorSummary) -> dict[str, object]:
         "monitor": summary,
         "label": state_text(status, calendar) if status and calendar else summary.state,
         "headline": headline_of(status) if status else None,
+        "notes": status_notes(status) if status else [],
         "trend": _trend(summary),
     }
 

@@ -25,7 +25,7 @@ def write_report(
     until: Moment | None = None,
     now: Moment | None = None,
 ) -> None:
-    """Write a report as of the last evaluation. Its verdict is the whole monitor's at `now`, whatever is selected.
+    """Write a report as of the last evaluation. Its verdict is on what is selected, or else the monitor's at `now`.
 
     Raises:
         ConfigError: There is no such monitor.

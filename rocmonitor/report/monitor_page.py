@@ -9,7 +9,7 @@ from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.status import read_status
 from rocmonitor.report.sections import about, batches, controls, incidents, over_time, pooled, verdict
-from rocmonitor.report.sections.subject import Subject, Values
+from rocmonitor.report.sections.subject import Subject, Target, Values
 from rocmonitor.report.templating import render
 
 # From the top of the page down. Each function reads the values of the template of that name in templates/sections/,
@@ -41,20 +41,28 @@ class MonitorPage:
 
 
 def read_page(
-    snapshot: Snapshot, selection: Selection, *, is_report: bool = False, log_fpr: bool = False
+    snapshot: Snapshot,
+    selection: Selection,
+    *,
+    is_report: bool = False,
+    log_fpr: bool = False,
+    target: Target | None = None,
 ) -> MonitorPage:
     """Read every section from one snapshot.
 
     Raises:
         InputError: The monitor has no such window or segment, or a time cannot be read.
     """
-    subject = Subject(snapshot, Review(snapshot, selection), read_status(snapshot), is_report, log_fpr)
+    subject = Subject(
+        snapshot, Review(snapshot, selection), read_status(snapshot), is_report, log_fpr, target or Target()
+    )
     found = {name: read(subject) for name, read in SECTIONS.items()}
     shared = {
         "status": subject.status,
         "config": snapshot.config,
         "calendar": snapshot.calendar,
         "selection": selection,
+        "words": subject.words,
         "is_report": is_report,
         "as_of": snapshot.local(snapshot.now),
     }

@@ -3,7 +3,7 @@
 from rocmonitor.periods import Calendar
 from rocmonitor.queries.headline import Headline
 from rocmonitor.queries.status import Status
-from rocmonitor.report.formatting import listed_counts, state_word
+from rocmonitor.report.formatting import counted, listed_counts, state_word
 
 UNMATCHED = (
     "labels matched nothing: their id was not scored (at their time, if they have one), or its row was "
@@ -16,6 +16,19 @@ def state_text(status: Status, calendar: Calendar) -> str:
     """Write the state, and for a monitor that is firing since when."""
     since = f" since {calendar.show(status.firing_since)}" if status.firing_since else ""
     return state_word(status.state) + since
+
+
+def status_notes(status: Status) -> list[str]:
+    """List what someone must know beside the state: who is not being told, and what is not judged yet."""
+    notes = [
+        f"silenced{'' if rule == 'all' else f' for {rule}'} until {until:%Y-%m-%d %H:%M}"
+        for rule, until in status.silenced.items()
+    ]
+    if status.undelivered:
+        notes.append(f"{counted(status.undelivered, 'message')} undelivered")
+    if status.awaiting_labels:
+        notes.append(f"awaiting labels for {counted(status.awaiting_labels, 'row')}")
+    return notes
 
 
 def headline_of(status: Status) -> Headline | None:

@@ -8,7 +8,6 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup, escape
 
-from rocmonitor.plots.score_text import show_score
 from rocmonitor.report import formatting
 from rocmonitor.version import __version__
 
@@ -30,11 +29,11 @@ _templates.globals |= {"version": __version__, "flagged": formatting.flagged}
 _templates.filters |= {
     "auc": lambda value: "–" if value is None else f"{value:.3f}",
     "rate": lambda value: "–" if value is None else f"{value * 100:.3g}%",
-    "whole": lambda value: f"{value:,.0f}",
-    "score": show_score,
+    "whole": lambda value: "–" if value is None else f"{value:,.0f}",
     "counted": formatting.counted,
     "state_word": formatting.state_word,
     "incident_word": formatting.incident_word,
+    "positives_sent": formatting.positives_sent,
     "prose": _prose,
     "in_shell": shlex.quote,
     "in_path": lambda name: quote(name, safe=""),

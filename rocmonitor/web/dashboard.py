@@ -12,6 +12,7 @@ from rocmonitor.queries.overview import read_summaries
 from rocmonitor.queries.review import Selection
 from rocmonitor.report.front_page import front_page
 from rocmonitor.report.monitor_page import read_page
+from rocmonitor.report.sections.subject import Target
 from rocmonitor.web.lookup import Current, reading
 
 STATIC = {
@@ -46,9 +47,12 @@ def monitor(
     since: str = "",
     until: str = "",
     log_fpr: bool = False,
+    target: str = "threshold",
+    value: str = "",
 ) -> Response:
+    selection = Selection(window, segment, since or None, until or None)
     with reading(deployment, name) as snapshot:
-        page = read_page(snapshot, Selection(window, segment, since or None, until or None), log_fpr=log_fpr)
+        page = read_page(snapshot, selection, log_fpr=log_fpr, target=Target(target, value.strip()))
     return HTMLResponse(page.html())
 
 

@@ -7,6 +7,7 @@ from support.site import charts_of
 
 from rocmonitor import Monitor
 from rocmonitor.deployment import config_file
+from rocmonitor.plots.score_text import show_score
 
 GOOD, BAD = scored(32, auc=0.9), scored(8, start="2026-02-02", auc=0.6)
 NOW = "2026-02-10"
@@ -74,9 +75,10 @@ def test_months_are_named_and_backticks_become_code(tmp_path):
     assert "`" not in page
 
 
-def test_a_dense_history_is_pooled_into_points_that_can_be_told_apart():
+@pytest.mark.parametrize("windows", [[1], [1, 10]])
+def test_a_dense_history_is_pooled_into_points_that_can_be_told_apart(windows):
     rows = scored(900, 6, start="2022-01-01")
-    monitor = Monitor("m", database="sqlite://", windows=[1])
+    monitor = Monitor("m", database="sqlite://", windows=windows)
     monitor.ingest(rows)
     monitor.evaluate()
     charts = charts_of(monitor)
@@ -88,3 +90,94 @@ def test_a_dense_history_is_pooled_into_points_that_can_be_told_apart():
     assert last["settled"] == pytest.approx(monitor.roc(since=first_day).auc)
     assert last_day == f"{rows['time'].max():%Y-%m-%d}"
     assert sum(point["settled"] for point in charts["volume"].datasets["periods"]) == len(rows)
+
+
+def test_a_nearly_empty_stretch_is_no_spike():
+    stray = pd.DataFrame({"time": pd.Timestamp("2022-08-01"), "score": [0.1, 0.9], "label": [1, 0]})
+    monitor = Monitor("m", database="sqlite://", windows=[1, 7])
+    monitor.ingest(pd.concat([scored(150, 10, start="2022-01-01"), stray, scored(150, 10, start="2022-10-01")]))
+    monitor.evaluate()
+    points = pd.DataFrame(charts_of(monitor)["auc"].datasets["periods"])
+    assert points["settled"].min() > 0.5
+    assert points["tip"].str.endswith("2022-08-01: too few labels").sum() == 1
+
+
+def text_of(html):
+    return " ".join(re.sub("<[^>]*>", " ", html.partition("<main>")[2]).split())
+
+
+def test_earlier_dates_show_the_segments_as_they_were_and_no_choice_moves_the_pooled_dates(reader, site, rows):
+    monitor = Monitor.open("fraud", site)
+    for until, firing in [(None, 1), (rows["time"].iloc[600 * 35], 0)]:
+        segments = charts_of(monitor, until=until)["segments"].datasets["segments"]
+        assert sum(each["is_firing"] for each in segments) == firing
+    pages = [reader.get(f"/monitors/fraud?{choice}").text for choice in ("", "segment=channel=web", "window=7")]
+    assert len({re.search(r", ([-\d]+ to [-\d]+), pooled", page)[1] for page in pages}) == 1
+
+
+def test_where_scores_shift_between_days_the_reference_has_one_auc_and_the_curve_says_why_it_differs(tmp_path):
+    rows = pd.concat([scored(40, 300, auc=0.9), scored(20, 300, start=NOW, auc=0.86, seed=1)])
+    monitor = Monitor("m", database="sqlite://", windows=[1])
+    monitor.ingest(rows.assign(score=rows["score"] + rows["time"].dt.day % 2 / 3))
+    monitor.evaluate("2026-03-02")
+    status, chart = monitor.status("2026-03-02"), charts_of(monitor)["auc"]
+    reference = f"{status.reference_auc:.3f}"
+    assert f"(reference {reference};" in status.reason
+    assert f"AUC {reference}," in status.reference
+    assert chart.datasets["levels"][0]["level"] == status.reference_auc > monitor.roc(until="2026-01-31").auc + 0.02
+    monitor.report(tmp_path / "report.html")
+    assert f"Within its periods the reference’s AUC is {reference}" in (tmp_path / "report.html").read_text()
+    first_day_named = pd.Timestamp(re.search(r"days from ([-\d]+)", status.reason)[1])
+    [shaded] = chart.datasets["incidents"]
+    assert (
+        pd.Timestamp(shaded["start"], unit="ms").ceil("D") == first_day_named < status.firing_since.replace(tzinfo=None)
+    )
+
+
+def test_a_silence_and_awaited_labels_stand_beside_the_state_and_label_files_are_listed(client_for, tmp_path):
+    config, rows = tmp_path / "rocmonitor.toml", scored(1, ids=True).drop(columns="time")
+    config_file.add_monitor(config, "m", {})
+    monitor = Monitor.open("m", config)
+    monitor.ingest(rows.drop(columns="label"), "scores")
+    monitor.add_labels(rows[:40], "chargebacks")
+    monitor.silence("2100-01-01")
+    monitor.evaluate()
+    for path in ("/", "/monitors/m"):
+        page = text_of(client_for(config).get(path).text)
+        assert "silenced until 2100-01-01 00:00 awaiting labels for 60 rows" in page[:300]
+    assert "scores 100 labels later" in page
+    assert f"chargebacks 40 {rows['label'][:40].sum()} " in page
+
+
+@pytest.mark.parametrize(
+    ("choice", "top"),
+    [
+        ({}, "fraud firing since"),
+        ({"segment": "channel=web"}, "fraud healthy channel=web, "),
+        ({"segment": "channel=<script>alert(1)</script>"}, "fraud firing since"),
+        ({"since": 30, "until": 36}, "fraud healthy All rows, "),
+        ({"until": 20}, "fraud not judged All rows, "),
+    ],
+)
+def test_a_report_is_headed_by_the_verdict_on_what_was_asked_for(site, rows, tmp_path, choice, top):
+    choice = {key: value if key == "segment" else rows["time"].iloc[600 * value] for key, value in choice.items()}
+    Monitor.open("fraud", site).report(tmp_path / "report.html", **choice)
+    assert text_of((tmp_path / "report.html").read_text()).startswith(top)
+
+
+def test_a_scorecard_is_shown_in_its_own_words_and_digits(tmp_path):
+    rows = scored(40)
+    keys = {"positive": "bad", "negative": "good", "higher_is": "negative", "threshold": 1234.56}
+    monitor = Monitor("m", database="sqlite://", windows=[1], **keys)
+    monitor.ingest(rows.assign(score=1500 - 500 * rows["score"], label=rows["label"].map({1: "bad", 0: "good"})))
+    monitor.evaluate()
+    monitor.report(tmp_path / "report.html")
+    page = text_of((tmp_path / "report.html").read_text())
+    for words in ("“bad” rows caught", "“good” rows flagged", "Scores of “bad” rows", "≤ 1234.56", "best by TPR − FPR"):
+        assert words in page
+    assert not re.search("(?<!False )[Pp]ositives|[Nn]egatives", page)
+
+
+def test_scores_keep_the_digits_that_matter():
+    scores = (1234.56, 12.345, 0.123456789, 605.0, 0.99997)
+    assert list(map(show_score, scores)) == ["1234.56", "12.345", "0.1235", "605", "0.99997"]

@@ -1,9 +1,13 @@
+import json
 import runpy
+import shlex
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
+from support import eventually
+from support.firefox import FIREFOX, GECKODRIVER, firefox
 
 from rocmonitor import Monitor
 from rocmonitor.config import Config
@@ -136,6 +140,64 @@ def test_after_back_the_controls_name_the_figures_again(page):
     page.wait_for_selector(BROWSER["DRAWN"])
     assert page.input_value("[name=segment]") == "all"
     assert page.locator("h2").first.inner_text() == "All rows, day by day"
+
+
+def test_and_so_they_do_in_firefox(url, require, closed_port):
+    require(FIREFOX and GECKODRIVER, "firefox-esr or geckodriver is not on the PATH")
+    shown = """document.querySelector("body[data-drawn]") && [
+        document.querySelector("[name=segment]").value, document.querySelector("#auc").previousElementSibling.innerText
+    ]"""
+    with firefox(closed_port) as browser:
+        browser.open(f"{url}/monitors/fraud")
+        assert eventually(lambda: browser.read(shown)) == ["all", "All rows, day by day"]
+        browser.click("[name=segment] [value='channel=web']")
+        eventually(lambda: browser.read(shown) == ["channel=web", "channel=web, day by day"])
+        browser.back()
+        assert eventually(lambda: browser.read(shown)) == ["all", "All rows, day by day"]
+
+
+def cutoff_of(page):
+    cells = (page.inner_text(f"[data-shows={cell}]") for cell in ("label", "tp", "fp"))
+    return [float(text.replace(",", "")) for text in cells]
+
+
+@pytest.mark.parametrize(
+    ("target", "value"), [("fpr", "0.01"), ("recall", "80%"), ("precision", "0.9"), ("flag_rate", "0.05")]
+)
+def test_a_typed_target_gives_the_commands_answer_and_outlives_the_log_scale(page, cli, target, value):
+    change(page, lambda: page.goto("/monitors/fraud?segment=channel=web"))
+    page.select_option("[name=target]", target)
+    page.fill("[name=value]", value)
+    change(page, lambda: page.press("[name=value]", "Enter"))
+    [answer] = json.loads(cli(*shlex.split(page.inner_text("#answer code"))[1:], "--format", "json").stdout)
+    assert cutoff_of(page) == [answer["threshold"], answer["tp"], answer["fp"]]
+    change(page, page.locator("[name=log_fpr]").click)
+    assert cutoff_of(page) == [answer["threshold"], answer["tp"], answer["fp"]]
+
+
+def test_the_link_holds_the_sliders_choice_and_a_typo_is_told_in_place(page):
+    change(page, lambda: page.goto("/monitors/fraud?target=fpr&value=often"))
+    assert page.inner_text("#answer").startswith('"often" is not a number')
+    in_use = cutoff_of(page)
+    page.fill("#slider", "60")
+    chosen = cutoff_of(page)
+    change(page, page.reload)
+    assert cutoff_of(page) == chosen != in_use
+
+
+def test_on_the_smallest_phone_tooltips_fit_and_go_and_names_are_readable(browser, url):
+    page = browser.new_page(viewport={"width": 320, "height": 600}, has_touch=True, is_mobile=True)
+    change(page, lambda: page.goto(f"{url}/monitors/fraud"))
+    tooltip = page.locator("#vg-tooltip-element")
+    for x in (60, 150, 260):
+        page.tap("#auc .chart", position={"x": x, "y": 100})
+        box = eventually(lambda: tooltip.is_visible() and tooltip.bounding_box(), seconds=5)
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 320
+    page.tap("h1")
+    assert tooltip.is_hidden()
+    assert page.locator("#batches td").first.bounding_box()["width"] > 250
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    page.close()
 
 
 def test_arrow_keys_choose_and_enter_shows(page):

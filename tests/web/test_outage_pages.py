@@ -1,8 +1,10 @@
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 from support import scored
+from support.fault_rig import Proxy
 
 from rocmonitor import Monitor
 from rocmonitor.deployment import config_file
@@ -49,3 +51,22 @@ def test_a_server_that_is_away_leaves_each_monitor_unreadable(client_for, cli, t
     page = client_for(config).get("/")
     assert (page.status_code, "<h1>Cannot tell for 2 of 2 monitors" in page.text) == (503, True)
     assert cli("status", config=config, status=4).stdout.count(": unreadable") == 2
+
+
+def test_while_postgresql_is_away_nothing_is_called_fine_and_all_returns_with_it(client_for, new_database, tmp_path):
+    with Proxy(new_database("postgresql")) as proxy:
+        config = tmp_path / "rocmonitor.toml"
+        config.write_text(f'database = "{proxy.url}"\n[monitors.m]')
+        Monitor.open("m", config).ingest(scored(1).drop(columns="time"))
+        Monitor.open("m", config).evaluate()
+        client = client_for(config)
+
+        def answers():
+            front = client.get("/", headers=AS_BROWSER)
+            return client.get("/healthz").status_code, front.status_code, re.search("<h1>(.*)</h1>", front.text)[1]
+
+        assert answers() == (200, 200, "Nothing is firing")
+        with proxy.down():
+            assert answers() == (503, 503, "Cannot tell for 1 of 1 monitor")
+            assert 'state{monitor="m",state="unreadable"} 1' in client.get("/metrics").text
+        assert answers() == (200, 200, "Nothing is firing")

@@ -18,17 +18,19 @@ from rocmonitor.plots.chart import (
     rows_of,
 )
 from rocmonitor.queries.review import SegmentAuc
+from rocmonitor.report.formatting import counted
 
 ROW_HEIGHT = 44
 SHORTEST_AXIS = 0.1  # of AUC, so that a small drop looks small
 
 
-def segments_chart(segments: Sequence[SegmentAuc]) -> Chart:
-    """Draw a line for each segment, in the order given."""
+def segments_chart(segments: Sequence[SegmentAuc], positive: str) -> Chart:
+    """Draw a line for each segment, in the order given. `positive` is the noun for one."""
     rows = []
     for rank, each in enumerate(segments):
         change = "" if each.drop is None else f" ({-each.drop:+.3f})".replace("-", "−")
-        rows.append(each._asdict() | {"rank": rank, "figures": f"{each.auc:.3f}{change}"})
+        tip = f"{each.segment}: {counted(each.positives, positive)}"
+        rows.append(each._asdict() | {"rank": rank, "figures": f"{each.auc:.3f}{change}", "tip": tip})
     highest = max(max(each.auc, each.reference_auc or 0) for each in segments)
     reach = [{"auc": max(0, highest - SHORTEST_AXIS)}]  # an unseen point that stretches the axis
     has_reference = any(each.drop is not None for each in segments)
@@ -53,7 +55,7 @@ def _segments_layout(count: int, has_reference: bool) -> Layout:
     colour = alt.condition("datum.is_firing", alt.value(RED), alt.value(BLUE))
     rows = rows_of("segments").encode(
         alt.Y("rank:O", axis=None, scale=alt.Scale(type="point", padding=0.55)),
-        tooltip=[alt.Tooltip("segment:N", title="Segment"), alt.Tooltip("positives:Q", title="Positives", format=",")],
+        tooltip="tip:N",
     )
     text: dict[str, Any] = {"dy": -12, "fontSize": 13, "color": INK}
     compared = rows.transform_filter("isValid(datum.reference_auc)")

@@ -117,7 +117,7 @@ class Timeline:
             "low": Key("95% interval", PALE_BLUE, "area"),
             "estimate": Key("Estimated without labels", AMBER, "dot"),
             "levels": Key(level, GREY, "line"),
-            "incidents": Key("Incident", PALE_RED, "area"),
+            "incidents": Key("Incident, from its likely onset", PALE_RED, "area"),
         }
         is_long = self._rows[-1]["period_end"] - self._rows[0]["period_start"] > LONG_SPAN
         layout = _layout(style, frozenset(drawn), self._step, is_long)
@@ -156,7 +156,7 @@ class Timeline:
 
     def _spans(self, rules: Sequence[str]) -> list[Row]:
         first, last = self._times[0], self._times[-1]
-        incidents = [(row["started_at"], row["resolved_at"]) for row in self._incidents if row["rule"] in rules]
+        incidents = [(row["onset"], row["resolved_at"]) for row in self._incidents if row["rule"] in rules]
         spans = (
             (max(first, _wall_clock(start)), min(last, _wall_clock(end)) if end else last) for start, end in incidents
         )

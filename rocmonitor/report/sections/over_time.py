@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from rocmonitor.plots.score_text import show_score
+from rocmonitor.plots.score_text import exact_score
 from rocmonitor.queries.review import MOST_PERIODS
 from rocmonitor.report.charts.timelines import Timeline
 from rocmonitor.report.formatting import counted, flagged
@@ -32,13 +32,14 @@ def read_others(subject: Subject) -> Values | None:
     timeline, config = _timeline(subject), subject.snapshot.config
     if timeline is None:
         return None
-    at_threshold = "At the reference’s best threshold."
+    at_threshold = "at the reference’s best threshold"
     if config.threshold is not None:
-        at_threshold = f"Flagged when {flagged(show_score(config.threshold), config.higher_is)}."
+        at_threshold = f"when {flagged(exact_score(config.threshold), config.higher_is)}"
     thresholds = timeline.threshold(subject.threshold_name)
+    negatives = f"{subject.words.negative}s".capitalize()
     figures = [
         Figure("threshold", "Best threshold", thresholds, "It wanders even while the model holds."),
-        Figure("fp", "False positives", timeline.false_positives(), at_threshold),
+        Figure("fp", "False positives", timeline.false_positives(), f"{negatives} flagged {at_threshold}."),
         Figure("volume", "Rows", timeline.volume(), "With or without a label."),
         Figure("psi", "Score shift", timeline.psi(), "PSI against the reference."),
     ]
@@ -47,7 +48,7 @@ def read_others(subject: Subject) -> Values | None:
 
 def _timeline(subject: Subject) -> Timeline | None:
     review = subject.review
-    if len(review.history) < 2 or not review.pooled_periods:
+    if len(review.history) < 2:
         return None
     incidents = [row for row in review.incidents if row["segment"] == review.selection.segment]
     return Timeline(review.points, incidents, subject.snapshot.calendar, review.periods_a_point)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rocmonitor.alerts.wording import period_word
+from rocmonitor.alerts.wording import LabelWords, label_words, period_word
 from rocmonitor.config import ALL
 from rocmonitor.plots.chart import Chart
 from rocmonitor.queries.review import Review
@@ -11,6 +11,13 @@ from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.status import Status
 
 Values = Mapping[str, Any]
+
+
+class Target(NamedTuple):
+    """A cut-off as the reader typed it: a threshold, or a rate to reach. `value` is empty if there is none."""
+
+    kind: str = "threshold"
+    value: str = ""
 
 
 class Subject(NamedTuple):
@@ -21,6 +28,12 @@ class Subject(NamedTuple):
     status: Status
     is_report: bool
     log_fpr: bool
+    target: Target
+
+    @property
+    def words(self) -> LabelWords:
+        """The nouns for the two labels."""
+        return label_words(self.snapshot.config)
 
     @property
     def rows_name(self) -> str:

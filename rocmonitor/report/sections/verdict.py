@@ -1,22 +1,67 @@
 """The top of the page: is something wrong, since when, why, and how fresh is this?"""
 
+from rocmonitor.alerts.incidents import RESTATED
+from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.queries.headline import Headline
+from rocmonitor.queries.review import Selection
+from rocmonitor.report.formatting import counted
 from rocmonitor.report.sections.subject import Subject, Values
-from rocmonitor.report.status_text import headline_of, state_text, status_facts
+from rocmonitor.report.status_text import headline_of, state_text, status_facts, status_notes
 
 
 def read(subject: Subject) -> Values:
     status, calendar, review = subject.status, subject.snapshot.calendar, subject.review
-    headline, reference_auc = headline_of(status), status.reference_auc
-    # A report on given dates is headed by their AUC, however long ago they were.
-    if subject.is_report and review.selection.since is not None and review.pooled_periods:
-        auc, interval = review.roc.auc, review.roc.auc_interval()
-        if auc is not None and interval is not None:
-            headline = Headline(auc, *interval, *review.span, all(each.settled for each in review.pooled_periods))
-            reference_auc = review.baseline.auc if review.baseline else None
-    return {
+    is_selected = review.selection._replace(window=1) != Selection()
+    now = {
+        "scope": "",
+        "state": status.state,
         "label": state_text(status, calendar),
-        "headline": headline,
-        "reference_auc": reference_auc,
-        "facts": status_facts(status, calendar),
+        "reason": status.reason,
+        "headline": headline_of(status),
+        "reference_auc": status.reference_auc,
+        "notes": status_notes(status),
+        "is_selected": is_selected,
+        "evaluated": status_facts(status, calendar)["Evaluated"],
     }
+    # Whoever has the dashboard open needs the state now. A report is headed by what it was asked for.
+    return {**now, **_of_selection(subject)} if subject.is_report and is_selected else now
+
+
+def _of_selection(subject: Subject) -> Values:
+    review = subject.review
+    values: dict[str, object] = {"scope": subject.rows_name, "headline": None, "reference_auc": None, "notes": []}
+    if not review.pooled_periods:
+        return values | {"state": "no_data", "label": "without data", "reason": "No rows fall in this selection."}
+    state, label, reason = _judged(subject)
+    auc, interval = review.roc.auc, review.roc.auc_interval()
+    reference = review.baseline.labels if review.baseline else None  # pooled, as the headline is
+    is_settled = all(period.settled for period in review.pooled_periods)
+    return values | {
+        "scope": f"{subject.rows_name}, {subject.snapshot.calendar.show_span(*review.span)}",
+        "state": state,
+        "label": label,
+        "reason": reason,
+        "headline": None if auc is None or interval is None else Headline(auc, *interval, *review.span, is_settled),
+        "reference_auc": reference.pooled_auc if reference else None,
+    }
+
+
+def _judged(subject: Subject) -> tuple[str, str, str]:
+    """Give the selection's state, its label and the reason. It is healthy only if the rules could judge it."""
+    review, (start, _) = subject.review, subject.review.span
+    real = [row for row in review.incidents if row["resolution"] != RESTATED]
+    if firing := [row for row in real if review.fires_at_end(row)]:
+        since = subject.snapshot.calendar.show(min(row["started_at"] for row in firing))
+        return "firing", f"firing since {since}", firing[0]["message"]
+    if ended := [row for row in real if row["resolved_at"] > start]:
+        return "no_data", f"had {counted(len(ended), 'incident')}", ended[0]["message"]
+    if review.selection.until is None and subject.status.state == "no_data":
+        return "no_data", "without data", subject.status.reason
+    if review.baseline is None or review.baseline.labels is None:
+        return "learning", "not judged", "These rows have no reference with labels yet."
+    first_judged = review.baseline.reference.first_judged
+    if not any(row.settled and row.period >= first_judged for row in review.pooled_periods):
+        return "learning", "not judged", "No period here has settled after those of the reference."
+    if min(review.roc.positives, review.roc.negatives) < FEWEST_LABELS:
+        return "no_data", "not judged", f"It takes {FEWEST_LABELS} of each label."
+    return "healthy", "healthy", "No rule fired."

@@ -25,8 +25,22 @@ function showNearest(chart, view, periods) {
   };
 }
 
+// A finger never leaves a chart as a pointer does, so the tooltip goes at the next touch.
+addEventListener("pointerdown", () => document.getElementById("vg-tooltip-element")?.classList.remove("visible"));
+
+// The link names the cut-off, and so does the form, which carries it to the next view.
+function keepThreshold(threshold) {
+  const url = new URL(location.href);
+  url.searchParams.set("target", "threshold");
+  url.searchParams.set("value", threshold);
+  history.replaceState(null, "", url);
+  for (const option of form.elements.target.options) option.selected = option.defaultSelected = option.value === "threshold";
+  form.elements.value.value = form.elements.value.defaultValue = threshold;
+  document.getElementById("answer")?.remove();
+}
+
 function setUpSlider(slider) {
-  const { stops, positives, negatives } = dataAfter(slider);
+  const { stops, chosen, positives, negatives } = dataAfter(slider);
   const presets = [...document.querySelectorAll(".presets button")];
   const count = (value) => value.toLocaleString("en", { maximumFractionDigits: positives < 100 ? 2 : 0 });
   const rate = (value) => (isNaN(value) ? "–" : value.toLocaleString("en", { style: "percent", maximumSignificantDigits: 3 }));
@@ -41,18 +55,24 @@ function setUpSlider(slider) {
     slider.ariaValueText = label;
     views.roc?.data("chosen", [{ tpr, fpr }]).runAsync();
   };
+  slider.onchange = () => keepThreshold(stops[slider.value].threshold);
+  const moveTo = (threshold) => {
+    slider.value = stops.findIndex((stop) => stop.threshold === threshold);
+    slider.oninput();
+  };
   for (const preset of presets) {
     preset.onclick = () => {
-      slider.value = stops.findIndex((stop) => stop.threshold === Number(preset.value));
-      slider.oninput();
+      moveTo(Number(preset.value));
+      slider.onchange();
     };
   }
-  presets[0].click();
+  moveTo(chosen);
 }
 
 function showChoice(anchor = "") {
-  const chosen = [...new FormData(form)].filter(([, value]) => value);
-  location.assign(`?${new URLSearchParams(chosen)}${anchor}`);
+  const chosen = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (!chosen.has("value")) chosen.delete("target");
+  location.assign(`?${chosen}${anchor}`);
 }
 
 function setUpControls() {
@@ -68,7 +88,7 @@ function setUpControls() {
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    showChoice();
+    showChoice(document.activeElement.closest("#cutoff") || event.submitter?.closest("#cutoff") ? "#cutoff" : "");
   };
   form.elements.log_fpr?.addEventListener("change", () => showChoice("#pooled"));
   // After Back, a browser restores the choice that led away from this page, which its figures are not of.
@@ -89,7 +109,7 @@ async function main() {
     form.elements.segment.value = item.datum.segment;
     showChoice();
   });
-  if (location.hash === "#pooled") document.getElementById("pooled")?.scrollIntoView();
+  if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView(); // the charts have moved it down
   document.body.dataset.drawn = "";
 }
 
