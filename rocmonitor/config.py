@@ -141,6 +141,7 @@ class Labels(Feed):
     wait: Duration = timedelta(days=30)
     missing: Literal["unlabelled", "negative"] = "unlabelled"
     match_time: bool = True
+    known_at: Column | None = None
     keep: Duration | None = None
 
     @property

@@ -26,6 +26,9 @@ def upgrade() -> None:
     }.items():
         for name in names:
             _add_column(table, sa.Column(name, sa.BigInteger))
+    _add_column("rollups", sa.Column("is_live", sa.Boolean))
+    for name in ("flag_rate", "positive_rate", "mean_score"):
+        _add_column("history", sa.Column(name, sa.Double))
     _add_index("batches", "monitor", "last_time")
     _add_index("parts", "monitor", "period", "scores_fingerprint")
     _join_unmatched_labels_again()

@@ -46,9 +46,15 @@ def ingest(
     _add_each(files, batch, partial(monitor.ingest, replace=replace, append=append, reference=reference, at=at))
 
 
-def labels(name: Name, files: Files, batch: Batch = None, config: ConfigPath = None) -> None:
+def labels(
+    name: Name,
+    files: Files,
+    batch: Batch = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="When they became known. Default: now.")] = None,
+    config: ConfigPath = None,
+) -> None:
     """Add or correct labels, which join their scores by id."""
-    _add_each(files, batch, open_monitor(name, config, may_be_new=True).add_labels)
+    _add_each(files, batch, partial(open_monitor(name, config, may_be_new=True).add_labels, at=at))
 
 
 def retract(

@@ -27,6 +27,7 @@ def figures(counters: Counters, baseline: Baseline | None, config: MonitorConfig
     reference_best = baseline.roc.best() if baseline and baseline.roc else None
     threshold = baseline.threshold if baseline else config.threshold
     in_use = None if threshold is None else roc.at(threshold)
+    labelled = counters.positives.weight + counters.negatives.weight
     return {
         "row_count": counters.row_count,
         "positives": counters.positives.count,
@@ -54,6 +55,9 @@ def figures(counters: Counters, baseline: Baseline | None, config: MonitorConfig
         "ppv": in_use and in_use.precision,
         "psi": baseline.profile.psi(counters) if baseline else None,
         "estimated_auc": baseline.profile.estimated_auc(counters) if baseline and baseline.roc else None,
+        "flag_rate": _flag_rate(counters, threshold, config),
+        "positive_rate": counters.positives.weight / labelled if labelled else None,
+        "mean_score": _mean_score(counters),
         "note": "; ".join(filter(None, [_why_no_auc(counters, roc), _why_no_comparison(reference_best, in_use)]))
         or None,
     }
@@ -77,3 +81,14 @@ def _why_no_comparison(reference_best: Point | None, in_use: Point | None) -> st
     if reference_best is None:
         return "no reference yet"
     return "no labelled row is flagged" if in_use and in_use.precision is None else None
+
+
+def _flag_rate(counters: Counters, threshold: float | None, config: MonitorConfig) -> float | None:
+    if threshold is None or not counters.scores.weight:
+        return None
+    return Roc(counters.scores, counters.negatives, config.higher_is).at(threshold).tpr
+
+
+def _mean_score(counters: Counters) -> float | None:
+    bins, weight = counters.scores.bins, counters.scores.weight
+    return float((bins.low / 2 + bins.high / 2) @ (bins.mass / weight)) if weight else None

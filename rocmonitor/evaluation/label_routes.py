@@ -12,9 +12,9 @@ from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match, togeth
 from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows
 from rocmonitor.ingest.tally import split_by
 from rocmonitor.inputs.rows import NO_TIME
-from rocmonitor.periods import Calendar
+from rocmonitor.periods import Calendar, to_micros
 from rocmonitor.stats.arrays import Flags
-from rocmonitor.store import batches, id_index, kept, labels, pending
+from rocmonitor.store import id_index, kept, labels, pending
 from rocmonitor.store.id_index import Keys, Scorings
 
 PORTION = 250_000  # rows or labels in one transaction
@@ -32,11 +32,10 @@ def route_labels(job: Job) -> None:
         with job.write() as connection:
             arrived = unpack_labels(chunk.packed for chunk in labels.read(connection, chunks))
             scorings = id_index.find(connection, job.name, ids_to_look_up(arrived))
-            periods = []
+            is_received = ~arrived["is_dated"]  # in a rehearsal on past data, the pass's time is the present
+            arrived["known"][is_received] = np.minimum(arrived["known"][is_received], to_micros(job.now))
             for place, period, found in routes(arrived, scorings, job.config.calendar, loss):
                 labels.add(connection, job.name, place, pack_labels(found), period)
-                periods += [] if period is None else [period]
-            batches.mark_stale(connection, job.name, periods)
             labels.remove(connection, chunks)
 
 
@@ -58,7 +57,7 @@ def routes(
     yield labels.AMBIGUOUS, None, arrived.compress(counts == SEVERAL)
     routed = arrived.compress(counts == ONE)
     for period, positions in split_by(periods[counts == ONE]):
-        yield labels.IN_PERIOD, period, routed.take(positions)
+        yield labels.ROUTED, period, routed.take(positions)
 
 
 def start_again(found: LateLabels) -> LateLabels:

@@ -54,9 +54,10 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
 
 
 def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
-    chunks, late = kept.of_period(connection, job.name, period), labels.of_period(connection, job.name, period)
+    chunks, late = kept.of_period(connection, job.name, period), labels.of_periods(connection, job.name, [period])
     rows = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in chunks}
-    joined = join(rows, unpack_labels(chunk.packed for chunk in late))
+    is_live = any(row.is_live for row in rollups.outline(connection, job.name, ALL, range(period, period + 1)))
+    joined = join(rows, unpack_labels(chunk.packed for chunk in late), is_live=is_live)
     batch_ids = np.repeat([chunk.batch_id for chunk in chunks], [chunk.row_count for chunk in chunks])
     shared = {"monitor": job.name, "is_reference": False, "folded": True, "had_ids": True, "fingerprint": None}
     for (batch, *others), positions in _by_holders(joined, batch_ids):

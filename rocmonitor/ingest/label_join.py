@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rocmonitor.ingest.hashes import Hashes, hash_columns
 from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match
 from rocmonitor.ingest.row_sets import Positions, concatenate, distinct_scorings, last_of_equals
-from rocmonitor.inputs.rows import NO_TIME, Rows
+from rocmonitor.inputs.rows import NO_TIME, UNKNOWN_TIME, Rows
 from rocmonitor.periods import Calendar
 from rocmonitor.stats import UNLABELLED
 from rocmonitor.stats.arrays import Flags, Integers, run_bounds
@@ -99,8 +99,11 @@ class Joined:
         return len(self.scoring_of) - len(self.rows)
 
 
-def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss: int = 0) -> Joined:
-    """`chunks` are by id, in order of arrival. A late label beats the row's own, and a later one an earlier one."""
+def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss: int = 0, *, is_live: bool) -> Joined:
+    """`chunks` are by id, in order of arrival. A late label beats the row's own, and a later one an earlier one.
+
+    A label's time of receipt gives its age only if the period `is_live`: its rows came about when it ended.
+    """
     given = concatenate(list(chunks.values())) if chunks else _no_rows()
     counted, scoring_of = distinct_scorings(given)
     rows = given if len(counted) == len(given) else given.take(counted)
@@ -115,7 +118,15 @@ def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss:
     staying, label_rows = labels.compress(stays), targets[stays]
     codes, overruled = _latest_labels(rows.labels, staying, label_rows)
     leaving = (labels.compress(which) for which in (is_seeking, counts == NONE, counts == SEVERAL))
-    return Joined(replace(rows, labels=codes), counted, scoring_of, staying, label_rows, overruled, *leaving)
+    return Joined(
+        _relabelled(rows, codes, staying, label_rows, is_live),
+        counted,
+        scoring_of,
+        staying,
+        label_rows,
+        overruled,
+        *leaving,
+    )
 
 
 SEEKING = 3  # beside NONE, ONE and SEVERAL: the label must be looked up in the id index
@@ -127,7 +138,7 @@ class _Matcher:
     def __init__(self, given: Rows, chunk_of: Integers, scoring_of: Positions, labels: LateLabels) -> None:
         assert given.ids is not None
         few_labels = len(labels) < len(given) // 8
-        near = np.flatnonzero(_may_be_among(given.ids[:, 0], labels["id"][:, 0])) if few_labels else slice(None)
+        near = np.flatnonzero(may_be_among(given.ids[:, 0], labels["id"][:, 0])) if few_labels else slice(None)
         self._ids, self._times, self._scores = given.ids[near], _times(given)[near], given.scores[near]
         self._chunks, self._scorings = chunk_of[near], scoring_of[near]
         self._labels, self._match = labels, labels["match"]
@@ -192,7 +203,22 @@ def _latest_labels(own: NDArray[np.int8], labels: LateLabels, label_rows: Positi
     return codes, int(np.count_nonzero(labels["label"][outcomes] != codes[label_rows[outcomes]]))
 
 
-def _may_be_among(keys: Hashes, wanted: Hashes) -> Flags:
+def _relabelled(rows: Rows, codes: NDArray[np.int8], labels: LateLabels, label_rows: Positions, is_live: bool) -> Rows:
+    """Give the rows their labels, each with the first time at which it was known. A time that the user gave wins."""
+    is_outcome = (labels["match"] == Match.OUTCOME) & ~labels["is_dated"]
+    times, is_dated = np.where(is_outcome, labels["time"], labels["known"]), labels["is_dated"] | is_outcome
+    is_news = codes != rows.labels
+    counts = is_news[label_rows] & (labels["label"] == codes[label_rows]) & (times != NO_TIME)
+    known = np.full(len(rows), NO_TIME) if rows.known is None else rows.known.copy()
+    known[is_news] = UNKNOWN_TIME
+    for which in (counts & ~is_dated & is_live, counts & is_dated):
+        known[label_rows[which]] = NEVER
+        np.minimum.at(known, label_rows[which], times[which])
+    earlier = np.where(is_news, rows.labels, np.int8(UNLABELLED))
+    return replace(rows, labels=codes, known=known, earlier_labels=earlier)
+
+
+def may_be_among(keys: Hashes, wanted: Hashes) -> Flags:
     """A quick filter on the low bits of the hashes, which lets through every wanted key and few others."""
     is_wanted = np.zeros(1 << max(len(wanted).bit_length() + 4, 12), bool)
     mask = len(is_wanted) - 1

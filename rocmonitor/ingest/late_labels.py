@@ -52,6 +52,8 @@ def from_input(chunk: Labels, rows_before: int) -> LateLabels:
     labels["arrival"] = rows_before + np.arange(len(chunk))
     if chunk.times is not None:
         labels["time"] = chunk.times
+    if chunk.known is not None:
+        labels["known"], labels["is_dated"] = chunk.known, chunk.known != NO_TIME
     return labels
 
 
@@ -64,4 +66,8 @@ def batch_of(labels: LateLabels) -> NDArray[np.int64]:
 
 
 def hash_labels(labels: LateLabels) -> Hashes:
-    return hash_columns([labels["id"][:, 0], labels["time"], labels["label"]])
+    """A label that is sent again with the time when it became known is a new one."""
+    hashes = hash_columns([labels["id"][:, 0], labels["time"], labels["label"]])
+    is_dated = labels["is_dated"]
+    hashes[is_dated] = hash_columns([hashes[is_dated], labels["known"][is_dated]])
+    return hashes

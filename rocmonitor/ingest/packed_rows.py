@@ -13,7 +13,7 @@ from rocmonitor.ingest.late_labels import LateLabels, Match, new_labels
 from rocmonitor.inputs.rows import Rows, Segment
 
 VERSION = 1
-CHUNK_ROWS = 32_768  # a few megabytes at most, well under MariaDB's packet limit
+CHUNK_ROWS = 8192  # a late label has its row's whole chunk unpacked
 
 _PREFIX = struct.Struct("<BI")
 _ZSTD = pa.Codec("zstd", compression_level=1)
@@ -21,7 +21,13 @@ _SEGMENT = "segment:"
 
 
 def pack_rows(rows: Rows) -> bytes:
-    columns = {"ids": rows.ids, "times": rows.times, "scores": rows.scores, "weights": rows.weights}
+    columns = {
+        "ids": rows.ids,
+        "times": rows.times,
+        "scores": rows.scores,
+        "weights": rows.weights,
+        "known": rows.known,
+    }
     values = {}
     for name, segment in rows.segments.items():
         used = np.bincount(segment.codes) > 0
@@ -39,6 +45,7 @@ def unpack_rows(chunks: Iterable[bytes]) -> list[Rows]:
             columns.get("ids"),
             columns.get("weights"),
             {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
+            known=columns.get("known"),
         )
         for columns, segments in map(_unpack, chunks)
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.ingest.hashes import hash_columns
-from rocmonitor.inputs.rows import Rows, Segment
+from rocmonitor.inputs.rows import NO_TIME, Rows, Segment
 from rocmonitor.stats import UNLABELLED
 
 Positions = NDArray[np.intp]
@@ -46,7 +46,12 @@ def concatenate(chunks: Sequence[Rows]) -> Rows:
 
     names = sorted({name for rows in chunks for name in rows.segments})
     segments = {name: _concatenate_segment(chunks, name) for name in names}
-    return Rows(column("scores"), column("labels"), column("times"), column("ids"), column("weights"), segments)
+    known = None
+    if any(rows.known is not None for rows in chunks):
+        known = np.concatenate([np.full(len(rows), NO_TIME) if rows.known is None else rows.known for rows in chunks])
+    return Rows(
+        column("scores"), column("labels"), column("times"), column("ids"), column("weights"), segments, known=known
+    )
 
 
 def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:

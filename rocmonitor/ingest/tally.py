@@ -1,8 +1,9 @@
 """Chunks of rows, gathered by period: counted at once, or set aside where they have an id."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from rocmonitor.ingest.hashes import hash_scorings
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
 from rocmonitor.ingest.row_sets import NOT_RECORDED, concatenate, distinct_scorings
 from rocmonitor.ingest.spool import Spool, Spooled
-from rocmonitor.inputs.rows import Rows
+from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows
 from rocmonitor.stats import UNLABELLED, Counters, count_groups
+from rocmonitor.stats.label_changes import UNKNOWN_AGE, Changes, changes_of, thinned
 
 MAX_CELLS = 2_000_000
 MERGE_AT = 8
@@ -29,20 +31,56 @@ class Cell(NamedTuple):
 
 
 def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
-    for period, counters in count_groups(periods, rows.scores, rows.labels, rows.weights, config.pinned).items():
-        yield Cell(period, ALL), counters
-    for name, (codes, values) in rows.segments.items():
-        width = len(values) + 1
-        keys = periods * width + (codes - NOT_RECORDED)
+    changes = changes_in(rows, periods, config)
+    for keys, cell_of in _cell_keys(rows, periods):
         for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, config.pinned).items():
-            period, slot = divmod(key, width)
-            if slot:
-                yield Cell(period, f"{name}={values[slot + NOT_RECORDED]}"), counters
+            if cell := cell_of(key):
+                yield cell, replace(counters, changes=changes[cell]) if cell in changes else counters
+
+
+def cell_rows(rows: Rows, periods: Periods) -> Iterator[tuple[Cell, NDArray[np.intp]]]:
+    """Yield each period and segment with the positions of its rows."""
+    for keys, cell_of in _cell_keys(rows, periods):
+        yield from ((cell, positions) for key, positions in split_by(keys) if (cell := cell_of(key)))
+
+
+def _cell_keys(rows: Rows, periods: Periods) -> Iterator[tuple[NDArray[np.int64], Callable[[int], Cell | None]]]:
+    """For all rows and then for each segment column: a key for each row, and the cell that a key stands for."""
+    yield periods, lambda period: Cell(period, ALL)
+    for name, (codes, values) in rows.segments.items():
+        segments = [None, *(f"{name}={value}" for value in values)]  # the first is for rows that are NOT_RECORDED
+        yield periods * len(segments) + (codes - NOT_RECORDED), partial(_segment_cell, segments)
+
+
+def _segment_cell(segments: list[str | None], key: int) -> Cell | None:
+    period, slot = divmod(key, len(segments))
+    return Cell(period, segment) if (segment := segments[slot]) else None
+
+
+def changes_in(rows: Rows, periods: Periods, config: MonitorConfig) -> dict[Cell, Changes]:
+    """The changes of the labels that became known after their period had ended."""
+    if rows.known is None:
+        return {}
+    ages = np.where(rows.known == UNKNOWN_TIME, UNKNOWN_AGE, 0)
+    if (is_dated := rows.known > UNKNOWN_TIME).any():  # a label of midnight sharp is known as the day before ends
+        ages[is_dated] = np.maximum(config.calendar.periods_of(rows.known[is_dated] - 1) - periods[is_dated], 0)
+    late = np.flatnonzero((ages != 0) & ~np.isnan(rows.scores))
+    rows, ages = rows.take(late), ages[late]
+    earlier = np.full(len(rows), UNLABELLED, np.int8) if rows.earlier_labels is None else rows.earlier_labels
+    found = {}
+    for cell, at in cell_rows(rows, periods[late]):
+        weights = None if rows.weights is None else rows.weights[at]
+        found[cell] = thinned(
+            changes_of(ages[at], earlier[at], rows.labels[at], rows.scores[at], weights), config.pinned
+        )
+    return found
 
 
 def split_by(keys: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each distinct key with its positions, in their order."""
-    order = np.argsort(keys, kind="stable")
+    offsets = keys - keys.min() if len(keys) else keys
+    is_narrow = len(keys) > 1000 and 0 <= offsets.min() <= offsets.max() < 2**16  # which NumPy sorts by radix
+    order = np.argsort(offsets.astype(np.uint16) if is_narrow else keys, kind="stable")
     for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
         yield int(keys[positions[0]]), positions
 
@@ -100,7 +138,11 @@ class Tally:
     def drain(self) -> Iterator[tuple[Cell, Counters]]:
         """The counters of each cell, which leave the tally as they are handed out."""
         for cell in sorted(self._pieces):
-            yield cell, Counters.merge(self._pieces.pop(cell))
+            pieces = self._pieces.pop(cell)
+            counters = Counters.merge(pieces)
+            if len(pieces) > 1 and len(counters.changes):
+                counters = replace(counters, changes=thinned(counters.changes, self.config.pinned))
+            yield cell, counters
 
     def _keep(self, rows: Rows, periods: Periods) -> None:
         for name, (codes, values) in rows.segments.items():

@@ -37,12 +37,17 @@ def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_fo
     names |= {"id": config.id} if with_ids else {}
     names |= {"weight": config.weight} if config.weight else {}
     names |= {SEGMENT + name: name for name in config.segments}
-    return Wanted(names, {role for role in ("label", "time", "id") if not config.names(role)}, labels_may_follow)
+    names |= {"known_at": config.labels.known_at} if config.labels.known_at else {}
+    optional = {role for role in ("label", "time", "id") if not config.names(role)}
+    return Wanted(names, optional | {"known_at"}, labels_may_follow)
 
 
 def label_columns(config: MonitorConfig) -> Wanted:
     names = {"id": config.id, "label": config.label} | ({"time": config.time} if config.labels.match_time else {})
-    return Wanted(names, optional={"time"})
+    if known_at := config.labels.known_at:  # a column cannot be the time of both the scoring and the outcome
+        names = {role: name for role, name in names.items() if name.casefold() != known_at.casefold()}
+        names["known_at"] = known_at
+    return Wanted(names, optional={"time", "known_at"})
 
 
 def read_scores(
@@ -71,6 +76,7 @@ def read_scores(
             weights=columns.get("weight"),
             segments={name: columns[SEGMENT + name] for name in config.segments},
             notes=tuple(filter(None, [*wanted.notes.values(), checks.times.note])),
+            known=columns.get("known_at"),
         )
 
 
@@ -82,8 +88,8 @@ def read_labels(
     for columns in _read(data, checks, config, origin, progress):
         labelled = columns["label"] != UNLABELLED
         if labelled.any():
-            times = columns["time"][labelled] if "time" in columns else None
-            yield Labels(columns["id"][labelled], columns["label"][labelled], times)
+            times, known = (columns[role][labelled] if role in columns else None for role in ("time", "known_at"))
+            yield Labels(columns["id"][labelled], columns["label"][labelled], times, known)
 
 
 class _Checks:
@@ -95,6 +101,7 @@ class _Checks:
         scores, weights = NumberColumn(config.decimal), NumberColumn(config.decimal)
         scores.neighbour, weights.neighbour = weights, scores
         self._doubters: dict[str, NumberColumn | TimeColumn] = {"score": scores, "weight": weights, "time": self.times}
+        self._doubters["known_at"] = TimeColumn(config, now, may_be_empty=True)
         self._readers: dict[str, Callable[[pa.Array], Any]] = {
             **{role: SegmentColumn().read for role in wanted.names if role.startswith(SEGMENT)},
             **{role: column.read for role, column in self._doubters.items()},

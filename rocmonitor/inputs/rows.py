@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_TIME = int(np.iinfo(np.int64).min)  # the time of a late label that came without one
+UNKNOWN_TIME = NO_TIME + 1  # when a late label of a backfill became known
 MISSING_SEGMENT = "(missing)"  # the segment value of a row whose cell is empty
 
 
@@ -30,6 +31,8 @@ class Rows:
     weights: NDArray[np.float64] | None = None
     segments: dict[str, Segment] = field(default_factory=dict)  # keyed by the names as the settings spell them
     notes: tuple[str, ...] = ()  # sentences about the input that the user should see. The last chunk has them all
+    known: NDArray[np.int64] | None = None  # when each label became known, or NO_TIME if it came with its row
+    earlier_labels: NDArray[np.int8] | None = None  # what each row had until then. By default it was unlabelled
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -44,6 +47,8 @@ class Rows:
             weights=None if self.weights is None else self.weights[index],
             segments={name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()},
             notes=self.notes,
+            known=None if self.known is None else self.known[index],
+            earlier_labels=None if self.earlier_labels is None else self.earlier_labels[index],
         )
 
 
@@ -54,6 +59,7 @@ class Labels:
     ids: NDArray[np.uint64]
     labels: NDArray[np.int8]
     times: NDArray[np.int64] | None = None  # when each row was scored, or NO_TIME
+    known: NDArray[np.int64] | None = None  # when each label became known, or NO_TIME
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -9,7 +9,6 @@ from rocmonitor.evaluation.rollup import MOST_ROUNDS, Portion
 from rocmonitor.ingest.label_join import NEVER
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
-from rocmonitor.ingest.tally import Cell
 from rocmonitor.periods import Moment, to_micros
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import Counters
@@ -46,7 +45,8 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
     chunks = [chunk for place in places for chunk in labels.in_place(connection, name, place)]
     seeking = unpack_labels(chunk.packed for chunk in labels.read(connection, chunks))
     periods = set(pending.periods(connection, name)[False])
-    labels_in: dict[int, list[LateLabels]] = {}
+    routed = {chunk.period for chunk in labels.read(connection, labels.in_place(connection, name, labels.ROUTED))}
+    labels_in = {period: [_labels_of(snapshot, period)] for period in routed}
     earliest = to_micros(snapshot.calendar.start(min(periods))) if periods else NEVER
     for period in {
         chunk.period for chunk in labels.read(connection, labels.with_outcomes_since(connection, name, earliest))
@@ -63,8 +63,8 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
                 periods.add(period)
         seekers = []
         for group in in_groups(sorted(periods), 20):
-            portion = Portion(connection, name, snapshot.config, False, group, labels_in)
-            yield from ((period, portion.cells.get(Cell(period, segment), Counters())) for period in group)
+            portion = Portion(connection, name, snapshot.config, snapshot.now, False, group, labels_in)
+            yield from ((period, of) for (period, in_segment), of in portion.cells.items() if in_segment == segment)
             for period, moves in portion.label_moves.items():
                 labels_in[period] = [moves.staying]
                 seekers.append(moves.seeking)
@@ -72,7 +72,7 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
 
 
 def _labels_of(snapshot: Snapshot, period: int) -> LateLabels:
-    return unpack_labels(chunk.packed for chunk in labels.of_period(snapshot.connection, snapshot.name, period))
+    return unpack_labels(chunk.packed for chunk in labels.of_periods(snapshot.connection, snapshot.name, [period]))
 
 
 def _scorings(snapshot: Snapshot, seeking: LateLabels) -> Scorings:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, starmap
 from typing import Any
@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from rocmonitor.stats import codec
 from rocmonitor.stats.arrays import Floats, Integers, Labels, run_bounds
 from rocmonitor.stats.histogram import EMPTY, Histogram
+from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, Changes
 from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
 
 _KIND = b"ROCC"
+_WITH_CHANGES = b"ROCA"  # then their number and the changes, before the histograms
 _LONG_RUN = 10_000  # rows whose keys are sorted, in runs this long, are counted without being reordered
 _SLOTS = 4  # one for each label code
 
@@ -29,6 +31,7 @@ class Counters:
     negatives: Histogram = EMPTY
     unlabelled: Histogram = EMPTY
     unscored: int = 0
+    changes: Changes = field(default_factory=lambda: NO_CHANGES, compare=False)  # when the labels became known
 
     @staticmethod
     def from_rows(
@@ -50,22 +53,31 @@ class Counters:
         parts = list(many)
         if len(parts) == 1:
             return parts[0]
+        changes = [part.changes for part in parts if len(part.changes)]
         return Counters(
             Histogram.merge([part.positives for part in parts]),
             Histogram.merge([part.negatives for part in parts]),
             Histogram.merge([part.unlabelled for part in parts]),
             sum(part.unscored for part in parts),
+            np.concatenate(changes) if changes else NO_CHANGES,
         )
 
     @staticmethod
     def from_bytes(blob: bytes) -> "Counters":
         """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
+        changes = NO_CHANGES
+        if blob.startswith(_WITH_CHANGES):
+            changes = np.frombuffer(blob, CHANGE, int.from_bytes(blob[4:8], "little"), offset=8)
+            blob = blob[8 + changes.nbytes :]
         unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)
-        return Counters(positives, negatives, unlabelled, unscored)
+        return Counters(positives, negatives, unlabelled, unscored, changes)
 
     def to_bytes(self) -> bytes:
         """Write the stored form, which docs/method.md describes."""
-        return codec.encode(_KIND, self.unscored, self.histograms)
+        histograms = codec.encode(_KIND, self.unscored, self.histograms)
+        if not len(self.changes):
+            return histograms
+        return b"".join([_WITH_CHANGES, len(self.changes).to_bytes(4, "little"), self.changes.tobytes(), histograms])
 
     @property
     def histograms(self) -> tuple[Histogram, Histogram, Histogram]:
@@ -86,7 +98,7 @@ class Counters:
 
     def with_missing_as_negative(self) -> "Counters":
         """Copy the counters, with the unlabelled rows counted as negatives."""
-        return Counters(self.positives, Histogram.merge([self.negatives, self.unlabelled]), EMPTY, self.unscored)
+        return replace(self, negatives=Histogram.merge([self.negatives, self.unlabelled]), unlabelled=EMPTY)
 
 
 def count_groups(

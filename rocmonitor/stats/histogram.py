@@ -63,6 +63,21 @@ class Histogram:
         shares = marker_shares(count, 2 * MARKERS if running_total else MARKERS)
         return Histogram(_coarsen(pool, shares, pinned), count, pinned)
 
+    def without(self, scores: Floats) -> "Histogram | None":
+        """Take out unweighted rows that it holds. None where bins overlap, so that a row's bin cannot be told."""
+        if not len(scores):
+            return self
+        low, high, counts = self.bins[:3]
+        at = low.searchsorted(scores, "right") - 1
+        if self.weighted or at.min() < 0 or (scores > high[at]).any():
+            return None
+        if (scores <= np.append(-np.inf, np.maximum.accumulate(high))[at]).any():
+            return None
+        rest = self.bins._replace(counts=counts - np.bincount(at, minlength=len(counts)))
+        return (
+            Histogram(rest.take(rest.counts > 0), self.count - len(scores), self.pinned) if rest.counts.any() else EMPTY
+        )
+
     @property
     def weighted(self) -> bool:
         return self.bins.weights is not None

@@ -61,6 +61,13 @@ def overlapping(connection: sa.Connection, monitor: str, first: datetime, last: 
     return connection.execute(query, {"monitor": monitor, "reference": False}).all()
 
 
+def received_by(connection: sa.Connection, monitor: str, rows_from: datetime, latest: datetime) -> Sequence[Record]:
+    """The times of the batches that have rows from one time on, and had come by another."""
+    query = sa.select(*batches.c["first_time", "last_time", "received_at"]).where(_OF_KIND)
+    query = query.where(batches.c.last_time >= rows_from, batches.c.received_at <= latest)
+    return connection.execute(query, {"monitor": monitor, "reference": False}).all()
+
+
 def first_time(connection: sa.Connection, monitor: str) -> datetime | None:
     first: datetime | None = connection.scalar(sa.select(sa.func.min(batches.c.first_time)).filter_by(monitor=monitor))
     return first

@@ -7,17 +7,22 @@ import sqlalchemy as sa
 from rocmonitor.store.schema import Record, in_groups, labels
 
 INBOX = "inbox"  # not looked at yet
-IN_PERIOD = "period"  # with the rows of the one period in which its scoring can lie
+ROUTED = "routed"  # to the one period in which its scoring can lie, but not counted there yet
+IN_PERIOD = "period"  # counted there
 UNMATCHED = "unmatched"  # no scoring fits it
 AMBIGUOUS = "ambiguous"  # several scorings fit it
-PLACES = (INBOX, IN_PERIOD, UNMATCHED, AMBIGUOUS)
+PLACES = (INBOX, ROUTED, IN_PERIOD, UNMATCHED, AMBIGUOUS)
 IN_TABLE = "in_table"  # not labels to join: a copy of those that a SQL source last held
 TABLE_HASHES = "last_pulled"  # what revision 0001 kept of that: only their hashes
 
 _IN_PLACE = (labels.c.monitor == sa.bindparam("name")) & (labels.c.place == sa.bindparam("at"))
 _CHUNKS = sa.select(labels.c.id, labels.c.label_count).where(_IN_PLACE).order_by(labels.c.id)
-_PACKED = sa.select(*labels.c["id", "place", "period", "packed"]).order_by(labels.c.id)
-_OF_PERIOD = _PACKED.where(_IN_PLACE, labels.c.period == sa.bindparam("of"))
+_PACKED = sa.select(*labels.c["id", "place", "period", "label_count", "packed"]).order_by(labels.c.id)
+_OF_PERIODS = _PACKED.where(
+    labels.c.monitor == sa.bindparam("name"),
+    labels.c.place.in_(sa.bindparam("places", expanding=True)),
+    labels.c.period.in_(sa.bindparam("periods", expanding=True)),
+)
 _INSERT = sa.insert(labels)
 
 
@@ -67,8 +72,10 @@ def read(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
         yield from connection.execute(_PACKED.where(labels.c.id.in_(group))).all()
 
 
-def of_period(connection: sa.Connection, monitor: str, period: int) -> Sequence[Record]:
-    return connection.execute(_OF_PERIOD, {"name": monitor, "at": IN_PERIOD, "of": period}).all()
+def of_periods(
+    connection: sa.Connection, monitor: str, periods: Sequence[int], places: Sequence[str] = (IN_PERIOD, ROUTED)
+) -> Sequence[Record]:
+    return connection.execute(_OF_PERIODS, {"name": monitor, "places": places, "periods": periods}).all()
 
 
 def remove(connection: sa.Connection, chunks: Sequence[int]) -> None:

@@ -95,7 +95,8 @@ def _start_again(connection: sa.Connection, state: Record, config: MonitorConfig
         return
     for table in (schema.stale_periods, schema.rollups, schema.baselines, schema.history, schema.incidents):
         connection.execute(sa.delete(table).where(table.c.monitor == monitor))
-    labels.return_to_inbox(connection, monitor, labels.IN_PERIOD)
+    for place in (labels.IN_PERIOD, labels.ROUTED):
+        labels.return_to_inbox(connection, monitor, place)
     update(connection, monitor, eras=[], alert_memory={}, judge_from=None)
 
 

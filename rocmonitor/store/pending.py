@@ -7,18 +7,19 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from rocmonitor.store.labels import INBOX
+from rocmonitor.store.labels import INBOX, ROUTED
 from rocmonitor.store.schema import Record, in_groups, kept_rows, labels, parts, stale_periods
 
 _NAME = sa.bindparam("monitor", type_=parts.c.monitor.type)
 _UNFOLDED = (parts.c.monitor == _NAME) & ~parts.c.folded
 _MARKED = stale_periods.c.monitor == _NAME
-_IN_INBOX = sa.exists().where(labels.c.monitor == _NAME, labels.c.place == INBOX)
+_IN_INBOX = sa.exists().where(labels.c.monitor == _NAME, labels.c.place.in_([INBOX, ROUTED]))
 _UNINDEXED = sa.exists().where(kept_rows.c.monitor == _NAME, ~kept_rows.c.is_indexed)
 _ANY = sa.select(sa.exists().where(_UNFOLDED) | sa.exists().where(_MARKED) | _IN_INBOX | _UNINDEXED)
 _PERIODS = sa.union(
     sa.select(parts.c.is_reference, parts.c.period).where(_UNFOLDED),
     sa.select(stale_periods.c.is_reference, stale_periods.c.period).where(_MARKED),
+    sa.select(sa.false(), labels.c.period).where(labels.c.monitor == _NAME, labels.c.place == ROUTED),
 )
 _PERIODS_GIVEN = sa.bindparam("periods", expanding=True, type_=sa.BigInteger)
 _KIND = sa.bindparam("reference", type_=sa.Boolean)

@@ -22,11 +22,12 @@ _HAS_ROWS = rollups.c.row_count > 0
 _SPENT = ~_HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels == 0)
 _WAITED = rollups.c.period < sa.bindparam("waited")
 
-_COUNTS = rollups.c["period", "row_count", "positives", "negatives", "unlabelled", "ended", "settled"]
+_COUNTS = rollups.c["period", "row_count", "positives", "negatives", "unlabelled", "ended", "settled", "is_live"]
 _OUTLINE = sa.select(*_COUNTS).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
 _COUNTERS = sa.select(*rollups.c["period", "settled", "counters"]).where(_OF_SEGMENT, _IN_PERIODS, _HAS_ROWS)
 _STALE = sa.select(*rollups.c["segment", "is_reference", "period"]).where(_OF_MONITOR, rollups.c.stale)
 _RESTATED = sa.update(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at")).values(stale=False)
+_DELETE = sa.delete(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at"))
 _SETTLE = (
     sa.update(rollups)
     .where(_OF_MONITOR, ~rollups.c.settled, rollups.c.period < sa.bindparam("current"), ~rollups.c.ended | _WAITED)
@@ -41,13 +42,17 @@ def of_periods(connection: sa.Connection, monitor: str, reference: bool, periods
     return connection.execute(sa.select(rollups).where(_OF_PERIODS), values).all()
 
 
-def replace(
-    connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int], rows: Sequence[dict[str, Any]]
-) -> None:
-    values = {"name": monitor, "reference": reference, "periods": periods}
-    connection.execute(sa.delete(rollups).where(_OF_PERIODS), values)
-    shared = {"monitor": monitor, "is_reference": reference, "ended": reference, "settled": reference, "stale": True}
+def replace(connection: sa.Connection, monitor: str, reference: bool, rows: Sequence[dict[str, Any]]) -> None:
     if rows:
+        cells = [{"name": monitor, "reference": reference, "of": row["segment"], "at": row["period"]} for row in rows]
+        connection.execute(_DELETE, cells)
+        shared = {
+            "monitor": monitor,
+            "is_reference": reference,
+            "ended": reference,
+            "settled": reference,
+            "stale": True,
+        }
         connection.execute(sa.insert(rollups), [shared | row for row in rows])
 
 

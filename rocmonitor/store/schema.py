@@ -167,6 +167,7 @@ rollups = _table(
     *_required(sa.Boolean, "awaits_labels", "ended", "settled", "stale"),
     *_optional(Blob, "evidence"),
     *_required(Blob, "counters"),
+    *_optional(sa.Boolean, "is_live"),  # its rows came about when it ended, so a label's time of receipt gives its age
     indexes=[("monitor", "is_reference", "period"), ("monitor", "stale"), ("monitor", "settled", "ended")],
 )
 
@@ -194,7 +195,7 @@ history = _table(
     *_optional(sa.Double, "auc", "auc_bound_low", "auc_bound_high", "auc_ci_low", "auc_ci_high"),
     *_optional(sa.Double, "gini", "ks", "average_precision", "best_threshold", "best_tpr", "best_fpr"),
     *_optional(sa.Double, "threshold", "threshold_drift", "threshold_regret", "tp", "fp", "tpr", "fpr", "ppv"),
-    *_optional(sa.Double, "psi", "estimated_auc"),
+    *_optional(sa.Double, "psi", "estimated_auc", "flag_rate", "positive_rate", "mean_score"),
     *_optional(Name(255), "note"),
 )
 

@@ -106,9 +106,9 @@ async def add_scores(
 
 
 @router.post(f"{OF_MONITOR}/labels")
-async def add_labels(request: Request, monitor: Writable, batch: str | None = None) -> Response:
-    _check_options(request, "batch")
-    return json_response(asdict(await receive(request, partial(monitor.add_labels, batch=batch))))
+async def add_labels(request: Request, monitor: Writable, batch: str | None = None, at: str | None = None) -> Response:
+    _check_options(request, "batch", "at")
+    return json_response(asdict(await receive(request, partial(monitor.add_labels, batch=batch, at=at))))
 
 
 def _check_options(request: Request, *known: str) -> None:

@@ -1,0 +1,73 @@
+"""Applying a few late labels to a large period as a difference, so that they cost what they are and not a period."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import sqlalchemy as sa
+
+from rocmonitor.config import MonitorConfig
+from rocmonitor.ingest.label_join import Joined, join, may_be_among
+from rocmonitor.ingest.late_labels import LateLabels, together
+from rocmonitor.ingest.packed_rows import unpack_rows
+from rocmonitor.ingest.tally import Cell, cell_rows, changes_in
+from rocmonitor.inputs.rows import Rows
+from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters, Histogram
+from rocmonitor.stats.label_changes import thinned, undone
+from rocmonitor.store import kept
+
+FEWEST_ROWS = 5000  # a smaller period is as quickly counted again
+LARGEST_SHARE = 0.05  # of a period's rows, for its new labels
+
+
+def is_worth_it(label_count: int, row_count: int, config: MonitorConfig) -> bool:
+    """Sums of weights are never subtracted, as they would lose their digits."""
+    return config.weight is None and row_count >= FEWEST_ROWS and label_count <= LARGEST_SHARE * row_count
+
+
+def join_before_and_after(
+    connection: sa.Connection, chunks: list[int], old: LateLabels, new: LateLabels, *, is_live: bool
+) -> tuple[Joined, Joined]:
+    """Join just the rows that have the ids of the `new` labels, without those and with them."""
+    ids, rows = new["id"][:, 0], {}
+    for chunk in kept.with_ids(connection, chunks):
+        (found,) = unpack_rows([chunk.packed])
+        assert found.ids is not None
+        near = np.flatnonzero(may_be_among(found.ids[:, 0], ids))
+        rows[chunk.id] = found.take(near[np.isin(found.ids[near, 0], ids)])
+    return join(rows, old, is_live=is_live), join(rows, together([old, new]), is_live=is_live)
+
+
+def with_difference(
+    cells: Mapping[Cell, Counters], period: int, before: Rows, after: Rows, config: MonitorConfig
+) -> dict[Cell, Counters] | None:
+    """The cells that change when these rows change their labels. None if a histogram cannot give a row back."""
+    assert before.known is not None
+    differs = (before.labels != after.labels) | (before.known != after.known)
+    if np.isnan(after.scores[differs]).any():
+        return None
+    before, after = before.take(differs), after.take(differs)
+    periods, changed = np.full(len(after), period), {}
+    lost, gained = changes_in(before, periods, config), changes_in(after, periods, config)
+    for cell, positions in cell_rows(after, periods):
+        counters, scores, histograms = cells.get(cell, Counters()), after.scores[positions], []
+        for label, histogram in zip((POSITIVE, NEGATIVE, UNLABELLED), counters.histograms, strict=True):
+            rest = histogram.without(scores[before.labels[positions] == label])
+            if rest is None:
+                return None
+            added = Histogram.from_scores(scores[after.labels[positions] == label], None, config.pinned)
+            histograms.append(Histogram.merge([rest, added]))
+        changes = [
+            counters.changes,
+            *([undone(lost[cell])] if cell in lost else []),
+            gained.get(cell, counters.changes[:0]),
+        ]
+        positives, negatives, unlabelled = histograms
+        changed[cell] = replace(
+            counters,
+            positives=positives,
+            negatives=negatives,
+            unlabelled=unlabelled,
+            changes=thinned(np.concatenate(changes), config.pinned),
+        )
+    return changed
