@@ -36,6 +36,7 @@ COMMANDS = (
     table_commands.report,
     analysis_commands.roc,
     analysis_commands.gains,
+    analysis_commands.calibration,
     analysis_commands.precision_recall,
     analysis_commands.partial_auc,
     analysis_commands.threshold,

@@ -8,7 +8,8 @@ import typer
 
 from rocmonitor.cli import columns
 from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plot, Segment, Since, Until, open_monitor
-from rocmonitor.cli.output import print_answer, print_facts, print_frame, say
+from rocmonitor.cli.output import Column, print_answer, print_facts, print_frame, say
+from rocmonitor.cli.paired import OtherThreshold, print_monitors_paired
 from rocmonitor.errors import InputError
 from rocmonitor.report.files import write_file
 from rocmonitor.report.formatting import flagged
@@ -63,6 +64,44 @@ def gains(
     """Bad rate, lift and KS by band of scores."""
     pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
     print_frame(pooled.gains(bands), output, columns.gains_table(pooled.higher_is))
+
+
+def calibration(
+    name: Name,
+    bands: Annotated[int, typer.Option(metavar="N", help="How many bands. Up to 20 grades are one each.")] = 10,
+    reference: Annotated[
+        bool, typer.Option("--reference", help="Expect the reference's rates, as is done for points and logits.")
+    ] = False,
+    since: Since = None,
+    until: Until = None,
+    segment: Segment = "all",
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the chart: .png, .svg or .html.")] = None,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """Expected against observed rates by band, with the Jeffreys test."""
+    monitor = open_monitor(name, config)
+    pooled = roc_with_both_labels(monitor, since, until, segment)
+    expected = _reference(monitor, segment, until) if reference or not pooled.has_probabilities else None
+    table = pooled.calibration(bands, expected)
+    if plot:
+        from rocmonitor.plots.calibration_plot import reliability_chart
+
+        write_file(plot, reliability_chart(table).file(plot, "Calibration"))
+        say(f"Wrote {plot}.")
+    rates = [Column(kind, columns.figure(f"{kind}_rate", ".2%")) for kind in ("expected", "observed")]
+    shown = [*columns.gains_table(pooled.higher_is)[:4], *rates, Column("p-value", columns.figure("p_value", ".2g"))]
+    print_frame(table, output, shown)
+    if output is Format.TABLE:
+        stated, seen, p_value = pooled.calibration([], expected).iloc[0][["expected_rate", "observed_rate", "p_value"]]
+        facts = {
+            "All rows": f"{stated:.2%} expected, {seen:.2%} observed, p = {p_value:.2g}",
+            "Brier score": None if pooled.brier is None else f"{pooled.brier:.4g}",
+            "Expected": "The reference's rate at each score" if expected else "The rate that the scores state",
+            "p-value": "Jeffreys test: near 0, more positives than expected; near 1, fewer",
+        }
+        print()
+        print_facts(facts)
 
 
 def precision_recall(
@@ -152,14 +191,22 @@ def compare(
     other_since: Annotated[str | None, typer.Option(metavar="TIME", help="Compare with this range.")] = None,
     other_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of that range.")] = None,
     other_segment: Annotated[str | None, typer.Option(metavar="COLUMN=VALUE", help="Compare with these rows.")] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The cut-off for the swap set.")] = None,
+    other_threshold: OtherThreshold = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
     """Two ranges, segments or monitors: the difference in AUC.
 
-    The other side is like the first in all that you do not name. If you name nothing, it is the reference.
+    The other side is like the first in all that you do not name. If you name nothing, it is the reference. Two monitors
+    that keep the same ids get the paired test, and the swap set.
     """
     monitor = open_monitor(name, config)
+    method = "Unpaired, for sides that share no rows."
+    if other and other != name and not (other_since or other_until or other_segment):
+        if print_monitors_paired(monitor, other, (since, until, segment), (threshold, other_threshold), output):
+            return
+        method += " As of the last evaluation, these keep no rows with the same ids, periods and labels."
     first = roc_with_both_labels(monitor, since, until, segment)
     if other or other_since or other_until or other_segment:
         dates = (other_since, other_until) if other_since or other_until else (since, until)
@@ -176,7 +223,7 @@ def compare(
         "This": f"AUC {first.auc:.4f}, {first.positives:,} positives: {columns.selection(name, since, until, segment)}",
         "Other": f"AUC {second.auc:.4f}, {second.positives:,} positives: {second_name}",
         "Difference": f"{found.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; p = {found.p_value:.2g})",
-        "Method": "Unpaired, for sides that share no rows. For two models on the same rows it is too cautious.",
+        "Method": method,
     }
     row = {"auc": first.auc, "other_auc": second.auc, "difference": found.difference, "ci_low": low, "ci_high": high}
     print_answer(row | {"p_value": found.p_value, "method": "unpaired"}, output, facts)

@@ -17,6 +17,7 @@ from rocmonitor.cli import columns
 from rocmonitor.cli.analysis_commands import write_plot
 from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, with_monitor_keys
 from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
+from rocmonitor.cli.paired import OtherScore, OtherThreshold, print_columns_paired
 from rocmonitor.cli.table_commands import print_history
 from rocmonitor.errors import RocMonitorError
 from rocmonitor.report.formatting import listed_counts
@@ -75,6 +76,9 @@ def check(
     plot: Plot = None,
     log_fpr: LogFpr = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report with charts.")] = None,
+    other_score: OtherScore = None,
+    other_threshold: OtherThreshold = None,
+    other_higher_is: Annotated[str | None, typer.Option(metavar="LABEL", help="Default: as for --score.")] = None,
     output: Output = Format.TABLE,
     *,
     keys: dict[str, Any],
@@ -87,6 +91,13 @@ def check(
         raise typer.BadParameter("--log-fpr needs --plot FILE.")
     config = MonitorConfig.parse(keys, "The options")
     calendar = config.calendar
+    if other_score or other_threshold is not None or other_higher_is:
+        if plot or report or not other_score:
+            raise typer.BadParameter("a comparison takes --other-score COLUMN, and neither --plot nor --report.")
+        others = {"score": other_score, "threshold": other_threshold, "higher_is": other_higher_is or config.higher_is}
+        with _readable(file, twice=True) as from_start:
+            print_columns_paired(from_start, config, MonitorConfig.parse(keys | others, "The other score"), output)
+        return
     with _readable(file, twice=report is not None) as from_start:
         with progress_bar(file) as progress:
             checked = file_check.check(from_start(), config, calendar.now(), progress)

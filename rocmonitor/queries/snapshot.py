@@ -11,6 +11,7 @@ from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
 from rocmonitor.periods import Moment
 from rocmonitor.store import batches, monitors
+from rocmonitor.store.rollups import EVER
 
 
 class Snapshot:
@@ -40,6 +41,11 @@ class Snapshot:
         if segment != ALL and segment not in (known := self.segments()):
             hint = did_you_mean(str(segment), known) or f" Write column=value; there is {', '.join(known[:6])}."
             raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
+
+    def periods(self, since: Moment | None, until: Moment | None) -> range:
+        """Give the periods that start from `since` and before `until`."""
+        start = EVER.start if since is None else self.calendar.first_from(self.calendar.moment(since))
+        return range(start, EVER.stop if until is None else self.calendar.first_from(self.calendar.moment(until)))
 
     def local(self, moment: datetime | None) -> datetime | None:
         """Give a stored time in the monitor's time zone."""

@@ -1,11 +1,13 @@
 """Gains, precision–recall, partial AUC and the choice of a threshold. The methods of `Roc` describe each."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rocmonitor.errors import InputError
+from rocmonitor.stats.calibration import grades
 from rocmonitor.stats.curve import TIE, Curve, Point
 
 if TYPE_CHECKING:
@@ -14,28 +16,39 @@ if TYPE_CHECKING:
 MAX_BANDS = 1000
 
 
-def gains(curve: Curve, bands: int) -> "pd.DataFrame":
-    import pandas as pd
-
+def in_bands(curve: Curve, bands: int | Sequence[float], *, by_grade: bool = False) -> Curve:
+    """Keep the curve's start and the end of each band. `by_grade` makes each of a few distinct scores a band."""
+    if np.ndim(bands) == 1:
+        cuts = np.asarray(bands)
+        if cuts.dtype.kind not in "iuf" or not np.isfinite(cuts).all() or len(cuts) >= MAX_BANDS:
+            raise InputError(f"The thresholds between bands must be finite numbers, and under {MAX_BANDS:,} of them.")
+        cuts = np.concatenate([[np.inf], np.unique(curve.sign * cuts)[::-1], [-np.inf]])
+        return Curve.at(curve.positives, curve.negatives, curve.sign, cuts).in_whole_rows()
     if not (isinstance(bands, int | np.integer) and 1 <= bands <= MAX_BANDS):
         raise InputError(f"bands is {bands!r}. Pass a whole number from 1 to {MAX_BANDS:,}.")
-    flag_rate, points = curve.flag_rate, curve.frame()
-    ends = np.unique(flag_rate.searchsorted(np.arange(1, bands + 1) / bands - TIE))
-    ends = ends[ends > 0]
-    points = points.iloc[ends].reset_index(drop=True)
+    if by_grade and grades(curve.positives, curve.negatives) is not None:
+        return curve
+    ends = curve.flag_rate.searchsorted(np.arange(1, bands + 1) / bands - TIE)
+    return curve.only(np.isin(np.arange(len(curve.cuts)), [0, *ends]))
+
+
+def gains(curve: Curve) -> "pd.DataFrame":
+    import pandas as pd
+
+    points = curve.frame().iloc[1:].reset_index(drop=True)
     positives, negatives = (np.diff(points[column], prepend=0) for column in ("tp", "fp"))
-    bad_rate = positives / (positives + negatives)
+    bad_rate = positives / np.where(positives + negatives > 0, positives + negatives, np.nan)
     overall = curve.precision[-1] or np.nan
     return pd.DataFrame(
         {
-            "band": np.arange(1, len(ends) + 1),
+            "band": np.arange(1, len(points) + 1),
             "threshold": points["threshold"],
             "row_count": positives + negatives,
             "positives": positives,
             "negatives": negatives,
             "bad_rate": bad_rate,
             "lift": bad_rate / overall,
-            "flag_rate": flag_rate[ends],
+            "flag_rate": curve.flag_rate[1:],
             "tpr": points["tpr"],
             "fpr": points["fpr"],
             "cumulative_lift": points["precision"] / overall,

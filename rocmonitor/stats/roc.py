@@ -1,7 +1,7 @@
 """The ROC curve of a set of scored rows, and every figure that is read from it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rocmonitor.errors import InputError
-from rocmonitor.stats import analysis, codec, uncertainty
+from rocmonitor.stats import analysis, calibration, codec, uncertainty
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.auc import Ranking
 from rocmonitor.stats.curve import Curve, Point
@@ -243,11 +243,11 @@ class Roc:
         """List the precision–recall curve by rising recall, in the columns threshold, recall and precision."""
         return analysis.precision_recall(self._curve)
 
-    def gains(self, bands: int = 10) -> "pd.DataFrame":
+    def gains(self, bands: int | Sequence[float] = 10) -> "pd.DataFrame":
         """Cut the rows into bands of equal weight, the riskiest first.
 
         Args:
-            bands: How many. Tied scores stay in one band, so there may be fewer.
+            bands: How many. Tied scores stay in one band, so there may be fewer. Or the thresholds between them.
 
         Returns:
             A row for each band. band, threshold, row_count, positives, negatives, bad_rate and lift are its own.
@@ -256,7 +256,41 @@ class Roc:
         Raises:
             InputError: `bands` is not a whole number from 1 to 1,000.
         """
-        return analysis.gains(self._curve, bands)
+        return analysis.gains(analysis.in_bands(self._curve, bands))
+
+    def calibration(self, bands: int | Sequence[float] = 10, reference: "Roc | None" = None) -> "pd.DataFrame":
+        """Set the expected rate of positives against the observed one in each band, the riskiest first.
+
+        Args:
+            bands: As for `gains`. With at most 20 distinct scores, each is a band whatever number is asked for.
+            reference: Expect the rate that this curve had at each score. By default the score itself is expected, or
+                with `higher_is="negative"` 1 less the score.
+
+        Returns:
+            A row for each band: band, threshold, row_count, positives, expected_rate, observed_rate and p_value.
+            That is the Jeffreys test's, and is small where there are more positives than expected. Against a
+            reference it also allows for the reference's own sampling error.
+
+        Raises:
+            InputError: `bands` is wrong, the reference lacks a label or has another `higher_is`, or there is no
+                reference and the scores are not probabilities.
+        """
+        if reference is not None and not (reference._defined and reference.higher_is == self.higher_is):
+            raise InputError("The reference must have both labels, and the same higher_is.")
+        strata = None if reference is None else calibration.Strata.of(*reference._oriented)
+        ends = analysis.in_bands(self._curve, bands, by_grade=True)
+        return calibration.table(ends, strata, has_probabilities=self.has_probabilities)
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether every score lies from 0 to 1, and so may state a chance."""
+        return calibration.are_probabilities(self.positive_scores, self.negative_scores)
+
+    @property
+    def brier(self) -> float | None:
+        """The Brier score: the mean of (chance − label)². It takes scores that are probabilities."""
+        has_rows = self.positive_scores.weight + self.negative_scores.weight > 0
+        return calibration.brier(self._curve) if has_rows and self.has_probabilities else None
 
     def partial_auc(self, max_fpr: float, *, standardised: bool = True) -> float | None:
         """Give the area under the curve up to a false positive rate.

@@ -12,6 +12,7 @@ from rocmonitor.stats.arrays import Floats
 # weight as this many misranked rows.
 PRIOR_RATIO = 0.6
 PRIOR_STRENGTH = 1.0
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,20 @@ def compare(first: tuple[float, float], second: tuple[float, float], level: floa
     for auc, trials in (first, second):
         share = (auc * trials + 1) / (trials + 2)
         variance += share * (1 - share) / trials
-    difference, error = first[0] - second[0], math.sqrt(variance)
+    return normal_comparison(first[0] - second[0], math.sqrt(variance), level)
+
+
+def normal_comparison(difference: float, error: float, level: float) -> Comparison:
+    """Test a difference of AUCs that has this standard error. Two models that rank alike have neither."""
     reach = _normal_quantile(level) * error
-    p_value = math.erfc(abs(difference) / error / math.sqrt(2))
+    p_value = math.erfc(abs(difference) / max(error, ROUNDING) / math.sqrt(2))
     return Comparison(difference, (max(-1.0, difference - reach), min(1.0, difference + reach)), p_value)
+
+
+def auc_test(initial: float, auc: float, error: float) -> tuple[float, float]:
+    """The ECB's test that an AUC has not fallen from an initial one, taken as fixed: its statistic and p-value."""
+    statistic = (initial - auc) / max(error, ROUNDING)
+    return statistic, math.erfc(statistic / math.sqrt(2)) / 2
 
 
 def _normal_quantile(level: float) -> float:

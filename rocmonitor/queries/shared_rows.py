@@ -1,0 +1,122 @@
+"""The rows that two monitors both scored, found by id among their kept rows, a period at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from functools import lru_cache
+
+import numpy as np
+
+from rocmonitor.alerts.settling import Settling, missing_counts_as_negative
+from rocmonitor.config import ALL
+from rocmonitor.ingest.hashes import hash_columns
+from rocmonitor.ingest.label_join import join
+from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
+from rocmonitor.ingest.row_sets import Positions, concatenate
+from rocmonitor.inputs.rows import Rows
+from rocmonitor.periods import to_micros
+from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED
+from rocmonitor.stats.paired import Paired, Pairs, compare_paired, signs_of
+from rocmonitor.store import kept, labels, rollups
+
+MOST_DISPUTED = 0.05  # of the positives. Beyond it, the monitors' ids or their outcomes are not the same thing
+
+
+class SharedRows:
+    """Pairs the rows of `first` in some periods and a segment with those of `other` in the same time."""
+
+    def __init__(self, first: Snapshot, other: Snapshot, periods: range, segment: str) -> None:
+        first.check_segment(segment)
+        self._first, self._other, self._segment = first, other, segment
+        self._signs = signs_of(first.config.higher_is, other.config.higher_is)
+        self._periods = [period for period in _kept_periods(first) if period in periods]
+        self._other_periods = _kept_periods(other)
+        self._other_rows = lru_cache(2)(lambda period: _labelled_rows(other, period))
+        self._disputed = 0
+        # Early labels favour the model that chose which rows were reviewed.
+        outline = rollups.outline(first.connection, first.name, ALL, periods)
+        settling = Settling.at(first.now, first.config)
+        young = {row.period for row in outline if row.unlabelled and row.period >= settling.waited}
+        mature = [period for period in self._periods if period not in young]
+        self.awaits_labels = not mature
+        self.periods_left_out = len(self._periods) - len(mature) if mature else 0
+        self._periods = mature or self._periods
+
+    def compare(self, thresholds: tuple[float | None, float | None]) -> Paired | None:
+        """Give the paired comparison, or None if the monitors share too few rows or disagree on their labels.
+
+        A threshold that is None is the one that the monitor has configured for the last period, if there is one.
+        """
+        if not (self._periods and self._other_periods):
+            return None
+        last = self._first.calendar.start(self._periods[-1])
+        first, other = (
+            snapshot.config.threshold_in(snapshot.calendar.period_of(last)) if given is None else given
+            for snapshot, given in zip((self._first, self._other), thresholds, strict=True)
+        )
+        found = compare_paired(self._pairs, self._signs, (first, other))
+        return found if found and self._disputed <= MOST_DISPUTED * found.positives else None
+
+    def _pairs(self) -> Iterator[Pairs]:
+        self._disputed, calendar = 0, self._first.calendar
+        for period in self._periods:
+            others = self._others_between(calendar.start(period), calendar.end(period))
+            if others is None:
+                continue
+            rows = _in_segment(_labelled_rows(self._first, period), self._segment)
+            rows, others = (side.take(at) for side, at in zip((rows, others), _partners(rows, others), strict=True))
+            codes = rows.labels
+            if (others.labels == POSITIVE).any():  # a challenger need not be given the labels
+                codes = np.where(codes == UNLABELLED, others.labels, codes)
+                differs = (codes == POSITIVE) != (others.labels == POSITIVE)
+                self._disputed += int(np.count_nonzero(differs & (others.labels != UNLABELLED)))
+            yield Pairs.of([rows.scores, others.scores], self._signs, codes, rows.weights)
+
+    def _others_between(self, start: datetime, end: datetime) -> Rows | None:
+        calendar = self._other.calendar
+        overlapping = range(calendar.period_of(start), calendar.first_from(end))
+        pieces = [self._other_rows(period) for period in self._other_periods if period in overlapping]
+        if not pieces:
+            return None
+        rows = concatenate(pieces)
+        assert rows.times is not None
+        return rows.take((rows.times >= to_micros(start)) & (rows.times < to_micros(end)))
+
+
+def _kept_periods(snapshot: Snapshot) -> list[int]:
+    return kept.periods_before(snapshot.connection, snapshot.name, rollups.EVER.stop)
+
+
+def _labelled_rows(snapshot: Snapshot, period: int) -> Rows:
+    """A period's kept rows, each scoring once and with its label as the history counts it."""
+    connection, name, config = snapshot.connection, snapshot.name, snapshot.config
+    chunks = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in kept.of_period(connection, name, period)}
+    late = unpack_labels(chunk.packed for chunk in labels.of_periods(connection, name, [period]))
+    rows = join(chunks, late, is_live=False).rows
+    if missing_counts_as_negative(Settling.at(snapshot.now, config).is_settled(period, awaits_labels=True), config):
+        return replace(rows, labels=np.where(rows.labels == UNLABELLED, np.int8(NEGATIVE), rows.labels))
+    return rows
+
+
+def _in_segment(rows: Rows, segment: str) -> Rows:
+    if segment == ALL:
+        return rows
+    chosen = np.zeros(len(rows), bool)
+    for column, (codes, values) in rows.segments.items():
+        chosen |= np.isin(codes, [code for code, value in enumerate(values) if f"{column}={value}" == segment])
+    return rows.take(chosen)
+
+
+def _partners(first: Rows, other: Rows) -> tuple[Positions, Positions]:
+    """The positions of the rows that belong together: by id, and by time too where an id was scored more than once."""
+    assert first.ids is not None and other.ids is not None and first.times is not None and other.times is not None
+    ids = [hash_columns(list(side.T)) for side in (first.ids, other.ids)]
+    distinct = (np.unique(side, return_counts=True) for side in ids)
+    repeated = np.concatenate([values[counts > 1] for values, counts in distinct])
+    keys, other_keys = (
+        hash_columns([side, np.where(np.isin(side, repeated), times, 0)])
+        for side, times in zip(ids, (first.times, other.times), strict=True)
+    )
+    _, in_first, in_other = np.intersect1d(keys, other_keys, return_indices=True)
+    return in_first, in_other
