@@ -16,6 +16,7 @@ from pydantic import (
     PrivateAttr,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
@@ -33,6 +34,7 @@ MAX_SEGMENT_VALUES = 1000
 MAX_WINDOW = 366
 DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
 DURATION_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+SECTIONS = ("source", "labels", "alerts")  # their keys are merged one by one; any other value is replaced whole
 TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -54,6 +56,15 @@ def parse_duration(value: object) -> timedelta:
     if not match:
         raise ValueError('write a duration with its unit, like "30s", "5m", "12h", "30d" or "2w"')
     return timedelta(**{DURATION_UNITS[match[2]]: float(match[1])})
+
+
+def merged_keys(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Lay one monitor's keys over others."""
+    keys = under | over
+    for section in SECTIONS:
+        if isinstance(under.get(section), dict) and isinstance(over.get(section), dict):
+            keys[section] = under[section] | over[section]
+    return keys
 
 
 def _listed(value: object) -> tuple[object, ...]:
@@ -85,6 +96,7 @@ Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 Score = Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Secret = Annotated[str, Field(repr=False)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 
 
 class Section(BaseModel):
@@ -158,6 +170,7 @@ class Alerts(Section):
     min_auc: Share | None = None
     max_fpr: Share | None = None
     min_drop: Share = 0.005
+    off: Texts = ()  # the names of rules
 
 
 class MonitorConfig(Section):
@@ -183,6 +196,7 @@ class MonitorConfig(Section):
     source: Source = Field(default_factory=Source)
     labels: Labels = Field(default_factory=Labels)
     alerts: Alerts = Field(default_factory=Alerts)
+    notify: Texts | None = Field(default=None, repr=False)  # in place of the deployment's
     _dated_thresholds: dict[str, float] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -285,8 +299,31 @@ class MonitorConfig(Section):
 class Config(Section):
     database: Secret = "sqlite:///rocmonitor.db"
     every: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=1)
-    notify: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct), Field(repr=False)] = ()
+    notify: Texts = Field(default=(), repr=False)
+    defaults: dict[str, Any] = Field(default={}, repr=False)  # their values are checked as part of each monitor
     monitors: dict[str, MonitorConfig] = {}
+
+    @field_validator("defaults")
+    @classmethod
+    def _keys_of_a_monitor(cls, defaults: dict[str, Any]) -> dict[str, Any]:
+        MonitorConfig.model_validate(dict.fromkeys(defaults))
+        return defaults
+
+    @field_validator("monitors", mode="before")
+    @classmethod
+    def _with_defaults(cls, monitors: Any, info: ValidationInfo) -> Any:
+        if not isinstance(monitors, dict):
+            return monitors
+        defaults = info.data.get("defaults", {})
+        return {
+            name: merged_keys(defaults, keys) if isinstance(keys, dict) else keys for name, keys in monitors.items()
+        }
+
+    @model_validator(mode="after")
+    def _defaults_have_a_monitor(self) -> Self:
+        if self.defaults and not self.monitors:
+            raise ValueError("[defaults] is for this file's monitors, and it has none. `rocmonitor init` adds one")
+        return self
 
     @field_validator("monitors")
     @classmethod

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, Finding, Incident, IncidentRecord, reconcile
+from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, Finding, Incident, IncidentRecord, reconcile
 from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.replay import Era, Key, replay
 from rocmonitor.alerts.rules import PERIOD_RULES, PRESENT_RULES, RULES
@@ -42,7 +42,7 @@ class Judging:
         present = self.present
         for rule in PRESENT_RULES:
             present = replace(present, firing=frozenset(firing), memory=rule.remember(present))
-            trouble = rule.check(present)
+            trouble = None if rule.name in present.config.alerts.off else rule.check(present)
             changed += self._with_trouble(rule.name, trouble)
             firing = firing | {rule.name} if trouble else firing - {rule.name}
         changes = [Change(record, self._should_tell(record, firing)) for record in changed]
@@ -60,7 +60,8 @@ class Judging:
         now = self.present.now
         stored = next((record for record in self.records if record.rule == rule and record.state == "firing"), None)
         if trouble is None:
-            return [stored.ended(RECOVERED, now)] if stored else []
+            resolution = RESTATED if rule in self.present.config.alerts.off else RECOVERED
+            return [stored.ended(resolution, now)] if stored else []
         if stored:
             return [] if stored.message == trouble else [replace(stored, message=trouble)]
         period = self.present.config.calendar.period_of(now)
@@ -84,6 +85,8 @@ class Judging:
             earlier = (record for record in known if record.incident.started in before)
             last = {(record.segment, record.rule): record.incident.before(since) for record in earlier}
             for key, found in replay(era, last, since, self.present.config).items():
+                if key[1] in self.present.config.alerts.off:
+                    continue
                 replayed[key] += [self._record(*key, incident) for incident in found if incident.is_open_from(since)]
         for key in sorted(stored.keys() | replayed.keys()):
             records = reconcile(stored[key], replayed[key], self.present.now, accepted=self.newly_accepted)

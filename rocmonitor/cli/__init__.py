@@ -8,6 +8,7 @@ from typer.core import TyperGroup
 from rocmonitor.cli import (
     analysis_commands,
     data_commands,
+    fleet_commands,
     on_call_commands,
     service_commands,
     status_command,
@@ -46,6 +47,8 @@ COMMANDS = (
     on_call_commands.test_message,
     data_commands.retract,
     data_commands.prune,
+    fleet_commands.rename,
+    fleet_commands.delete,
 )
 
 

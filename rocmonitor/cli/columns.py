@@ -62,6 +62,15 @@ def batches_table(calendar: "Calendar") -> list[Column]:
     ]
 
 
+def label_batches_table(calendar: "Calendar") -> list[Column]:
+    return [
+        Column("label batch", lambda row: row["batch"], is_text=True),
+        Column("labels", figure("label_count", ",")),
+        Column("positives", figure("positives", ",")),
+        Column("received", lambda row: calendar.show(row["received_at"])),
+    ]
+
+
 def gains_table(higher_is: str) -> list[Column]:
     return [
         Column("band", figure("band", "d")),

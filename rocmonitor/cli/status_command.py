@@ -1,5 +1,7 @@
 """The `status` command."""
 
+import shutil
+import sys
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
 
@@ -9,29 +11,32 @@ from rocmonitor.cli.options import AnyName, ConfigPath, Format, Now, Output, ope
 from rocmonitor.cli.output import print_facts, print_rows, printable, say
 from rocmonitor.cli.service_commands import NO_MONITORS
 from rocmonitor.periods import Calendar
+from rocmonitor.report.formatting import state_word
 
 if TYPE_CHECKING:
     from rocmonitor.queries.overview import MonitorSummary
 
 FIRING_EXIT_STATUS = 3
 BLIND_EXIT_STATUS = 4
+SHORTEST_LINE = 30  # after the name and the state
 COLOURS = {"firing": "red", "healthy": "green"}
 
 
 def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """How each monitor stands, and why.
+    """How each monitor stands, the worst first. Name one for its details.
 
     It is learning, healthy, firing, without data or unreadable. The exit status is 3 while an alert fires. Otherwise
     it is 4 if a monitor is without data or cannot be read.
     """
-    from rocmonitor.queries.overview import BLIND_STATES, read_summaries
+    from rocmonitor.queries.overview import BLIND_STATES, read_summaries, worst_first
     from rocmonitor.queries.status import Status
 
     Calendar("day", "UTC").now(now)  # a mistyped time is refused here, or it would make every monitor unreadable
     summaries = read_summaries(open_deployment(config), name, now)
-    if output is Format.TABLE:
-        for summary in summaries:
-            _print_summary(summary)
+    if output is Format.TABLE and len(summaries) == 1:
+        _print_details(summaries[0])
+    elif output is Format.TABLE:
+        _print_lines(worst_first(summaries))
     else:
         blank = dict.fromkeys(field.name for field in fields(Status))
         rows = [
@@ -49,12 +54,33 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
         raise typer.Exit(BLIND_EXIT_STATUS)
 
 
-def _print_summary(summary: "MonitorSummary") -> None:
+def _print_lines(summaries: list["MonitorSummary"]) -> None:
+    """Print one line each. A terminal gets as much of it as fits, and a pipe all."""
+    from rocmonitor.report.status_text import status_notes
+
+    names = [printable(each.name) for each in summaries]
+    name_width = max(map(len, names), default=0)
+    for name, each in zip(names, summaries, strict=True):
+        auc = f"AUC {each.status.latest_auc:.3f}" if each.status and each.status.latest_auc is not None else ""
+        notes = [f"[{note}]" for note in status_notes(each.status)] if each.status else []
+        start, state = f"{name:{name_width}}  ", f"{state_word(each.state):12}  "
+        rest = f"{auc:9}  " + printable(" ".join([*notes, *each.reason.split()]))
+        room = max(shutil.get_terminal_size().columns - len(start + state), SHORTEST_LINE)
+        if sys.stdout.isatty() and len(rest) > room:
+            rest = f"{rest[: room - 1]}…"
+        typer.echo(start + _coloured(state, each) + rest)
+
+
+def _coloured(text: str, summary: "MonitorSummary") -> str:
+    return typer.style(text, COLOURS.get(summary.state, "yellow"), bold=True)
+
+
+def _print_details(summary: "MonitorSummary") -> None:
     from rocmonitor.report.status_text import state_text, status_facts
 
     if summary.status and summary.calendar:
         state, facts = state_text(summary.status, summary.calendar), status_facts(summary.status, summary.calendar)
     else:
         state, facts = summary.state, {"Why": summary.reason}
-    typer.echo(f"{printable(summary.name)}: {typer.style(state, COLOURS.get(summary.state, 'yellow'), bold=True)}")
+    typer.echo(f"{printable(summary.name)}: {_coloured(state, summary)}")
     print_facts(facts, indent=2)

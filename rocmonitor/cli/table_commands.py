@@ -70,15 +70,26 @@ def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None)
         say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
 
 
-def batches(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """The stored batches, oldest first."""
-    from rocmonitor.queries.tables import BATCH_COLUMNS, read_batches
+def batches(
+    name: Name,
+    labels: Annotated[bool, typer.Option("--labels", help="Only the batches of late labels.")] = False,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """The stored batches, oldest first. CSV and JSON give those of scores, or with --labels those of labels."""
+    from rocmonitor.queries.tables import BATCH_COLUMNS, LABEL_BATCH_COLUMNS, read_batches, read_label_batches
 
     with open_snapshot(name, config) as snapshot:
-        rows = read_batches(snapshot)
-    print_rows(rows, BATCH_COLUMNS, output, columns.batches_table(snapshot.calendar))
-    if not rows:
-        say("No batches yet. `rocmonitor ingest` adds one.")
+        of_scores = [] if labels else read_batches(snapshot)
+        of_labels = read_label_batches(snapshot) if labels or output is Format.TABLE else []
+    if not labels:
+        print_rows(of_scores, BATCH_COLUMNS, output, columns.batches_table(snapshot.calendar))
+    if of_scores and of_labels:
+        print()
+    if labels or of_labels:
+        print_rows(of_labels, LABEL_BATCH_COLUMNS, output, columns.label_batches_table(snapshot.calendar))
+    if not of_scores and not of_labels:
+        say(f"No batches yet. `rocmonitor {'labels' if labels else 'ingest'}` adds one.")
 
 
 def report(

@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from rocmonitor.config import Config
-from rocmonitor.errors import ConfigError
+from rocmonitor.errors import ConfigError, did_you_mean
 
 DEFAULT_PATH = Path("rocmonitor.toml")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -35,7 +35,19 @@ def load(path: Path) -> Config:
 
 def parse(keys: dict[str, Any], where: str) -> Config:
     """Fill in each ${VARIABLE} and check the settings. A `ConfigError` names their origin as `where`."""
-    return Config.parse(_expand(keys, where), where)
+    config = Config.parse(_expand(keys, where), where)
+    for name, monitor in config.monitors.items():
+        for rule in monitor.alerts.off:
+            _check_rule(rule, f"{where}, monitors.{name}.alerts.off")
+    return config
+
+
+def _check_rule(rule: str, where: str) -> None:
+    from rocmonitor.alerts.rules import RULES  # not at the top: most commands start faster without NumPy
+
+    if rule not in RULES:
+        hint = did_you_mean(rule, RULES) or f" The rules: {', '.join(RULES)}."
+        raise ConfigError(f'{where}: there is no rule "{rule}".{hint}')
 
 
 def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:
@@ -57,6 +69,28 @@ def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error.strerror}. Name another file with --config.") from None
     return True
+
+
+def rename_monitor(path: Path, old: str, new: str) -> bool:
+    """Rewrite the headers of the monitor's tables, and nothing else. False if that cannot rename it."""
+    text = _read(path)
+    wanted = _decode(text, path)
+    wanted["monitors"][new] = wanted["monitors"].pop(old)
+    spellings = "|".join(map(re.escape, [_key(old), f'"{old}"', f"'{old}'"]))
+    header = re.compile(rf"^(\s*\[\s*monitors\s*\.\s*)(?:{spellings})(?=\s*[].])", re.MULTILINE)
+    edited = header.sub(lambda match: match[1] + _key(new), text)
+    if _decode(edited, path) != wanted:
+        return False
+    try:
+        path.write_text(edited, encoding="utf-8")
+    except OSError:
+        return False
+    return True
+
+
+def _key(name: str) -> str:
+    """The name as TOML spells it, with quotes if it needs them."""
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
 
 
 def _read(path: Path) -> str:

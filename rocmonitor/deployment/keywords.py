@@ -4,9 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from rocmonitor.config import Config, MonitorConfig
-
-SECTIONS = ("source", "labels", "alerts")  # their keys are merged one by one; any other value is replaced whole
+from rocmonitor.config import SECTIONS, Config, MonitorConfig, merged_keys
 
 
 def keywords_of(config: MonitorConfig, given: dict[str, Any]) -> dict[str, Any]:
@@ -21,11 +19,7 @@ def keywords_of(config: MonitorConfig, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged_settings(name: str, stored: dict[str, Any], keywords: dict[str, Any]) -> MonitorConfig:
-    keys = stored | keywords
-    for section in SECTIONS:
-        if stored.get(section) and keywords.get(section) is not None:
-            keys[section] = stored[section] | keywords[section]
-    return _parsed(name, json.dumps(keys))
+    return _parsed(name, json.dumps(merged_keys(stored, keywords)))
 
 
 @lru_cache(maxsize=1024)

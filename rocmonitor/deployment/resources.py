@@ -40,13 +40,29 @@ class Deployment:
 
     @cached_property
     def channels(self) -> list[Channel]:
-        return [open_channel(url, position) for position, url in enumerate(self.config.notify, start=1)]
+        """Every channel once: the deployment's, and then those that only monitors name."""
+        return list(self._channel_at.values())
 
-    def channel_keys(self, last_used: Sequence[str]) -> tuple[str, ...]:
+    @cached_property
+    def _channel_at(self) -> dict[str, Channel]:
+        lists = {"": self.config.notify} | {f" of {name}": each.notify for name, each in self.config.monitors.items()}
+        channels: dict[str, Channel] = {}
+        for owner, urls in lists.items():
+            for position, url in enumerate(urls or (), start=1):
+                if url not in channels:
+                    channels[url] = open_channel(url, position)
+                    channels[url].name += owner
+        return channels
+
+    def channels_of(self, config: MonitorConfig) -> list[Channel]:
+        """A monitor's own channels if it has a `notify`, even an empty one, and otherwise the deployment's."""
+        return [self._channel_at[url] for url in (self.config.notify if config.notify is None else config.notify)]
+
+    def channel_keys(self, config: MonitorConfig, last_used: Sequence[str]) -> tuple[str, ...]:
         """Who is told. A pass from a notebook, which says nothing of that, leaves its messages for the scheduler."""
-        if self.path is None and "notify" not in self.config.model_fields_set:
+        if self.path is None and "notify" not in self.config.model_fields_set and config.notify is None:
             return tuple(last_used)
-        return tuple(channel.key for channel in self.channels)
+        return tuple(channel.key for channel in self.channels_of(config))
 
     def check_channels(self) -> None:
         for channel in self.channels:

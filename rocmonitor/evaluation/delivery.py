@@ -34,9 +34,8 @@ class Sender:
     """Delivers for all of a deployment's monitors, so that a channel that hangs costs one deadline and not one each."""
 
     def __init__(self, deployment: Deployment) -> None:
-        self.channels = deployment.channels
         self._deployment = deployment
-        self._in_use = {channel.key: threading.Lock() for channel in self.channels}
+        self._in_use = {channel.key: threading.Lock() for channel in deployment.channels}
         self._stalled: dict[str, tuple[Failure, float]] = {}
 
     def address(self, job: Job) -> tuple[str, ...]:
@@ -45,7 +44,7 @@ class Sender:
         They are stored with the monitor, so that a pass that knows no channels leaves its message for the scheduler's.
         """
         stored = tuple(job.state.channels or ())
-        keys = self._deployment.channel_keys(stored)
+        keys = self._deployment.channel_keys(job.config, stored)
         if keys != stored:
             with job.write() as connection:
                 monitors.update(connection, job.name, channels=keys)
@@ -53,15 +52,16 @@ class Sender:
 
     def deliver(self, job: Job) -> None:
         """Send what is due of the job's monitor. A channel's failure is logged and stored, and not raised."""
-        if not self.channels:
+        channels = self._deployment.channels_of(job.config)
+        if not channels:
             return
         with job.read() as connection:
             entries = outbox.waiting(connection, job.name)
-            renews = any(channel.needs_renewal for channel in self.channels)
+            renews = any(channel.needs_renewal for channel in channels)
             still_firing = _still_firing(connection, job) if renews else None
         entries = _tidied(job, entries)
         work: list[Future[object]] = []
-        for channel in self.channels:
+        for channel in channels:
             if queue := [entry for entry in entries if entry.channel == channel.key and not entry.set_aside_at]:
                 work.append(in_background(partial(self._send_queue, job, channel, queue)))
             elif still_firing and channel.needs_renewal:

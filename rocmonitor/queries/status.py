@@ -45,6 +45,7 @@ class Status:
         latest_auc_ci_low: The low end of its 95% interval.
         latest_auc_ci_high: The high end.
         latest_settled: Whether its periods have settled.
+        rules_off: The rules that `alerts.off` turns off.
     """
 
     monitor: str
@@ -73,6 +74,7 @@ class Status:
     latest_auc_ci_low: float | None
     latest_auc_ci_high: float | None
     latest_settled: bool | None
+    rules_off: tuple[str, ...]
 
 
 def read_status(snapshot: Snapshot) -> Status:
@@ -117,6 +119,7 @@ def read_status(snapshot: Snapshot) -> Status:
         undelivered=len(undelivered),
         delivery_errors=tuple(dict.fromkeys(entry.last_error for entry in undelivered if entry.last_error)),
         silenced={rule or "all": until.astimezone(zone) for rule, until in silenced.items()},
+        rules_off=snapshot.config.alerts.off,
         evaluated_at=evaluated_at,
         evaluation_stopped=has_stopped,
         is_behind=pending.anything(connection, name) or bool(rollups.stale(connection, name)),

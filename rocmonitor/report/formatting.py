@@ -6,7 +6,8 @@ from typing import Any
 
 def counted(count: int, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural}"
 
 
 def listed_counts(counts: Mapping[str, int]) -> str:

@@ -24,6 +24,8 @@ def status_notes(status: Status) -> list[str]:
         f"silenced{'' if rule == 'all' else f' for {rule}'} until {until:%Y-%m-%d %H:%M}"
         for rule, until in status.silenced.items()
     ]
+    if status.rules_off:
+        notes.append(f"turned off: {', '.join(status.rules_off)}")
     if status.undelivered:
         notes.append(f"{counted(status.undelivered, 'message')} undelivered")
     if status.awaiting_labels:
@@ -65,6 +67,7 @@ def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
         "Ambiguous": _if_any(status.ambiguous_labels, AMBIGUOUS),
         "Undelivered": _if_any(status.undelivered, " ".join(["waiting.", *status.delivery_errors])),
         "Silenced": ", ".join(f"{rule} until {until:%Y-%m-%d %H:%M}" for rule, until in status.silenced.items()),
+        "Turned off": ", ".join(status.rules_off),
         "Evaluated": evaluated,
     }
 

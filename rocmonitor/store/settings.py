@@ -9,8 +9,8 @@ from rocmonitor.config import Feed, MonitorConfig
 from rocmonitor.store.schema import Record
 
 LABEL_LISTS = ("positive", "negative", "ignore")
-# A source's URL or query may hold a secret, and its path means nothing on another machine.
-NOT_STORED: dict[str, Any] = {"source": set(Feed.model_fields), "labels": set(Feed.model_fields)}
+# A channel's URL and a source's URL or query may hold a secret, and a path means nothing on another machine.
+NOT_STORED: dict[str, Any] = {"notify": True, "source": set(Feed.model_fields), "labels": set(Feed.model_fields)}
 RESTATING_KEYS: dict[str, Any] = {
     **dict.fromkeys(["windows", "higher_is", "threshold", "reference"], True),
     "alerts": {"min_auc", "max_fpr", "min_drop"},
@@ -39,6 +39,8 @@ def are_known(state: Record, config: MonitorConfig) -> bool:
 def digest(config: MonitorConfig, eras: list[int]) -> str:
     """Of all that the history depends on besides the rows. When it changes, the whole history is restated."""
     keys = config.model_dump(mode="json", include=RESTATING_KEYS)
+    if config.alerts.off:  # only then, as digests that were stored without this key must still match
+        keys["off"] = sorted(config.alerts.off)
     return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())
 
 

@@ -177,7 +177,7 @@ def test_status_exits_4_for_a_monitor_that_cannot_see(cli, tmp_path):
     cli("status", "--now", "2026-01-04")
     cli("evaluate", "--now", "2026-01-05")
     assert "not a time" in cli("status", "--now", "soon", status=1).stderr
-    assert "a: without data" in cli("status", "--now", "2026-01-07", status=4).stdout
+    assert "a  without data" in cli("status", "--now", "2026-01-07", status=4).stdout
 
     config = tmp_path / "rocmonitor.toml"
     config.write_text(config.read_text().replace("[monitors.a]", '[monitors.a]\nperiod = "week"'))

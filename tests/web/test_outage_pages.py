@@ -50,7 +50,7 @@ def test_a_server_that_is_away_leaves_each_monitor_unreadable(client_for, cli, t
     config.write_text(f'database = "postgresql://127.0.0.1:{closed_port}/x"\n[monitors.a]\n[monitors.b]')
     page = client_for(config).get("/")
     assert (page.status_code, "<h1>Cannot tell for 2 of 2 monitors" in page.text) == (503, True)
-    assert cli("status", config=config, status=4).stdout.count(": unreadable") == 2
+    assert cli("status", config=config, status=4).stdout.count(" unreadable ") == 2
 
 
 def test_while_postgresql_is_away_nothing_is_called_fine_and_all_returns_with_it(client_for, new_database, tmp_path):
