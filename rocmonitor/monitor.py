@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from rocmonitor.alerts.reference import batch_periods
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
 from rocmonitor.deployment import Deployment, config_file
@@ -304,26 +305,38 @@ class Monitor:
                 raise InputError(f"{until} has passed. Give the time when messages should resume.")
             silences.put(connection, self.name, rule or silences.EVERY_RULE, end)
 
-    def accept(self, since: Moment | None = None, *, undo: bool = False) -> datetime:
+    def accept(self, since: Moment | None = None, *, reference: Any = None, undo: bool = False) -> datetime:
         """Take the periods from some time on as the new normal, as after a retraining.
 
         Earlier periods keep their reference and their history. The next evaluation resolves what is firing.
 
         Args:
             since: When the new normal starts. By default it is the next period.
-            undo: Take back the new normal that starts then.
+            reference: The new model's validation set, as anything that `ingest` takes. It is the reference from the
+                first period on, where otherwise one would be learnt.
+            undo: Take back the new normal that starts then, with its validation set.
 
         Returns:
             The start of its first period.
         """
+        if undo and reference is not None:
+            raise InputError("Give a reference or undo, not both.")
+        destination = self._destination()
+        calendar = destination.config.calendar
+        first = calendar.first_from(calendar.now(since))
+        batch = f"validation set from {calendar.show(calendar.start(first))}"
+        if reference is not None:
+            options = Options(replace=True, reference=True, stored_in=batch_periods(first, destination.config).start)
+            with _storing_nothing_on_error():
+                add_scores(destination, reference, batch, options, None)
         with open_job(self.deployment, self.name) as job, job.write() as connection:
-            calendar = job.config.calendar
-            first = calendar.first_from(calendar.now(since))
             if undo and first not in job.state.eras:
                 accepted = ", ".join(calendar.show(calendar.start(era)) for era in job.state.eras)
                 raise InputError(f"No new normal starts at that time. Accepted so far: {accepted or 'none'}.")
             eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
             monitors.update(connection, self.name, eras=sorted(eras))
+            if undo and (validation_set := batches.latest(connection, self.name, batch, True)):
+                batches.remove(connection, validation_set)
         return calendar.start(first).astimezone(calendar.zone)
 
     def prune(self, before: Moment | None = None) -> Dropped:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rocmonitor.alerts.settling import missing_counts_as_negative
 from rocmonitor.alerts.wording import period_word
 from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.periods import EPOCH
 from rocmonitor.stats import Counters
 
 BATCHES, RANGE, AUTOMATIC = "batches", "range", "automatic"  # where a reference comes from
@@ -20,6 +21,7 @@ PERIODS_NEEDED = {"week": 12, "month": 6, "quarter": 6, "year": 6}  # otherwise 
 SHORTEST_SPAN = timedelta(days=14)  # two of each weekday
 LABELS_NEEDED = 100
 SCORES_NEEDED = 200
+VALIDATION_SHIFT = timedelta(days=2000 * 365)
 SHARE_SLACK = 0.2  # on the arcsine-root scale: from all rows labelled to 96%, or from 60% to 40%
 
 
@@ -69,6 +71,18 @@ class Reference(NamedTuple):
         return FIRST_ERA.start if self.origin == BATCHES else self.periods[-1] + 1
 
 
+def batch_periods(era_start: int, config: MonitorConfig) -> range:
+    """The periods in which an era's reference batches are stored.
+
+    Those of the first era lie at their own times. A later era's validation set is kept apart from them, as one period
+    that lies so long after the era's start that no row's own time can.
+    """
+    shift = VALIDATION_SHIFT // config.calendar.length
+    if era_start == FIRST_ERA.start:
+        return range(FIRST_ERA.start, config.calendar.period_of(EPOCH + VALIDATION_SHIFT / 2))
+    return range(era_start + shift, era_start + shift + 1)
+
+
 def find_reference(
     counts_in: Callable[[range], Sequence[PeriodCounts]],
     batches: Sequence[PeriodCounts],
@@ -79,13 +93,13 @@ def find_reference(
 ) -> Reference | None:
     """Choose among the reference batches, the configured range and the era's first periods, in that order.
 
-    `counts_in` gives the segment's counts in a range of periods, and `batches` those of its reference batches.
+    `counts_in` gives the segment's counts in a range of periods, and `batches` those of the era's reference batches.
     What the user gave always holds for the whole monitor. A segment for which it is too small learns its own.
     The result is None while there are too few rows.
     """
 
     def candidates() -> Iterator[Reference | None]:
-        if era.start == FIRST_ERA.start and batches:
+        if batches:
             yield choose_reference(batches, BATCHES, config)
         if era.start == FIRST_ERA.start and (periods := config.reference_periods):
             chosen = choose_reference(counts_in(periods), RANGE, config)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rocmonitor.cli.options import ConfigPath, Name, open_deployment, open_monitor
+from rocmonitor.cli.options import ConfigPath, Name, input_named, open_deployment, open_monitor
 from rocmonitor.cli.output import say
 from rocmonitor.errors import ConfigError, InputError
 
@@ -31,13 +31,19 @@ def silence(
 def accept(
     name: Name,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Default: the next period.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A validation set that says what is normal from then.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the new normal of that date.")] = False,
     config: ConfigPath = None,
 ) -> None:
     """Accept a new normal from a date, as after a retraining."""
     monitor = open_monitor(name, config)
-    start = monitor.config.calendar.show(monitor.accept(since, undo=undo))
-    change = f"no longer has a new normal from {start}" if undo else f"learns a new reference from {start}"
+    start = monitor.config.calendar.show(
+        monitor.accept(since, reference=reference and input_named(reference), undo=undo)
+    )
+    new = f"is held against {reference}" if reference else "learns a new reference"
+    change = f"no longer has a new normal from {start}" if undo else f"{new} from {start}"
     say(f"{name} {change}. The next evaluation restates its incidents.")
 
 

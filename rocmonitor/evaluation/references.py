@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.learning import learn_baseline
-from rocmonitor.alerts.reference import BATCHES, FIRST_ERA, PeriodCounts, Reference, find_reference
+from rocmonitor.alerts.reference import BATCHES, PeriodCounts, Reference, batch_periods, find_reference
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.store import baselines, monitors, rollups, summaries
@@ -28,7 +28,6 @@ class BaselineKeeper:
         If so, the whole era is left stale.
         """
         changed = [period for period in changed if period in self.era]
-        batches_changed = batches_changed and self.era.start == FIRST_ERA.start
         if not batches_changed and not (changed and self._may_depend_on(min(changed))):
             return False
         with self.job.read() as connection:
@@ -57,7 +56,8 @@ class BaselineKeeper:
         def counts_in(periods: range) -> list[PeriodCounts]:
             return summaries.counts(connection, job.name, self.segment, periods, job.config)
 
-        batches = summaries.counts(connection, job.name, self.segment, rollups.EVER, job.config, reference=True)
+        stored_in = batch_periods(self.era.start, job.config)
+        batches = summaries.counts(connection, job.name, self.segment, stored_in, job.config, reference=True)
         return find_reference(counts_in, batches, self.segment, self.era, job.config, job.now)
 
     def _learn(self, connection: sa.Connection, reference: Reference) -> Baseline:

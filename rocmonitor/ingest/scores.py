@@ -31,6 +31,7 @@ class Options(NamedTuple):
     append: bool = False
     reference: bool = False
     at: Moment | None = None
+    stored_in: int | None = None  # the one period that holds all the rows of a validation set
 
 
 class PrunedError(InputError):
@@ -48,6 +49,9 @@ def add_scores(
         batch.draft = spark.draft_of(data, config, now, batch.at, with_ids)
     else:
         batch.read(read_scores(data, config, now, with_ids=with_ids, progress=progress), is_file=is_path(data))
+    counts = batch.draft.outline.counts
+    if options.stored_in is not None and not (counts["positives"] and counts["negatives"]):
+        raise InputError("A validation set needs both positives and negatives. Check its label column.")
     return batch.commit()
 
 
@@ -215,7 +219,8 @@ class ScoreBatch:
     def _parts(self) -> Iterable[dict[str, Any]]:
         draft, comparable = self.draft, self._comparable_periods()
         for (period, segment), counters in draft.tally.drain():
-            part = {"period": period, "segment": segment, "counters": counters.to_bytes()}
+            stored_in = period if self.options.stored_in is None else self.options.stored_in
+            part = {"period": stored_in, "segment": segment, "counters": counters.to_bytes()}
             part |= {"fingerprint": None, "scores_fingerprint": None}
             if segment == ALL and period in comparable:
                 part["fingerprint"] = fingerprint(draft.outline.hash_in[period])
