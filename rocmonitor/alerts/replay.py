@@ -1,7 +1,7 @@
 """Every rule over every segment of one era."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Era:
     baselines: Mapping[str, Baseline]
     series: Mapping[str, Series]
     previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
+    ongoing: Mapping[str, Series] = field(default_factory=dict)  # the period that has not ended, so far
 
 
 def reach(baselines: Iterable[Baseline], config: MonitorConfig) -> int:
@@ -41,7 +42,8 @@ def replay(era: Era, last: Mapping[Key, Incident], since: int, config: MonitorCo
     found = {key: [incident] for key, incident in last.items()}
     drops: dict[str, AucDrop] = {}
     for segment, rows in series.items():
-        context = Context(segment, era.periods, rows, era.baselines.get(segment), config, era.previous)
+        baseline, ongoing = era.baselines.get(segment), era.ongoing.get(segment)
+        context = Context(segment, era.periods, rows, baseline, config, era.previous, ongoing)
         retirements = _retirements(rows, series[ALL], since, context.lookbacks.patience)
         for rule in (kind(context) for kind in PERIOD_RULES if kind.can_run(context)):
             key = segment, rule.name

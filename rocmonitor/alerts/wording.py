@@ -48,3 +48,11 @@ def show_scores(scores: dict[str, float]) -> dict[str, str]:
         if len(set(shown.values())) == len(set(scores.values())):
             break
     return shown
+
+
+def show_share(share: float) -> str:
+    """A percentage with two digits that matter, such as "0.43%" or "12%". Only the whole is "100%"."""
+    percent = 100 * share
+    if 99 < percent < 100:
+        return f"{min(percent, 99.9):.1f}%"
+    return f"{float(f'{percent:.2g}'):.6f}".rstrip("0").removesuffix(".") + "%"

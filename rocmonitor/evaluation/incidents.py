@@ -84,7 +84,11 @@ def _read(connection: sa.Connection, job: Job, memory: AlertMemory, silenced: Co
 def _read_era(connection: sa.Connection, job: Job, era: range, previous: LabelBaseline | None, since: int) -> Era:
     by_segment = baselines.of_era(connection, job.name, era.start, job.config)
     periods = range(max(since - reach(by_segment.values(), job.config), era.start), era.stop)
-    return Era(era, by_segment, summaries.series(connection, job.name, periods, job.config), previous)
+    current = job.config.calendar.period_of(job.now)
+    present = range(max(current, era.start), min(current + 1, era.stop))
+    ongoing = summaries.series(connection, job.name, present, job.config, ALL, only_ended=False)
+    ended = range(periods.start, min(current, era.stop) if ongoing else era.stop)
+    return Era(era, by_segment, summaries.series(connection, job.name, ended, job.config), previous, ongoing)
 
 
 def _before_era(

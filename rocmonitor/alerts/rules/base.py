@@ -44,6 +44,7 @@ class Context:
     baseline: Baseline | None
     config: MonitorConfig
     previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
+    ongoing: Series | None = None  # the period that has not ended, so far. Only the whole monitor has it
 
     @property
     def has_labels(self) -> bool:

@@ -2,21 +2,24 @@
 
 import numpy as np
 
-from rocmonitor.alerts.incidents import Figures
+from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.rules.base import ROUNDING, Context, PeriodRule, Reading
 from rocmonitor.alerts.summaries import psi_beyond_noise, scored_rows
+from rocmonitor.alerts.wording import show_span
+from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_SCORES = 100
 SHIFTED_PSI, STABLE_PSI = 0.25, 0.1
+CLEAR_MOVE = 0.05  # of the mean rank, which is 0.5 in the reference
 
 
 class ScoreShift(PeriodRule):
     """Fires when the PSI is large, beyond both sampling and what the reference's own periods reach."""
 
     name = "score_shift"
-    text = "The scores shifted {when} (PSI {psi:.2f} against the reference; {rows:,} rows)."
+    text = "The scores {moved} {when} (PSI {psi:.2f} against the reference; {rows:,} rows)."
     chart = "psi"
     needs_labels = False
 
@@ -40,7 +43,20 @@ class ScoreShift(PeriodRule):
 
     def figures(self, start: int, stop: int) -> Figures:
         psi, _ = self._psi(np.array([start]), np.array([stop]))
-        return {"psi": float(psi[0]), "rows": int(scored_rows(self.series.summaries[start:stop]).sum())}
+        usual, shares = np.array(self._baseline.shares), self._bands(start, stop) / self._rows(start, stop)
+        return {
+            "psi": float(psi[0]),
+            "mean_rank": float(shares @ (usual.cumsum() - usual / 2)),  # of these scores among the reference's
+            "rows": int(scored_rows(self.series.summaries[start:stop]).sum()),
+        }
+
+    @classmethod
+    def describe(cls, finding: Finding, config: MonitorConfig) -> str:
+        rise = finding.figures.get("mean_rank", 0.5) - 0.5  # the first release stored none
+        moved = "rose" if rise > 0 else "fell"
+        if abs(rise) < CLEAR_MOVE:
+            moved = "changed their spread"
+        return cls.text.format(**finding.figures, moved=moved, when=show_span(finding.since, finding.period, config))
 
     def _psi(self, starts: Integers, stops: Integers) -> tuple[Floats, Floats]:
         rows = self._rows(starts, stops)
