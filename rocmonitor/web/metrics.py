@@ -20,6 +20,7 @@ HELP = {
     "reference_auc": "The AUC of the reference.",
     "estimated_auc": "The AUC that the newest period's scores suggest, without its labels.",
     "psi": "The population stability index of the newest period's scores.",
+    "flag_rate": "The share of the newest period's scored rows that are past the threshold in use.",
     "alerts_firing": "Incidents that are firing, in any segment.",
     "rule_alerts_firing": "The same for each rule.",
     "undelivered_messages": "Messages that wait for a channel.",
@@ -56,7 +57,7 @@ def _samples(monitor: MonitorSummary) -> Iterator[Sample]:
         return
     values = {
         **{name: monitor.latest.get(name) for name in _OF_LATEST},
-        **{name: row[name] for row in monitor.recent[-1:] for name in ("estimated_auc", "psi")},
+        **{name: row[name] for row in monitor.recent[-1:] for name in ("estimated_auc", "psi", "flag_rate")},
         "auc": status.latest_auc,
         "auc_ci_low": status.latest_auc_ci_low,
         "auc_ci_high": status.latest_auc_ci_high,

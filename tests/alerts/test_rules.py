@@ -45,7 +45,7 @@ def test_a_better_model_raises_no_auc_drop(rng):
 
 def test_a_period_with_one_label_neither_fires_nor_resolves(rng):
     negatives_only = counted(rng, 200, positives=0)
-    assert judged([*counted(rng, 30), *negatives_only]).keys() == {"no_positives"}
+    assert judged([*counted(rng, 30), *negatives_only]).keys() == {"no_positives", "flag_rate"}
     (incident,) = judged([*counted(rng, 30), *counted(rng, 3, auc=0.6), *negatives_only])["auc_drop"]
     assert incident.resolved is None
 
@@ -78,20 +78,21 @@ def test_rare_positives_are_pooled_until_they_show_a_drop(rng):
 
 def test_scores_that_shift_with_their_ranking_intact_are_no_auc_drop(rng):
     found = judged([*counted(rng, 40), *counted(rng, 20, shift=1.0)])
-    assert {rule: len(incidents) for rule, incidents in found.items()} == {"threshold_drift": 1, "score_shift": 1}
+    assert found.keys() == {"threshold_drift", "score_shift", "flag_rate"}
+    assert all(len(incidents) == 1 for incidents in found.values())
     figures = found["threshold_drift"][0].findings[-1].figures
     assert figures["best_threshold"] - figures["reference_best_threshold"] == pytest.approx(1.0, abs=0.4)
 
 
 def test_scores_that_leave_the_reference_range_shift_by_a_finite_psi(rng):
     found = judged([*counted(rng, 30), *counted(rng, 2, shift=50)])
-    assert list(found) == ["score_shift"]
+    assert list(found) == ["flag_rate", "score_shift"]
     assert 1 < found["score_shift"][0].findings[0].figures["psi"] < 20
 
 
 @pytest.mark.parametrize("positives", [10, 1000])
 def test_another_share_of_positives_is_neither_a_drop_nor_a_drift(rng, positives):
-    assert judged([*counted(rng, 30), *counted(rng, 60, positives=positives)]).keys() <= {"score_shift"}
+    assert judged([*counted(rng, 30), *counted(rng, 60, positives=positives)]).keys() <= {"score_shift", "flag_rate"}
 
 
 def test_a_threshold_that_was_never_the_best_is_judged_by_the_growth_of_its_regret(rng):

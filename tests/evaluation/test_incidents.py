@@ -84,7 +84,7 @@ def test_incidents_do_not_depend_on_when_passes_ran(new_monitor, rng):
     def incidents(monitor):
         return sorted(map(str, monitor.alerts()[SAME].itertuples(index=False)))
 
-    assert set(at_once.alerts().rule) == {"auc_drop", "auc_floor", "threshold_drift", "score_shift"}
+    assert set(at_once.alerts().rule) == {"auc_drop", "auc_floor", "threshold_drift", "score_shift", "flag_rate"}
     assert incidents(daily) == incidents(at_once)
     assert set(incidents(shuffled)) >= set(incidents(at_once))
     assert (shuffled.alerts().state == "firing").sum() == (at_once.alerts().state == "firing").sum()

@@ -16,7 +16,7 @@ from rocmonitor.web.server import serving
 
 BROWSER = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "browser.py"))
 SCRIPT = "channel=<script>alert(1)</script>"
-CHARTS = ["auc", "roc", "segments", "positives", "negatives", "threshold", "fp", "volume", "psi"]
+CHARTS = ["auc", "roc", "segments", "positives", "negatives", "flag_rate", "threshold", "fp", "volume", "psi"]
 
 
 @pytest.fixture(scope="module")

@@ -67,7 +67,7 @@ def test_the_shipped_files_name_only_gauges_that_exist(file):
 def test_the_gauges_are_the_newest_history(reader, site):
     found, monitor = gauges(reader), Monitor.open("fraud", site)
     newest, status = monitor.history().iloc[-1], monitor.status()
-    for name in ("auc", "auc_ci_low", "auc_ci_high", "threshold_drift", "psi", "estimated_auc"):
+    for name in ("auc", "auc_ci_low", "auc_ci_high", "threshold_drift", "psi", "estimated_auc", "flag_rate"):
         assert found[f'{name}{{monitor="fraud"}}'] == newest[name]
     assert found['alerts_firing{monitor="fraud"}'] == status.firing > 0
     assert found['last_evaluation_timestamp_seconds{monitor="fraud"}'] == status.evaluated_at.timestamp()

@@ -175,9 +175,12 @@ class _Tail:
 def _cutoffs(scores: Histogram, config: MonitorConfig) -> list[float]:
     if config.threshold is not None:
         return [config.threshold]
-    if config.higher_is == "positive":
-        return list(scores.quantiles(1 - RISKIEST).tolist())
-    return list((-scores.mirrored().quantiles(1 - RISKIEST)).tolist())
+    sign = 1 if config.higher_is == "positive" else -1
+    rising = scores if sign > 0 else scores.mirrored()
+    # Each lies halfway to the score below, so that a grade whose score moves by a hair stays on its side.
+    lowest, marks = rising.bins.low, rising.quantiles(1 - RISKIEST)
+    below = lowest[np.maximum(lowest.searchsorted(marks) - 1, 0)]
+    return list((sign * (marks + below) / 2).tolist())
 
 
 def _shares_past(cutoffs: Sequence[float], counters: Counters, config: MonitorConfig) -> Floats:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import altair as alt
 
 from rocmonitor.alerts.rules import SHIFTED_PSI, rules_of_chart
+from rocmonitor.alerts.wording import show_share
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import (
     AMBER,
@@ -80,6 +81,11 @@ class Timeline:
         """A period without labels has none to count, which is not the same as 0."""
         counts = [row["fp"] if row["negatives"] else None for row in self._rows]
         return self._counts("False positives", counts, rules_of_chart("fp"))
+
+    def flag_rate(self) -> Chart | None:
+        shares = self._column("flag_rate")
+        periods = self._periods(shares, ["" if share is None else show_share(share) for share in shares])
+        return self._chart(Style("Flagged", ".3~p", from_zero=True), periods, rules_of_chart("flag_rate"))
 
     def volume(self) -> Chart | None:
         return self._counts("Rows", self._column("row_count"), rules_of_chart("row_count"))

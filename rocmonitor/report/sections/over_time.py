@@ -38,6 +38,7 @@ def read_others(subject: Subject) -> Values | None:
     thresholds = timeline.threshold(subject.threshold_name)
     negatives = f"{subject.words.negative}s".capitalize()
     figures = [
+        Figure("flag_rate", "Flagged", timeline.flag_rate(), f"Of all scored rows. {at_threshold}"),
         Figure("threshold", "Best threshold", thresholds, "It wanders even while the model holds."),
         Figure("fp", "False positives", timeline.false_positives(), f"{negatives} flagged {at_threshold}."),
         Figure("volume", "Rows", timeline.volume(), "With or without a label."),
