@@ -98,12 +98,18 @@ class IncidentRecord:
         """Whether what people were last told is out of date, because the incident began, ended or doubled."""
         if self.announced is None or self.announced.state != "firing":
             return self.state == "firing"
-        return self.state == "resolved" or self.incident.findings[-1].excess > 2 * self.announced.excess
+        if self.state == "resolved":
+            return self.announced.times > 0
+        return self.incident.findings[-1].excess > 2 * self.announced.excess
 
     def told(self) -> "IncidentRecord":
         """The record once people have been told of its present state."""
         times = self.announced.times + 1 if self.announced else 1
         return replace(self, announced=Announced(self.state, self.incident.findings[-1].excess, times))
+
+    def folded(self) -> "IncidentRecord":
+        """The record of one that another's message has told of. It is news only if it gets twice as bad."""
+        return replace(self, announced=Announced(self.state, self.incident.findings[-1].excess, 0))
 
     def ended(self, resolution: str, moment: datetime) -> "IncidentRecord":
         """The record, resolved by something other than a period. No later replay meets it again."""

@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
+from rocmonitor.alerts.faults import may_follow
 from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, State
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL
 
 MOST_LINES = 5
+MOST_SEGMENTS = 2  # that are named beside a fault
 _ENDINGS = {
     RECOVERED: "back to normal",
     ACCEPTED: "accepted as the new normal",
@@ -73,14 +75,16 @@ class Message:
     def of(monitor: str, events: Sequence[Event], notice: str | None, now: datetime) -> "Message":
         """Gather a pass's `events` into one message. The `notice` tells of a changed reference."""
         events = sorted(events, key=importance)
-        lines = [event.text for event in events[:MOST_LINES]]
-        if rest := Counter(f"{event.rule} {event.state}" for event in events[MOST_LINES:]):
+        faults = _by_fault(events)
+        lines = [_tell(*fault) for fault in faults[:MOST_LINES]]
+        if rest := Counter(f"{event.rule} {event.state}" for fault in faults[MOST_LINES:] for event in fault):
             lines.append(
                 f"And {rest.total():,} more: {', '.join(f'{count:,} {kind}' for kind, count in rest.items())}."
             )
         lines += [notice] if notice else []
         identity = _stable_id(monitor, [event.id for event in events] or now.timestamp())
-        return Message(identity, monitor, f"{monitor}: {_title(events)}", f"{monitor}: " + "\n".join(lines), (*events,))
+        title = _title([fault[0] for fault in faults])
+        return Message(identity, monitor, f"{monitor}: {title}", f"{monitor}: " + "\n".join(lines), (*events,))
 
     def to_json(self) -> dict[str, Any]:
         """The body of a webhook."""
@@ -101,6 +105,30 @@ def importance(event: Event | IncidentRecord) -> tuple[bool, bool, int, float]:
     """A key that sorts firing before resolved, the whole monitor before segments, and the larger fall first."""
     fall = event.figures.get("reference_auc", 0) - event.figures.get("auc", 0)
     return event.state != "firing", event.segment != ALL, list(RULES).index(event.rule), -fall
+
+
+def _by_fault(events: Sequence[Event]) -> list[list[Event]]:
+    """Put each event behind the first, more important one that explains it."""
+    faults: list[list[Event]] = []
+    for event in events:
+        for fault in faults:
+            first = fault[0]
+            if first.state == event.state and may_follow(event.rule, event.segment, first.rule, first.segment):
+                fault.append(event)
+                break
+        else:
+            faults.append([event])
+    return faults
+
+
+def _tell(first: Event, *others: Event) -> str:
+    if not others:
+        return first.text
+    rules = [other.rule for other in others if other.segment == first.segment]
+    segments = list(dict.fromkeys(other.segment for other in others if other.segment != first.segment))
+    if len(segments) > MOST_SEGMENTS:
+        segments = [f"{len(segments):,} segments"]
+    return f"{first.text} Also {first.state}: {', '.join([*rules, *segments])}."
 
 
 def _title(events: Sequence[Event]) -> str:

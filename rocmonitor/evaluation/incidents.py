@@ -7,6 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import LabelBaseline
+from rocmonitor.alerts.faults import is_already_told
 from rocmonitor.alerts.incidents import IncidentRecord
 from rocmonitor.alerts.judging import Change, Judging
 from rocmonitor.alerts.memory import AlertMemory, NewestJudged
@@ -34,6 +35,10 @@ def judge(job: Job) -> list[Event]:
         judged = before.judged if since is None else _newest_judged(connection, job)
         notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
     changes, memory = judging.run()
+    changes = [
+        Change(record.folded(), False) if tell and is_already_told(record, judging.records) else Change(record, tell)
+        for record, tell in changes
+    ]
     memory = memory.model_copy(update={"judged": judged, "eras": tuple(job.state.eras)})
     if since is None and not changes and not job.reference_changed and memory == before:
         return []

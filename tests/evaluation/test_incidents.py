@@ -171,7 +171,8 @@ def test_the_message_names_the_worst_segment_and_stays_short(new_monitor, rng, m
     for part in ("on 2026-01-06", "(reference 0.8", "1,200 positives", "Worst: shop=7, 0.", "The best threshold"):
         assert part in message.text.splitlines()[0]
     assert len(message.events) >= 13
-    assert len(message.text.splitlines()) == 6
+    assert len(message.text.splitlines()) == 1
+    assert message.text.endswith("Also firing: flag_rate, score_shift, 12 segments.")
     body = json.loads(json.dumps(message.to_json(), allow_nan=False))
     assert [body[key] for key in ("monitor", "segment", "rule", "state")] == ["fraud", "all", "auc_drop", "firing"]
     assert len({body["id"], *(event["id"] for event in body["events"])}) == len(message.events) + 1

@@ -62,7 +62,7 @@ def test_the_thinned_curve_keeps_its_area_and_its_smallest_rates():
 
 def test_every_chart_fits_the_vega_lite_schema(site):
     charts = charts_of(Monitor.open("fraud", site))
-    assert len(charts) == 9
+    assert len(charts) == 10
     for chart in charts.values():
         alt.LayerChart.validate(json.loads(json.dumps(chart.spec("container") | {"datasets": {}})))
 
