@@ -1,0 +1,133 @@
+"""What users run each day, beside starting again from the raw rows in DuckDB."""
+
+import itertools
+import logging
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from data import day, rows
+from measure import cost_of, print_header, print_row
+
+from rocmonitor import Monitor
+
+CHARGEBACK_DAYS, LABELS_A_DAY, TRIES = 90, 500, 3
+RANKED = """
+WITH ranked AS (
+    SELECT day, segment, label, rank() OVER (PARTITION BY day, segment ORDER BY score)
+           + (count(*) OVER (PARTITION BY day, segment, score) - 1) / 2 AS place
+    FROM ({cells})
+)
+SELECT day, segment, (sum(place * label) - sum(label) * (sum(label) + 1) / 2) / (sum(label) * sum(1 - label))
+FROM ranked GROUP BY day, segment
+"""
+
+
+def aucs_in_duckdb(source, segments):
+    """Each day's AUC, for all rows and for each value of each segment column."""
+    for column in ("'all'", *segments):
+        cells = f"SELECT time::DATE AS day, {column} AS segment, score, label FROM {source}"
+        duckdb.execute(RANKED.format(cells=cells)).fetchall()
+
+
+class Chargebacks:
+    """Each day brings its payments, and 500 chargebacks that are spread over the last 90 days."""
+
+    def __init__(self, folder, per_day):
+        self.folder, self.per_day, self.days = folder, per_day, itertools.count()
+        self.random, self.frauds, self.labels = np.random.default_rng(0), [], []
+        labels = {"wait": f"{CHARGEBACK_DAYS}d", "missing": "negative"}
+        self.monitor = Monitor("m", database=f"sqlite:///{folder}/m.db", segments=["region"], labels=labels)
+
+    def write_day(self):
+        number = next(self.days)
+        table = rows(self.per_day, first_day=number, segments=4)
+        ids = np.arange(self.per_day) + number * self.per_day
+        pq.write_table(table.drop_columns("label").append_column("id", pa.array(ids)), self.folder / f"{number}.parquet")
+        self.frauds.append(list(self.random.permutation(ids[table["label"].to_numpy() == 1])[:1000]))
+        ages = self.random.integers(CHARGEBACK_DAYS, size=LABELS_A_DAY)
+        self.labels.append([self.frauds[number - age].pop() for age in ages if age <= number])
+        return number
+
+    def run_day(self, number):
+        self.monitor.ingest(self.folder / f"{number}.parquet")
+        self.monitor.add_labels({"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1))
+        self.monitor.evaluate(day(number + 1))
+
+    def start_again(self, number):
+        files = [str(self.folder / f"{each}.parquet") for each in range(number + 1 - CHARGEBACK_DAYS, number + 1)]
+        duckdb.register("chargebacks", pa.table({"id": list(itertools.chain(*self.labels))}))
+        joined = "(SELECT p.*, (c.id IS NOT NULL)::INT AS label FROM read_parquet({}) p LEFT JOIN chargebacks c USING (id))"
+        aucs_in_duckdb(joined.format(files), ["region"])
+
+    def fill(self, days):
+        """Rows and labels come day by day, and one pass takes in the last 30 days of them."""
+        for _ in range(days):
+            number = self.write_day()
+            self.monitor.ingest(self.folder / f"{number}.parquet")
+            self.monitor.add_labels({"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1))
+        self.monitor.evaluate(day(days))
+
+
+def chargeback_day(folder, per_day, target):
+    stream = Chargebacks(folder, per_day)
+    stream.fill(CHARGEBACK_DAYS + 35)
+    numbers = [stream.write_day() for _ in range(TRIES)]
+    upcoming = iter(numbers)
+    ours = cost_of(lambda: stream.run_day(next(upcoming)), TRIES)
+    theirs = cost_of(lambda: stream.start_again(numbers[-1]), 1)
+    work = f"One more day of chargebacks: {per_day:,} rows with ids, 4 segments, 500 labels over 90 days"
+    print_row(work, ours, "DuckDB joining and ranking those days", theirs, at_least=target)
+
+
+def write_history(path):
+    table = rows(3_600_000, days=180, segments=100)
+    channels = np.random.default_rng(1).integers(4, size=len(table))
+    pq.write_table(table.append_column("channel", pa.array(channels).cast(pa.string())), path)
+
+
+def first_history(folder):
+    write_history(path := folder / "history.parquet")
+    theirs = cost_of(lambda: aucs_in_duckdb(f"read_parquet('{path}')", ["region", "channel"]), 2)
+    for windows, target in (([1], 1.5), ([1, 7, 30], 4)):
+        database = f"sqlite:///{folder}/history-{len(windows)}.db"
+        monitor = Monitor("m", database=database, segments=["region", "channel"], windows=windows)
+        ours = cost_of(lambda monitor=monitor: (monitor.ingest(path), monitor.evaluate()), 1)
+        work = f"A first history of 3.6M rows, 180 days, 105 segments, windows {windows}"
+        print_row(work, ours, "DuckDB, each cell's AUC", theirs, at_most=target)
+
+
+def late_row(folder):
+    monitor = Monitor("m", database=f"sqlite:///{folder}/hourly.db", period="hour")
+    monitor.ingest(rows(365 * 24 * 400, days=365))
+    monitor.evaluate(day(365))
+    seeds = itertools.count(1)
+
+    def add(first_day):
+        monitor.ingest(rows(1, first_day=first_day, seed=next(seeds)))
+        monitor.evaluate(day(365))
+
+    inside, outside = cost_of(lambda: add(3), 2), cost_of(lambda: add(180), 2)
+    print_row("A late row in the reference's range, on an hourly year", inside, "one outside it", outside, at_most=20)
+
+
+def main():
+    logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # made-up rows raise alerts
+    for part in (lambda folder: chargeback_day(folder, 100_000, 5), first_history, late_row):
+        with tempfile.TemporaryDirectory() as name:
+            part(Path(name))
+
+
+def at_scale():
+    """This writes 125M rows, and takes 8 GB of disk."""
+    logging.getLogger("rocmonitor").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        chargeback_day(Path(name), 1_000_000, 25)
+
+
+if __name__ == "__main__":
+    print_header()
+    main()
