@@ -46,7 +46,9 @@ class Chargebacks:
         number = next(self.days)
         table = rows(self.per_day, first_day=number, segments=4)
         ids = np.arange(self.per_day) + number * self.per_day
-        pq.write_table(table.drop_columns("label").append_column("id", pa.array(ids)), self.folder / f"{number}.parquet")
+        pq.write_table(
+            table.drop_columns("label").append_column("id", pa.array(ids)), self.folder / f"{number}.parquet"
+        )
         self.frauds.append(list(self.random.permutation(ids[table["label"].to_numpy() == 1])[:1000]))
         ages = self.random.integers(CHARGEBACK_DAYS, size=LABELS_A_DAY)
         self.labels.append([self.frauds[number - age].pop() for age in ages if age <= number])
@@ -54,13 +56,17 @@ class Chargebacks:
 
     def run_day(self, number):
         self.monitor.ingest(self.folder / f"{number}.parquet")
-        self.monitor.add_labels({"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1))
+        self.monitor.add_labels(
+            {"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1)
+        )
         self.monitor.evaluate(day(number + 1))
 
     def start_again(self, number):
         files = [str(self.folder / f"{each}.parquet") for each in range(number + 1 - CHARGEBACK_DAYS, number + 1)]
         duckdb.register("chargebacks", pa.table({"id": list(itertools.chain(*self.labels))}))
-        joined = "(SELECT p.*, (c.id IS NOT NULL)::INT AS label FROM read_parquet({}) p LEFT JOIN chargebacks c USING (id))"
+        joined = (
+            "(SELECT p.*, (c.id IS NOT NULL)::INT AS label FROM read_parquet({}) p LEFT JOIN chargebacks c USING (id))"
+        )
         aucs_in_duckdb(joined.format(files), ["region"])
 
     def fill(self, days):
@@ -68,7 +74,9 @@ class Chargebacks:
         for _ in range(days):
             number = self.write_day()
             self.monitor.ingest(self.folder / f"{number}.parquet")
-            self.monitor.add_labels({"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1))
+            self.monitor.add_labels(
+                {"id": self.labels[number], "label": [1] * len(self.labels[number])}, at=day(number + 1)
+            )
         self.monitor.evaluate(day(days))
 
 

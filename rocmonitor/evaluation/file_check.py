@@ -47,9 +47,9 @@ class Checked:
         baseline = None
         if reference := find_reference(counts_in, [], ALL, FIRST_ERA, config, self.now):
             baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
-        for period, counters in periods.items():
-            key = history_key(name, ALL, range(period, period + 1), config)
-            yield {**key, "settled": settled[period], **figures(counters, baseline, config)}
+        spans = [range(period, period + 1) for period in periods]
+        for span, row in zip(spans, figures(periods, spans, baseline, config), strict=True):
+            yield {**history_key(name, ALL, span, config), "settled": settled[span.start], **row}
 
 
 def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None) -> Checked:

@@ -12,7 +12,7 @@ from rocmonitor.alerts.settling import Settling
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import BaselineKeeper
-from rocmonitor.evaluation.windows import Windows
+from rocmonitor.stats import Counters
 from rocmonitor.store import baselines, history, monitors, rollups, settings
 from rocmonitor.store.schema import in_groups
 
@@ -58,7 +58,7 @@ class _Restatement:
         self.job, self.segment = job, segment
         self.changed_in_batches = changed_in_batches
         self.longest = job.config.window_sizes[-1]
-        self.windows = Windows()
+        self.loaded: dict[int, Counters] = {}
         with job.read() as connection:
             stored = baselines.of_segment(connection, job.name, segment, job.config)
         keepers = [BaselineKeeper(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
@@ -84,7 +84,7 @@ class _Restatement:
                 with job.write() as connection:
                     history.replace(connection, rows, gone=[])
             self._load(periods)
-            rows = [row for period in periods for row in self._restate(period)]
+            rows = [row for era, baseline in self.baselines for row in self._restate(_within(era, periods), baseline)]
         emptied = [period for period, summary in self.summaries.items() if summary is None]
         gone = [self._key(_window(period, size)) for period in emptied for size in job.config.window_sizes]
         with job.write() as connection:
@@ -96,33 +96,23 @@ class _Restatement:
         return self.changed
 
     def _load(self, periods: Sequence[int]) -> None:
-        self.windows.forget_before(periods[0] - self.longest + 1)
+        """Hold the counters of every period in a window that ends at one of these."""
         nearby = _within(range(periods[0] - self.longest + 1, periods[-1] + 1), self.existing)
-        needed = [
-            period
-            for period in nearby
-            if period not in self.windows.periods and _holds_any(range(period, period + self.longest), periods)
-        ]
+        needed = [period for period in nearby if _holds_any(range(period, period + self.longest), periods)]
+        self.loaded = {period: self.loaded[period] for period in needed if period in self.loaded}
+        missing = [period for period in needed if period not in self.loaded]
         with self.job.read() as connection:
-            self.windows.periods.update(
-                rollups.counters(connection, self.job.name, self.segment, needed, self.job.config)
-            )
+            self.loaded.update(rollups.counters(connection, self.job.name, self.segment, missing, self.job.config))
 
-    def _restate(self, period: int) -> Iterator[dict[str, Any]]:
-        config, baseline = self.job.config, self._baseline_of(period)
-        if period in self.summaries:
-            self.summaries[period] = summarize(self.windows.periods[period], baseline, config)
-        for window in (_window(period, size) for size in config.window_sizes):
-            if _holds_any(window, self.changed):
-                settled = not _holds_any(window, self.provisional)
-                yield {
-                    **self._key(window),
-                    "settled": settled,
-                    **figures(self.windows.pooled(window), baseline, config),
-                }
-
-    def _baseline_of(self, period: int) -> Baseline | None:
-        return next(baseline for era, baseline in self.baselines if period in era)
+    def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> Iterator[dict[str, Any]]:
+        config = self.job.config
+        for period in periods:
+            if period in self.summaries:
+                self.summaries[period] = summarize(self.loaded[period], baseline, config)
+        windows = (_window(period, size) for size in config.window_sizes for period in periods)
+        if stale := [window for window in windows if _holds_any(window, self.changed)]:
+            for window, row in zip(stale, figures(self.loaded, stale, baseline, config), strict=True):
+                yield self._key(window) | row | {"settled": not _holds_any(window, self.provisional)}
 
     def _key(self, window: range) -> dict[str, Any]:
         return history_key(self.job.name, self.segment, window, self.job.config)

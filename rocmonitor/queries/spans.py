@@ -9,7 +9,6 @@ from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.tables import Row, in_local_time, read_history
-from rocmonitor.stats import Counters
 from rocmonitor.store import rollups
 
 FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 40, 100, 200  # on a chart; beyond the last they run together
@@ -54,13 +53,13 @@ def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) ->
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     references = References(snapshot, segment)
     settled = {counts.period: counts.settled for counts in rollups.outline(connection, name, segment, periods)}
-    stored = rollups.counters(connection, name, segment, list(settled), config)
+    stored = dict(rollups.counters(connection, name, segment, list(settled), config))
+    stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in settled})
+    spans = [range(max(stop - size, periods.start), stop) for stop in stops]
     rows = []
-    for steps_back, group in groupby(stored, lambda pair: (periods[-1] - pair[0]) // size):
-        members, stop = dict(group), periods.stop - steps_back * size
-        key = history_key(name, segment, range(max(stop - size, periods.start), stop), config)
-        counters = Counters.merge(members.values())
-        row = key | figures(counters, references.before(key["period_end"]), config)
-        row |= {"settled": all(settled[period] for period in members)}
-        rows.append(in_local_time(snapshot, row))
+    for baseline, group in groupby(spans, lambda span: references.before(config.calendar.start(span.stop))):
+        of_era = list(group)
+        for span, row in zip(of_era, figures(stored, of_era, baseline, config), strict=True):
+            row["settled"] = all(settled.get(period, True) for period in span)
+            rows.append(in_local_time(snapshot, history_key(name, segment, span, config) | row))
     return rows

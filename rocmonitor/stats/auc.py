@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats, ordinals, union, unit_of
+from rocmonitor.stats.arrays import Floats, ordinals, union
 from rocmonitor.stats.bins import Bins
 from rocmonitor.stats.curve import Curve
 from rocmonitor.stats.edges import just_above
 from rocmonitor.stats.histogram import Histogram
-from rocmonitor.stats.uncertainty import placement_variance
+from rocmonitor.stats.walk import Walk, share_of_pairs
 
 _TOP = np.array([np.inf])
 
@@ -29,6 +29,7 @@ class Ranking:
             self._added = ends[cuts[cuts.searchsorted(ends)] != ends]
             cuts = union(cuts, self._added)
         self.walk = Curve.at(positives, negatives, sign, cuts[::-1].copy())
+        self._formulas = Walk(self.walk.cuts, self.walk.tp, self.walk.fp)
 
     def curve(self) -> Curve:
         """Give the curve that users see: only at thresholds that some row had, and with estimates rounded."""
@@ -40,43 +41,32 @@ class Ranking:
 
     @cached_property
     def auc(self) -> float:
-        return self._share_of_pairs(_steps(self.walk.tp), _middles(self.walk.fp))
+        return float(self._formulas.auc)
 
     def auc_bounds(self) -> tuple[float, float]:
         """Count every pair that the bins leave open against the model, and then for it."""
         if self.exact:
             return self.auc, self.auc
-        bins, negatives = self.positives.bins, self.negatives.ranks
-        low = self._share_of_pairs(bins.mass, negatives.highs.above(bins.low))
-        high = self._share_of_pairs(bins.mass, negatives.lows.above(bins.high))
-        return min(low, self.auc), max(high, self.auc)
+        bins, negatives, totals = (
+            self.positives.bins,
+            self.negatives.ranks,
+            (self.positives.weight, self.negatives.weight),
+        )
+        low = share_of_pairs(bins.mass, negatives.highs.above(bins.low), *totals)
+        high = share_of_pairs(bins.mass, negatives.lows.above(bins.high), *totals)
+        return min(float(low), self.auc), max(float(high), self.auc)
 
     def placement_variances(self) -> tuple[float | None, float | None]:
-        walk = self.walk
-        return (
-            self._variance(self.positives, walk.tp, _middles(walk.fpr) - (1 - self.auc)),
-            self._variance(self.negatives, walk.fp, _middles(walk.tpr) - self.auc),
-        )
+        squares = self._squares(self.positives, self.walk.tp), self._squares(self.negatives, self.walk.fp)
+        counts = self.positives.effective_count, self.negatives.effective_count
+        positive, negative = self._formulas.placement_variances(squares, counts)
+        return None if np.isnan(positive) else float(positive), None if np.isnan(negative) else float(negative)
 
     def average_precision(self) -> float:
-        walk = self.walk
-        tp, fp, found = walk.tp[1:], walk.fp[1:], _steps(walk.tp)
-        if not self.positives.ranks.exact:
-            # Rows of one score are flagged together, but those spread over a slice one after another.
-            places = ordinals(walk.cuts)
-            spread = places[1:] + 1 < places[:-1]
-            tp, fp = np.where(spread, _middles(walk.tp), tp), np.where(spread, _middles(walk.fp), fp)
-        precision = tp / np.where(tp > 0, tp + fp, 1.0)
-        return float((found * precision).sum() / found.sum())
+        return float(self._formulas.average_precision(is_binned=not self.positives.ranks.exact))
 
-    def _variance(self, label: Histogram, flagged: Floats, deviations: Floats) -> float | None:
-        squares = label.squared_ranks.at_least(self.walk.cuts) if label.weighted else flagged
-        return placement_variance(deviations, _steps(squares), label.effective_count)
-
-    def _share_of_pairs(self, positives: Floats, negatives_above: Floats) -> float:
-        positives = positives / unit_of(self.positives.weight)
-        won, lost = (positives * (self.negatives.weight - negatives_above)).sum(), (positives * negatives_above).sum()
-        return min(1.0, max(0.0, float(won / (won + lost))))
+    def _squares(self, label: Histogram, flagged: Floats) -> Floats:
+        return label.squared_ranks.at_least(self.walk.cuts) if label.weighted else flagged
 
 
 def _early_ends(bins: Bins) -> Floats:
@@ -89,11 +79,3 @@ def _early_ends(bins: Bins) -> Floats:
     early = np.ones(len(low), dtype=bool)
     early[:-1] = low[1:] - high[:-1] >= (high - low)[:-1] >> 5
     return bins.high[early]
-
-
-def _steps(running: Floats) -> Floats:
-    return running[1:] - running[:-1]
-
-
-def _middles(running: Floats) -> Floats:
-    return (running[1:] + running[:-1]) / 2

@@ -18,7 +18,7 @@ from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histogram_of
 
 _KIND = b"ROCC"
-_WITH_CHANGES = b"ROCA"  # then their number and the changes, before the histograms
+_WITH_CHANGES = b"ages"  # then their number and the changes, before the histograms
 _LONG_RUN = 10_000  # rows whose keys are sorted, in runs this long, are counted without being reordered
 _SLOTS = 4  # one for each label code
 
@@ -66,7 +66,7 @@ class Counters:
     def from_bytes(blob: bytes) -> "Counters":
         """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
         changes = NO_CHANGES
-        if blob.startswith(_WITH_CHANGES):
+        if blob[:4] == _WITH_CHANGES:
             changes = np.frombuffer(blob, CHANGE, int.from_bytes(blob[4:8], "little"), offset=8)
             blob = blob[8 + changes.nbytes :]
         unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)

@@ -7,6 +7,7 @@ import numpy as np
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.counters import Counters
 from rocmonitor.stats.edges import around
+from rocmonitor.stats.windows import Windows, ratio
 
 DECILES = np.arange(1, 10) / 10
 SMALLEST_SHARE = 1e-4
@@ -21,37 +22,43 @@ class ScoreProfile:
         # A score that fills a whole decile is a band of its own, so that a move to either side of it shows.
         tied = deciles[1:][deciles[1:] == deciles[:-1]]
         self.edges = np.unique(np.concatenate([[-np.inf], deciles, around(tied), [np.inf]]))
-        self._expected = self.shares(reference)
-        self._reference_count = effective_rows(reference)
+        whole = self._window_of(reference)
+        self._expected, self._reference_count = self.shares_of(whole)[0], whole.effective_counts[0, -1]
+
+    def shares_of(self, windows: Windows) -> Floats:
+        """Each window's share of its scored weight in each band, from the lowest scores up. All 0 without scores."""
+        return _shares_between(windows, self.edges)
+
+    def psi_of(self, windows: Windows) -> Floats:
+        """Each window's population stability index of all scored rows, over the reference's deciles."""
+        shares = self.shares_of(windows)
+        actual = _fill_empty(shares, windows.effective_counts[:, -1:], self._expected)
+        expected = _fill_empty(self._expected, self._reference_count, shares)
+        psi = stability_index(*(np.where((actual > 0) & (expected > 0), side, 1.0) for side in (actual, expected)))
+        return np.where(shares.any(axis=1) & self._expected.any(), psi, np.nan)
+
+    def estimated_auc_of(self, windows: Windows) -> Floats:
+        """The AUC that each window's scores would give if the chance of a positive at each were the reference's."""
+        if self._roc.auc is None:
+            return np.full(len(windows.counts), np.nan)
+        edges, chances = self._calibration
+        shares = _shares_between(windows, edges)
+        positives, negatives = shares * chances, shares * (1 - chances)
+        won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+        rising = ratio(won, positives.sum(axis=1) * negatives.sum(axis=1)).clip(0, 1)
+        return rising if self._roc.higher_is == "positive" else 1 - rising
 
     def shares(self, counters: Counters) -> Floats:
-        """The share of the scored weight in each band, from the lowest scores up. All 0 when nothing is scored."""
-        weights = _weight_between(counters, self.edges)
-        return weights / (weights.sum() or 1.0)
+        """Give `shares_of` for one set of counters."""
+        return np.asarray(self.shares_of(self._window_of(counters))[0])
 
     def psi(self, counters: Counters) -> float | None:
-        """The population stability index of all scored rows, over the reference's deciles."""
-        shares = self.shares(counters)
-        if not (shares.any() and self._expected.any()):
-            return None
-        actual = _fill_empty(shares, effective_rows(counters), self._expected)
-        expected = _fill_empty(self._expected, self._reference_count, shares)
-        used = actual > 0
-        return float(stability_index(actual[used], expected[used]))
+        """Give `psi_of` for one set of counters, or None if it or the reference has no scores."""
+        (psi,) = self.psi_of(self._window_of(counters))
+        return None if np.isnan(psi) else float(psi)
 
-    def estimated_auc(self, counters: Counters) -> float | None:
-        """The AUC that these scores would give if the chance of a positive at each were still the reference's."""
-        if self._roc.auc is None:
-            return None
-        edges, chances = self._calibration
-        weights = _weight_between(counters, edges)
-        weights /= weights.sum() or 1.0
-        positives, negatives = weights * chances, weights * (1 - chances)
-        pairs = positives.sum() * negatives.sum()
-        if not pairs:
-            return None
-        rising = float((positives * (negatives.cumsum() - negatives / 2)).sum() / pairs)
-        return min(1.0, max(0.0, rising if self._roc.higher_is == "positive" else 1 - rising))
+    def _window_of(self, counters: Counters) -> Windows:
+        return Windows([counters], np.array([0]), np.array([1]), self._roc.higher_is)
 
     @cached_property
     def _calibration(self) -> tuple[Floats, Floats]:
@@ -65,9 +72,10 @@ class ScoreProfile:
         return np.concatenate([[-np.inf], edges[starts[1:]], [np.inf]]), chances
 
 
-def _weight_between(counters: Counters, edges: Floats) -> Floats:
-    parts = (part.weight_between(edges) for part in counters.histograms if part.count)
-    return sum(parts, np.zeros(len(edges) - 1))
+def _shares_between(windows: Windows, edges: Floats) -> Floats:
+    at_least = windows.weights_from(edges).sum(axis=1)
+    weights = np.maximum(at_least[:, :-1] - at_least[:, 1:], 0.0)
+    return np.nan_to_num(ratio(weights, weights.sum(axis=1, keepdims=True)))
 
 
 def stability_index(actual: Floats, expected: Floats) -> Floats:
@@ -82,9 +90,9 @@ def effective_rows(counters: Counters) -> float:
     return 1 / sum((part.weight / weight) ** 2 / part.effective_count for part in parts) if parts else 0.0
 
 
-def _fill_empty(shares: Floats, count: float, others: Floats) -> Floats:
+def _fill_empty(shares: Floats, count: Floats, others: Floats) -> Floats:
     """Give an empty band half a row, but no more than it has on the other side."""
-    return np.where(shares > 0, shares, np.minimum(max(0.5 / count, SMALLEST_SHARE), others))
+    return np.where(shares > 0, shares, np.minimum(np.maximum(0.5 / np.maximum(count, 1), SMALLEST_SHARE), others))
 
 
 def _isotonic_steps(hits: Floats, weights: Floats) -> list[int]:

@@ -163,7 +163,10 @@ class Roc:
         Raises:
             InputError: The level is not between 0 and 1.
         """
-        return None if self.auc is None else uncertainty.wilson_interval(self.auc, self._trials(self.auc), level)
+        if self.auc is None:
+            return None
+        low, high = uncertainty.wilson_interval(self.auc, self._trials(self.auc), level)
+        return float(low), float(high)
 
     def compare(self, other: "Roc", level: float = 0.95) -> uncertainty.Comparison | None:
         """Test whether this AUC differs from another. For two models on the same rows the test is too cautious.
@@ -369,7 +372,7 @@ class Roc:
 
     def _trials(self, auc: float) -> float:
         counts = self.effective_positives, self.effective_negatives
-        return uncertainty.equivalent_trials(auc, zip(self._variances, counts, strict=True))
+        return float(uncertainty.equivalent_trials(auc, zip(self._variances, counts, strict=True)))
 
     @cached_property
     def _curve(self) -> Curve:

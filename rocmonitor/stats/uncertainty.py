@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rocmonitor.errors import InputError
 from rocmonitor.stats.arrays import Floats
@@ -12,6 +15,8 @@ from rocmonitor.stats.arrays import Floats
 # weight as this many misranked rows.
 PRIOR_RATIO = 0.6
 PRIOR_STRENGTH = 1.0
+
+Numbers = TypeVar("Numbers", float, Floats)  # of one curve, or of many
 ROUNDING = 1e-12
 
 
@@ -30,35 +35,25 @@ class Comparison:
     p_value: float
 
 
-def placement_variance(deviations: Floats, squares: Floats, count: float) -> float | None:
-    """The sample variance of one label's placements, from their distances to the mean. It takes two rows to have one.
-
-    Rows count by their squared weights, so that dividing by the effective `count` gives the variance of the weighted
-    mean even where weight and score are related.
-    """
-    if count < 1 + 1e-9:
-        return None
-    return max(0.0, float((squares * deviations * deviations).sum() / squares.sum())) * count / (count - 1)
-
-
-def equivalent_trials(auc: float, labels: Iterable[tuple[float | None, float]]) -> float:
+def equivalent_trials(auc: Numbers, labels: Iterable[tuple[Numbers | None, Numbers]]) -> Numbers:
     """How many coin tosses would give a proportion as precise as this AUC, from each label's variance and count.
 
     DeLong's variance collapses when few rows are misranked, and is 0 at an AUC of 1. The prior then takes over.
     """
-    inverse = 0.0
+    inverse: Any = 0.0
     for variance, count in labels:
-        seen, largest = (count - 1) * (variance or 0.0), (count - 1) * auc * (1 - auc)
+        seen, largest = (count - 1) * np.fmax(0.0, 0.0 if variance is None else variance), (count - 1) * auc * (1 - auc)
         inverse += (seen + PRIOR_STRENGTH * PRIOR_RATIO) / (largest + PRIOR_STRENGTH) / count
-    return 1 / inverse
+    trials: Numbers = 1 / inverse
+    return trials
 
 
-def wilson_interval(share: float, trials: float, level: float) -> tuple[float, float]:
+def wilson_interval(share: Numbers, trials: Numbers, level: float) -> tuple[Any, Any]:
     """Give Wilson's score interval for a proportion."""
     pull = _normal_quantile(level) ** 2 / trials
     centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
-    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
+    reach = np.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
+    return np.maximum(0.0, np.minimum(share, centre - reach)), np.minimum(1.0, np.maximum(share, centre + reach))
 
 
 def compare(first: tuple[float, float], second: tuple[float, float], level: float) -> Comparison:

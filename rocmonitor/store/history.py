@@ -1,27 +1,33 @@
 """The history table, which BI tools read too."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, history
+from rocmonitor.store.schema import Record, history, in_groups
 
 _OF_WINDOW = (
     (history.c.monitor == sa.bindparam("monitor"))
     & (history.c.segment == sa.bindparam("segment"))
     & (history.c.window_periods == sa.bindparam("window_periods"))
 )
-_DELETE = sa.delete(history).where(_OF_WINDOW, history.c.period_start == sa.bindparam("period_start"))
+_DELETE = sa.delete(history).where(_OF_WINDOW, history.c.period_start.in_(sa.bindparam("starts", expanding=True)))
 _INSERT = sa.insert(history)
-_KEY = [column.name for column in history.primary_key]
 
 
 def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Sequence[dict[str, Any]]) -> None:
     """Write `rows` over the stored ones, and delete those with the keys in `gone`."""
-    if rows or gone:
-        connection.execute(_DELETE, [{name: row[name] for name in _KEY} for row in (*rows, *gone)])
+    starts = defaultdict(list)
+    for row in (*rows, *gone):
+        starts[row["monitor"], row["segment"], row["window_periods"]].append(row["period_start"])
+    for (monitor, segment, window), of_window in starts.items():
+        for group in in_groups(of_window):
+            connection.execute(
+                _DELETE, {"monitor": monitor, "segment": segment, "window_periods": window, "starts": group}
+            )
     if rows:
         connection.execute(_INSERT, rows)
 

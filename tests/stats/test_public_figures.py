@@ -1,9 +1,11 @@
 """Published and scikit-learn's figures for the public data sets."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from rocmonitor.stats import UNLABELLED, Counters, Roc, ScoreProfile
+from rocmonitor.stats.windows import Windows
 
 COLUMNS = {
     "fawcett": ("score", "label"),
@@ -79,5 +81,6 @@ def test_estimated_auc_without_the_labels(shared_data, family):
     labels, scores = load(shared_data, f"{family}:reference")
     profile = ScoreProfile(Counters.from_rows(scores, labels.astype("int8")))
     labels, scores = load(shared_data, f"{family}:scores")
-    estimate = profile.estimated_auc(Counters.from_rows(scores, labels.astype("int8") * 0 + UNLABELLED))
+    unlabelled = Counters.from_rows(scores, labels.astype("int8") * 0 + UNLABELLED)
+    (estimate,) = profile.estimated_auc_of(Windows([unlabelled], np.array([0]), np.array([1]), "positive"))
     assert estimate == pytest.approx(Roc.from_scores(labels, scores).auc, abs=0.005)

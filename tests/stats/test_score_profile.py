@@ -4,6 +4,12 @@ from sklearn import metrics
 from sklearn.isotonic import IsotonicRegression
 
 from rocmonitor.stats import UNLABELLED, Counters, ScoreProfile
+from rocmonitor.stats.windows import Windows
+
+
+def estimated_auc(profile, counters):
+    (estimate,) = profile.estimated_auc_of(Windows([counters], np.array([0]), np.array([1]), "positive"))
+    return None if np.isnan(estimate) else estimate
 
 
 def counted(scores, labels=UNLABELLED, weights=None):
@@ -47,9 +53,9 @@ def test_nothing_is_said_without_scores_or_labels():
     scored, unscored = counted([1, 2], [0, 1]), counted([np.nan])
     assert ScoreProfile(scored).psi(unscored) is None
     assert ScoreProfile(unscored).psi(scored) is None
-    assert ScoreProfile(scored).estimated_auc(unscored) is None
-    assert ScoreProfile(counted([1, 2])).estimated_auc(scored) is None
-    assert ScoreProfile(scored).estimated_auc(counted([5, 6])) is None
+    assert estimated_auc(ScoreProfile(scored), unscored) is None
+    assert estimated_auc(ScoreProfile(counted([1, 2])), scored) is None
+    assert estimated_auc(ScoreProfile(scored), counted([5, 6])) is None
 
 
 @pytest.mark.parametrize(("higher_is", "sign"), [("positive", 1), ("negative", -1)])
@@ -63,5 +69,5 @@ def test_estimated_auc_is_that_of_the_isotonic_chances(higher_is, sign, decimals
     expected = metrics.roc_auc_score(
         np.repeat([1, 0], len(later)), np.tile(chances.round(12), 2), sample_weight=np.r_[chances, 1 - chances]
     )
-    estimate = ScoreProfile(counted(reference, labels), higher_is).estimated_auc(counted(later))
+    estimate = estimated_auc(ScoreProfile(counted(reference, labels), higher_is), counted(later))
     assert estimate == pytest.approx(expected, abs=tolerance)
