@@ -80,12 +80,14 @@ class History:
             if reference := choose_reference(counts, AUTOMATIC, CONFIG):
                 self.baselines[segment] = learn_baseline(reference, [counters[p] for p in reference.periods], CONFIG)
             baseline = self.baselines.get(segment)
-            self.summaries[segment] = {period: summarize(each, baseline, CONFIG) for period, each in counters.items()}
+            self.summaries[segment] = dict(
+                zip(counters, summarize(list(counters.values()), baseline, CONFIG), strict=True)
+            )
         self.first_judged = self.baselines[ALL].reference.first_judged
 
     def then(self, start, days):
         """The summaries of `all`, had these days followed instead from `start` on."""
-        later = {start + i: summarize(day[ALL], self.baselines[ALL], CONFIG) for i, day in enumerate(days)}
+        later = dict(enumerate(summarize([day[ALL] for day in days], self.baselines[ALL], CONFIG), start))
         return {ALL: {period: seen for period, seen in self.summaries[ALL].items() if period < start} | later}
 
     def series(self, summaries):

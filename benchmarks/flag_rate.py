@@ -70,7 +70,7 @@ class Model:
         counts = [PeriodCounts.of(period, counters, False) for period, counters in periods.items()]
         reference = choose_reference(counts, AUTOMATIC, config)
         baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
-        summaries = unpack_summaries(summarize(counters, baseline, config) for counters in periods.values())
+        summaries = unpack_summaries(summarize(list(periods.values()), baseline, config))
         series = Series.of(np.array(list(periods)), np.zeros(len(periods), bool), summaries, config)
         found = replay(Era(FIRST_ERA, {ALL: baseline}, {ALL: series}), {}, 0, config)
         first, per_day = min(periods), 24 if self.period == "hour" else 1

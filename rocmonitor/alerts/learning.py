@@ -8,7 +8,7 @@ import numpy as np
 from rocmonitor.alerts.baseline import Baseline, LabelBaseline, ScoreBaseline, watched_thresholds
 from rocmonitor.alerts.reference import Reference
 from rocmonitor.alerts.rules import PERIOD_RULES
-from rocmonitor.alerts.summaries import SHARED, SHARED_FIELDS, Summaries, shared_summary
+from rocmonitor.alerts.summaries import SHARED, SHARED_FIELDS, Summaries, shared_summaries
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, ScoreProfile
 
@@ -21,23 +21,28 @@ def learn_baseline(reference: Reference, periods: Sequence[Counters], config: Mo
     pooled = Counters.merge(periods)
     profile, roc = ScoreProfile(pooled, config.higher_is), pooled.roc(config.higher_is)
     thresholds = watched_thresholds(roc, config) if reference.complete else []
-    whole = shared_summary(pooled, profile, thresholds, config)
-    each = np.concatenate([shared_summary(counters, profile, thresholds, config) for counters in periods])
+    whole = shared_summaries([pooled], profile, thresholds, config)
+    each = shared_summaries(periods, profile, thresholds, config)
     labels = LabelBaseline.learn(roc, whole, each, reference.periods, thresholds, config) if thresholds else None
     shared = Baseline(reference, ScoreBaseline.learn(whole, each), labels, pooled.to_bytes(), config)
     learnt = {rule.name: rule.learn(shared, periods, each) for rule in PERIOD_RULES}
     return replace(shared, of_rules={name: statistics for name, statistics in learnt.items() if statistics})
 
 
-def summarize(counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> bytes:
-    """The summary of one period and segment, as it is stored."""
+def summarize(periods: Sequence[Counters], baseline: Baseline | None, config: MonitorConfig) -> list[bytes]:
+    """The summary of each of some periods of one segment, as it is stored."""
+    if not periods:
+        return []
     thresholds = baseline.labels.thresholds if baseline and baseline.labels else config.pinned
-    shared = shared_summary(counters, baseline.profile if baseline else None, thresholds, config)
-    summary = np.frombuffer(bytearray(_widened(shared.tobytes())), SUMMARY)
+    summaries = np.zeros(len(periods), SUMMARY)
+    summaries[list(SHARED.names or ())] = shared_summaries(
+        periods, baseline.profile if baseline else None, thresholds, config
+    )
     for rule in PERIOD_RULES:
-        for name, value in rule.summarize(counters, baseline, config).items():
-            summary[name] = value
-    return summary.tobytes()
+        for row, counters in enumerate(periods if rule.summary_fields else ()):
+            for name, value in rule.summarize(counters, baseline, config).items():
+                summaries[name][row] = value
+    return [summary.tobytes() for summary in summaries]
 
 
 def unpack_summaries(stored: Iterable[bytes]) -> Summaries:

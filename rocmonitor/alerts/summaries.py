@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, ScoreProfile
 from rocmonitor.stats.arrays import Floats
-from rocmonitor.stats.profile import effective_rows, stability_index
+from rocmonitor.stats.profile import stability_index
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Windows, ratio
 
 BANDS = 10
 GRID = np.arange(1, 16) / 16
@@ -32,23 +33,25 @@ SHARED = np.dtype(SHARED_FIELDS)
 Summaries = NDArray[np.void]  # a record for each period
 
 
-def shared_summary(
-    counters: Counters, profile: ScoreProfile | None, thresholds: Sequence[float], config: MonitorConfig
+def shared_summaries(
+    periods: Sequence[Counters], profile: ScoreProfile | None, thresholds: Sequence[float], config: MonitorConfig
 ) -> Summaries:
-    """Summarise one period. The fields that need a `profile` or `thresholds` stay 0 without them."""
-    summaries = np.zeros(1, SHARED)
-    summary, roc = summaries[0], counters.roc(config.higher_is)
-    summary["positives"], summary["negatives"], summary["unlabelled"] = (part.count for part in counters.histograms)
-    summary["effective_positives"], summary["effective_negatives"] = roc.effective_positives, roc.effective_negatives
-    if best := roc.best():
-        summary["auc"], summary["best_threshold"] = roc.auc, best.threshold
+    """Summarise each period. The fields that need a `profile` or `thresholds` stay 0 without them."""
+    summaries, windows = np.zeros(len(periods), SHARED), Windows.of_each(periods, config.higher_is)
+    curves, effective = windows.curves(), windows.effective_counts
+    summaries["positives"], summaries["negatives"], summaries["unlabelled"], _ = windows.counts.T
+    summaries["effective_positives"], summaries["effective_negatives"] = (
+        effective[:, POSITIVES],
+        effective[:, NEGATIVES],
+    )
+    summaries["auc"], summaries["best_threshold"] = np.nan_to_num(curves.auc), np.nan_to_num(curves.best_threshold)
     if thresholds:
-        tp, fp = roc.counts_at(thresholds)
-        summary["tpr"], summary["fpr"] = tp / (counters.positives.weight or 1), fp / (counters.negatives.weight or 1)
+        rates = np.nan_to_num(ratio(windows.flagged(np.array(thresholds, float)), windows.weights[..., None]))
+        summaries["tpr"], summaries["fpr"] = rates[:, POSITIVES], rates[:, NEGATIVES]
     if profile:
-        shares = profile.shares(counters)
-        summary["shares"][: len(shares)] = shares
-        summary["effective_rows"] = effective_rows(counters)
+        shares = profile.shares_of(windows)
+        summaries["shares"][:, : shares.shape[1]] = shares
+        summaries["effective_rows"] = effective[:, -1]
     return summaries
 
 

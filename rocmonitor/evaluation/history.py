@@ -106,9 +106,9 @@ class _Restatement:
 
     def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> Iterator[dict[str, Any]]:
         config = self.job.config
-        for period in periods:
-            if period in self.summaries:
-                self.summaries[period] = summarize(self.loaded[period], baseline, config)
+        changed = [period for period in periods if period in self.summaries]
+        summaries = summarize([self.loaded[period] for period in changed], baseline, config)
+        self.summaries.update(zip(changed, summaries, strict=True))
         windows = (_window(period, size) for size in config.window_sizes for period in periods)
         if stale := [window for window in windows if _holds_any(window, self.changed)]:
             for window, row in zip(stale, figures(self.loaded, stale, baseline, config), strict=True):

@@ -66,7 +66,7 @@ class Counters:
     def from_bytes(blob: bytes) -> "Counters":
         """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
         changes = NO_CHANGES
-        if blob[:4] == _WITH_CHANGES:
+        if isinstance(blob, bytes) and blob.startswith(_WITH_CHANGES):
             changes = np.frombuffer(blob, CHANGE, int.from_bytes(blob[4:8], "little"), offset=8)
             blob = blob[8 + changes.nbytes :]
         unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)

@@ -22,7 +22,7 @@ class ScoreProfile:
         # A score that fills a whole decile is a band of its own, so that a move to either side of it shows.
         tied = deciles[1:][deciles[1:] == deciles[:-1]]
         self.edges = np.unique(np.concatenate([[-np.inf], deciles, around(tied), [np.inf]]))
-        whole = self._window_of(reference)
+        whole = Windows.of_each([reference], higher_is)
         self._expected, self._reference_count = self.shares_of(whole)[0], whole.effective_counts[0, -1]
 
     def shares_of(self, windows: Windows) -> Floats:
@@ -50,15 +50,12 @@ class ScoreProfile:
 
     def shares(self, counters: Counters) -> Floats:
         """Give `shares_of` for one set of counters."""
-        return np.asarray(self.shares_of(self._window_of(counters))[0])
+        return np.asarray(self.shares_of(Windows.of_each([counters], self._roc.higher_is))[0])
 
     def psi(self, counters: Counters) -> float | None:
         """Give `psi_of` for one set of counters, or None if it or the reference has no scores."""
-        (psi,) = self.psi_of(self._window_of(counters))
+        (psi,) = self.psi_of(Windows.of_each([counters], self._roc.higher_is))
         return None if np.isnan(psi) else float(psi)
-
-    def _window_of(self, counters: Counters) -> Windows:
-        return Windows([counters], np.array([0]), np.array([1]), self._roc.higher_is)
 
     @cached_property
     def _calibration(self) -> tuple[Floats, Floats]:
@@ -81,13 +78,6 @@ def _shares_between(windows: Windows, edges: Floats) -> Floats:
 def stability_index(actual: Floats, expected: Floats) -> Floats:
     """The PSI of two sets of shares, none of which is 0, with the bands along the last axis."""
     return np.asarray(((actual - expected) * np.log(actual / expected)).sum(axis=-1))
-
-
-def effective_rows(counters: Counters) -> float:
-    """How many unweighted rows would tell as much as all the scored ones do (Kish's effective sample size)."""
-    parts = [part for part in counters.histograms if part.weight]
-    weight = sum(part.weight for part in parts)
-    return 1 / sum((part.weight / weight) ** 2 / part.effective_count for part in parts) if parts else 0.0
 
 
 def _fill_empty(shares: Floats, count: Floats, others: Floats) -> Floats:

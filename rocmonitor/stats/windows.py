@@ -49,6 +49,11 @@ class Windows:
         self.counts: Integers = self._total(counts)  # positives, negatives, unlabelled and unscored rows
         self.weights: Floats = self._total(self._period_weights)  # of the first three
 
+    @classmethod
+    def of_each(cls, periods: Sequence[Counters], higher_is: str) -> "Windows":
+        """A window for each period alone."""
+        return cls(periods, np.arange(len(periods)), np.arange(len(periods)) + 1, higher_is)
+
     def weights_from(self, scores: Floats) -> Floats:
         """The weight at or above each score, by window, label and score."""
         return self._total(self._read(scores))
@@ -159,8 +164,8 @@ class Windows:
             say = [part.bins.mass * (1 / total + 1 / len(positives) / (part.weight or np.inf)) for part in positives]
             order = seen.argsort()
             running = np.concatenate(say)[order].cumsum()
-            markers = seen[order[running[:-1].searchsorted(marker_shares(len(seen)) * running[-1])]]
-            seen, ends = np.append(markers, seen.min()), np.append(markers[1:][markers[1:] == markers[:-1]], ends.max())
+            markers = order[running[:-1].searchsorted(marker_shares(len(seen)) * running[-1])]
+            seen, ends = np.append(seen[markers], seen.min()), np.append(ends[markers], ends.max())
         heavy = []
         if is_coarse or not all(part.ranks.exact for part in positives):
             heavy = [

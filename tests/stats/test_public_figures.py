@@ -1,6 +1,5 @@
 """Published and scikit-learn's figures for the public data sets."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -82,5 +81,5 @@ def test_estimated_auc_without_the_labels(shared_data, family):
     profile = ScoreProfile(Counters.from_rows(scores, labels.astype("int8")))
     labels, scores = load(shared_data, f"{family}:scores")
     unlabelled = Counters.from_rows(scores, labels.astype("int8") * 0 + UNLABELLED)
-    (estimate,) = profile.estimated_auc_of(Windows([unlabelled], np.array([0]), np.array([1]), "positive"))
+    (estimate,) = profile.estimated_auc_of(Windows.of_each([unlabelled], "positive"))
     assert estimate == pytest.approx(Roc.from_scores(labels, scores).auc, abs=0.005)

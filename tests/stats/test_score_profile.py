@@ -8,7 +8,7 @@ from rocmonitor.stats.windows import Windows
 
 
 def estimated_auc(profile, counters):
-    (estimate,) = profile.estimated_auc_of(Windows([counters], np.array([0]), np.array([1]), "positive"))
+    (estimate,) = profile.estimated_auc_of(Windows.of_each([counters], "positive"))
     return None if np.isnan(estimate) else estimate
 
 

@@ -56,7 +56,7 @@ def judged(periods, reference=None, **keys):
     if chosen := choose_reference(counts, BATCHES if reference else AUTOMATIC, config):
         learnt = learn_baseline(chosen, [source[number] for number in chosen.periods], config)
         baselines[ALL] = Baseline.from_bytes(learnt.to_bytes(), chosen, config)
-    summaries = unpack_summaries(summarize(counters, baselines.get(ALL), config) for counters in periods.values())
+    summaries = unpack_summaries(summarize(list(periods.values()), baselines.get(ALL), config))
     series = Series.of(np.array(list(periods)), np.ones(len(periods), bool), summaries, config)
     found = replay(Era(FIRST_ERA, baselines, {ALL: series}), {}, 0, config)
     return {rule: incidents for (_, rule), incidents in found.items()}
