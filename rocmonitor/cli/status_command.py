@@ -15,6 +15,7 @@ from rocmonitor.report.formatting import state_word
 
 if TYPE_CHECKING:
     from rocmonitor.queries.overview import MonitorSummary
+    from rocmonitor.queries.status import Status
 
 FIRING_EXIT_STATUS = 3
 BLIND_EXIT_STATUS = 4
@@ -29,10 +30,10 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
     it is 4 if a monitor is without data or cannot be read.
     """
     from rocmonitor.queries.overview import BLIND_STATES, read_summaries, worst_first
-    from rocmonitor.queries.status import Status
+    from rocmonitor.queries.status import Status, read_status
 
     Calendar("day", "UTC").now(now)  # a mistyped time is refused here, or it would make every monitor unreadable
-    summaries = read_summaries(open_deployment(config), name, now)
+    summaries = read_summaries(open_deployment(config), read_status, name, now)
     if output is Format.TABLE and len(summaries) == 1:
         _print_details(summaries[0])
     elif output is Format.TABLE:
@@ -40,8 +41,8 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
     else:
         blank = dict.fromkeys(field.name for field in fields(Status))
         rows = [
-            asdict(each.status)
-            if each.status
+            asdict(each.details)
+            if each.details
             else blank | {"monitor": each.name, "state": each.state, "reason": each.reason}
             for each in summaries
         ]
@@ -54,15 +55,15 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
         raise typer.Exit(BLIND_EXIT_STATUS)
 
 
-def _print_lines(summaries: list["MonitorSummary"]) -> None:
+def _print_lines(summaries: list["MonitorSummary[Status]"]) -> None:
     """Print one line each. A terminal gets as much of it as fits, and a pipe all."""
     from rocmonitor.report.status_text import status_notes
 
     names = [printable(each.name) for each in summaries]
     name_width = max(map(len, names), default=0)
     for name, each in zip(names, summaries, strict=True):
-        auc = f"AUC {each.status.latest_auc:.3f}" if each.status and each.status.latest_auc is not None else ""
-        notes = [f"[{note}]" for note in status_notes(each.status)] if each.status else []
+        auc = f"AUC {each.standing.headline.auc:.3f}" if each.standing and each.standing.headline else ""
+        notes = [f"[{note}]" for note in status_notes(each.standing)] if each.standing else []
         start, state = f"{name:{name_width}}  ", f"{state_word(each.state):12}  "
         rest = f"{auc:9}  " + printable(" ".join([*notes, *each.reason.split()]))
         room = max(shutil.get_terminal_size().columns - len(start + state), SHORTEST_LINE)
@@ -71,15 +72,15 @@ def _print_lines(summaries: list["MonitorSummary"]) -> None:
         typer.echo(start + _coloured(state, each) + rest)
 
 
-def _coloured(text: str, summary: "MonitorSummary") -> str:
+def _coloured(text: str, summary: "MonitorSummary[Status]") -> str:
     return typer.style(text, COLOURS.get(summary.state, "yellow"), bold=True)
 
 
-def _print_details(summary: "MonitorSummary") -> None:
+def _print_details(summary: "MonitorSummary[Status]") -> None:
     from rocmonitor.report.status_text import state_text, status_facts
 
-    if summary.status and summary.calendar:
-        state, facts = state_text(summary.status, summary.calendar), status_facts(summary.status, summary.calendar)
+    if summary.standing and summary.details:
+        state, facts = state_text(summary.standing), status_facts(summary.details, summary.standing)
     else:
         state, facts = summary.state, {"Why": summary.reason}
     typer.echo(f"{printable(summary.name)}: {_coloured(state, summary)}")

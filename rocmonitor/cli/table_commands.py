@@ -8,6 +8,7 @@ import typer
 
 from rocmonitor.cli import columns
 from rocmonitor.cli.options import (
+    AnyName,
     ConfigPath,
     Format,
     Name,
@@ -93,16 +94,21 @@ def batches(
 
 
 def report(
-    name: Name,
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    name: AnyName = None,
     window: Window = 1,
     segment: Segment = "all",
     since: Since = None,
     until: Until = None,
     config: ConfigPath = None,
 ) -> None:
-    """Write one HTML file with the verdict and the charts."""
-    from rocmonitor.report.html_report import write_report
+    """Write one HTML file with the verdict and the charts. With no monitor, one page on all."""
+    from rocmonitor.report.html_report import write_portfolio, write_report
 
-    write_report(open_deployment(config), name, out, window, segment, since, until)
+    if name is not None:
+        write_report(open_deployment(config), name, out, window, segment, since, until)
+    elif (window, segment, since, until) == (1, "all", None, None):
+        write_portfolio(open_deployment(config), out)
+    else:
+        raise typer.BadParameter("--window, --segment, --since and --until need a MONITOR.")
     say(f"Wrote {out}.")

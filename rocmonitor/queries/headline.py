@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.config import ALL
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.store import history, rollups
+from rocmonitor.store import newest, rollups
 
 POOLED_LABELS = 50  # of each kind, which leaves an interval of about ± 0.1
 MOST_POOLED_PERIODS = 400
@@ -29,7 +29,7 @@ def read_headline(snapshot: Snapshot) -> Headline | None:
     A period with too few labels to be judged is pooled with those before it, until the figure is steady.
     """
     connection, name, calendar = snapshot.connection, snapshot.name, snapshot.calendar
-    row = history.latest_auc(connection, name, ALL, settled=True) or history.latest_auc(connection, name, ALL)
+    row = newest.with_auc(connection, name, settled=True) or newest.with_auc(connection, name)
     if row is None:
         return None
     alone = Headline(row.auc, row.auc_ci_low, row.auc_ci_high, row.period_start, row.period_end, row.settled)

@@ -1,16 +1,12 @@
 """How a monitor is doing, and why."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from rocmonitor.config import ALL
-from rocmonitor.queries.headline import read_headline
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.verdict import verdict
-from rocmonitor.store import incidents, kept, labels, outbox, pending, rollups, silences
-
-MISSED_PASSES = 3
-SHORTEST_STOP = timedelta(hours=1)
+from rocmonitor.queries.standing import Standing, read_standing
+from rocmonitor.store import kept, labels, outbox, pending, rollups
 
 
 @dataclass(frozen=True)
@@ -77,35 +73,21 @@ class Status:
     rules_off: tuple[str, ...]
 
 
-def read_status(snapshot: Snapshot) -> Status:
-    """Read the monitor's status at the snapshot's `now`."""
-    connection, name, zone = snapshot.connection, snapshot.name, snapshot.calendar.zone
-    judged = verdict(connection, name, snapshot.config, snapshot.state, snapshot.now)
-    state, reason = judged.state, judged.reason
-    evaluated_at = snapshot.local(snapshot.state.evaluated_at) if snapshot.state else None
-    has_stopped = evaluated_at is not None and snapshot.now - evaluated_at > _longest_pause(snapshot)
-    if has_stopped:
-        stopped = f"Evaluation has stopped: the last pass was at {evaluated_at:%Y-%m-%d %H:%M %Z}."
-        if state == "firing":
-            reason = f"{reason} {stopped}"
-        else:
-            # Rows that seem overdue may only be waiting for a pass, so the stop is named first.
-            symptom = f" {reason}" if state == "no_data" else ""
-            state, reason = "no_data", f"{stopped} Start `rocmonitor run`, or check the job that evaluates.{symptom}"
-
+def read_status(snapshot: Snapshot, standing: Standing | None = None) -> Status:
+    """Read the monitor's status at the snapshot's `now`. Pass its `standing` if that was read already."""
+    connection, name = snapshot.connection, snapshot.name
+    standing = standing or read_standing(snapshot)
+    headline, judged = standing.headline, standing.verdict
     totals = rollups.totals(connection, name, ALL)
     totals["unmatched_labels"] += labels.count(connection, name, labels.UNMATCHED)
     totals["ambiguous_labels"] += labels.count(connection, name, labels.AMBIGUOUS)
-    firing = incidents.firing(connection, name)
-    headline = read_headline(snapshot)
-    undelivered = outbox.waiting(connection, name)
-    silenced = silences.active(connection, name, snapshot.now)
+    errors = (entry.last_error for entry in outbox.waiting(connection, name) if entry.last_error)
     return Status(
         monitor=name,
-        state=state,
-        reason=reason,
-        firing=len(firing),
-        firing_since=snapshot.local(min((incident.started_at for incident in firing), default=None)),
+        state=standing.state,
+        reason=standing.reason,
+        firing=len(standing.firing_rules),
+        firing_since=standing.firing_since,
         latest_period=snapshot.local(headline.start) if headline else None,
         latest_period_end=snapshot.local(headline.end) if headline else None,
         latest_auc=headline.auc if headline else None,
@@ -116,17 +98,12 @@ def read_status(snapshot: Snapshot) -> Status:
         reference_auc=judged.reference_auc,
         detectable=judged.detectable,
         kept_rows=kept.row_count(connection, name),
-        undelivered=len(undelivered),
-        delivery_errors=tuple(dict.fromkeys(entry.last_error for entry in undelivered if entry.last_error)),
-        silenced={rule or "all": until.astimezone(zone) for rule, until in silenced.items()},
-        rules_off=snapshot.config.alerts.off,
-        evaluated_at=evaluated_at,
-        evaluation_stopped=has_stopped,
+        undelivered=standing.undelivered,
+        delivery_errors=tuple(dict.fromkeys(errors)),
+        silenced=standing.silenced,
+        rules_off=standing.rules_off,
+        evaluated_at=standing.evaluated_at,
+        evaluation_stopped=standing.evaluation_stopped,
         is_behind=pending.anything(connection, name) or bool(rollups.stale(connection, name)),
         **totals,
     )
-
-
-def _longest_pause(snapshot: Snapshot) -> timedelta:
-    """Passes may come from cron, whose schedule we do not know, so a whole period must go by without one."""
-    return max(snapshot.calendar.length, MISSED_PASSES * snapshot.pass_interval, SHORTEST_STOP)

@@ -1,6 +1,6 @@
 """How a monitor stands, and why. It is "healthy" only where the rules had what they need to look."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -19,7 +19,7 @@ from rocmonitor.alerts.summaries import label_counts
 from rocmonitor.alerts.wording import period_word, show_period, show_span
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation.overdue import Arrivals
-from rocmonitor.store import baselines, history, incidents, summaries
+from rocmonitor.store import baselines, incidents, newest, summaries
 from rocmonitor.store.schema import Record
 
 State = Literal["learning", "healthy", "firing", "no_data"]
@@ -33,11 +33,16 @@ class Verdict:
     reason: str
     reference: str | None = None
     reference_auc: float | None = None
-    detectable: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(HORIZONS))
+    recent: Context | None = None
+
+    @property
+    def detectable(self) -> dict[str, float | None]:
+        """The fall in AUC that each horizon would show. It is worked out on demand, as lists of monitors omit it."""
+        return detectable_drops(self.recent) if self.recent else dict.fromkeys(HORIZONS)
 
 
 def verdict(
-    connection: sa.Connection, name: str, config: MonitorConfig, state: Record | None, now: datetime
+    connection: sa.Connection, name: str, config: MonitorConfig, state: Record | None, now: datetime, *, is_firing: bool
 ) -> Verdict:
     """Judge the monitor whose row is `state`, as of its last pass. Only whether data is overdue depends on `now`."""
     if state is None:
@@ -46,7 +51,7 @@ def verdict(
     baseline = baselines.of_segment(connection, name, ALL, config).get(era.start)
     recent = _recent(connection, name, config, era, baseline)
     found = (
-        _firing(connection, name)
+        (_firing(connection, name) if is_firing else None)
         or _overdue(connection, name, config, state, now)
         or _learning(connection, name, config, era, baseline)
         or _by_recent_periods(recent, config)
@@ -56,17 +61,17 @@ def verdict(
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
     if baseline and baseline.labels:
         found = replace(found, reference=baseline.describe(), reference_auc=baseline.auc)
-    return replace(found, detectable=detectable_drops(recent)) if recent else found
+    return replace(found, recent=recent)
 
 
 def _recent(
     connection: sa.Connection, name: str, config: MonitorConfig, era: range, baseline: Baseline | None
 ) -> Context | None:
     """The whole monitor over the longest lookback that ends at the newest settled period, if there is one."""
-    newest = summaries.newest_with(connection, name, "settled", era)
-    if newest is None:
+    last = summaries.newest_with(connection, name, "settled", era)
+    if last is None:
         return None
-    periods = range(max(newest + 1 - Lookbacks.of(baseline, config).longest, era.start), newest + 1)
+    periods = range(max(last + 1 - Lookbacks.of(baseline, config).longest, era.start), last + 1)
     series = summaries.series(connection, name, periods, config, ALL).get(ALL)
     return Context(ALL, era, series, baseline, config) if series else None
 
@@ -129,5 +134,5 @@ def _looks_reversed(connection: sa.Connection, name: str, baseline: Baseline | N
     if baseline and baseline.labels:
         auc = baseline.labels.auc
         return bool(auc.mean + 2 * np.sqrt(auc.sampling_variance) < 0.5)
-    latest = history.latest_auc(connection, name, ALL)
+    latest = newest.with_auc(connection, name)
     return latest is not None and (latest.auc_ci_high < 0.5 or (latest.auc == 0 and latest.positives > 1))

@@ -1,34 +1,38 @@
-"""The dashboard's list of monitors."""
+"""The list of monitors: the dashboard's front page, and as a file the portfolio."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from rocmonitor.queries.overview import BLIND_STATES, MonitorSummary, worst_first
 from rocmonitor.report.formatting import counted
-from rocmonitor.report.status_text import headline_of, state_text, status_notes
+from rocmonitor.report.status_text import state_text, status_notes
 from rocmonitor.report.templating import render
 
 FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks like noise
 
+WithTrend = MonitorSummary[list[float]]
 
-def front_page(summaries: Sequence[MonitorSummary]) -> str:
-    """Render a card for each monitor, the worst first."""
+
+def front_page(summaries: Sequence[WithTrend], *, is_report: bool = False) -> str:
+    """Render a card for each monitor that needs attention and a line for each other, the worst first."""
     cards = [_card(each) for each in worst_first(summaries)]
-    return render("front", heading=_heading(summaries), cards=cards, as_of=datetime.now(UTC))
+    return render("front", heading=_heading(summaries), cards=cards, as_of=datetime.now(UTC), is_report=is_report)
 
 
-def _card(summary: MonitorSummary) -> dict[str, object]:
-    status, calendar = summary.status, summary.calendar
+def _card(summary: WithTrend) -> dict[str, object]:
+    standing, aucs = summary.standing, summary.details or []
     return {
         "monitor": summary,
-        "label": state_text(status, calendar) if status and calendar else summary.state,
-        "headline": headline_of(status) if status else None,
-        "notes": status_notes(status) if status else [],
-        "trend": _trend(summary),
+        "is_calm": summary.state in ("healthy", "learning"),
+        "label": state_text(standing) if standing else summary.state,
+        "headline": standing.headline if standing else None,
+        "notes": status_notes(standing) if standing else [],
+        "trend": _trend(aucs),
+        "trend_width": max(len(aucs) - 1, 1),
     }
 
 
-def _heading(summaries: Sequence[MonitorSummary]) -> str:
+def _heading(summaries: Sequence[WithTrend]) -> str:
     """A monitor that cannot see may be hiding an incident, so it rules out "Nothing is firing"."""
     firing = sum(each.state == "firing" for each in summaries)
     blind = sum(each.state in BLIND_STATES for each in summaries)
@@ -38,12 +42,10 @@ def _heading(summaries: Sequence[MonitorSummary]) -> str:
     return f"Cannot tell for {blind} of {total}" if blind else "Nothing is firing"
 
 
-def _trend(summary: MonitorSummary) -> str:
-    """Give the recent AUCs as the points of a line in a box of 100 by 100."""
-    aucs = [row["auc"] for row in summary.recent if row["auc"] is not None]
+def _trend(aucs: list[float]) -> str:
+    """Give the AUCs as the points of a line, one unit apart, in a box that is 100 high."""
     if len(aucs) < 2:
         return ""
     middle = (max(aucs) + min(aucs)) / 2
-    height = max(max(aucs) - min(aucs), FLATTEST_TREND)
-    step = 100 / (len(aucs) - 1)
-    return " ".join(f"{index * step:.1f},{50 - 90 * (auc - middle) / height:.1f}" for index, auc in enumerate(aucs))
+    scale = 90 / max(max(aucs) - min(aucs), FLATTEST_TREND)
+    return " ".join([f"{index},{int(50 - scale * (auc - middle))}" for index, auc in enumerate(aucs)])

@@ -7,6 +7,7 @@ import vl_convert
 
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.standing import read_standing
 from rocmonitor.queries.status import read_status
 from rocmonitor.report.sections import about, batches, controls, incidents, over_time, pooled, verdict
 from rocmonitor.report.sections.subject import Subject, Target, Values
@@ -17,12 +18,21 @@ from rocmonitor.report.templating import render
 SECTIONS = {
     "verdict": verdict.read,
     "controls": controls.read,
+    "incidents": incidents.read,
     "auc": over_time.read_auc,
     "pooled": pooled.read,
     "periods": over_time.read_others,
-    "incidents": incidents.read,
     "batches": batches.read,
     "about": about.read,
+}
+# The dashboard's links to its sections, by their titles. They stay in view under the verdict.
+JUMPS = {
+    "incidents": "Incidents",
+    "auc": "AUC",
+    "pooled": "ROC and threshold",
+    "periods": "Other figures",
+    "batches": "Batches",
+    "about": "About",
 }
 
 
@@ -35,9 +45,10 @@ class MonitorPage:
 
     def html(self) -> str:
         """Render the page. This reads nothing, so the transaction can have ended."""
-        sections = [render(f"sections/{name}", **self.shared, **values) for name, values in self.sections.items()]
+        sections = {name: render(f"sections/{name}", **self.shared, **values) for name, values in self.sections.items()}
+        jumps = {name: JUMPS[name] for name, html in sections.items() if name in JUMPS and html.strip()}
         vega_version = vl_convert.__version__  # type: ignore[attr-defined]
-        return render("monitor", sections=sections, vega_version=vega_version, **self.shared)
+        return render("monitor", sections=sections, jumps=jumps, vega_version=vega_version, **self.shared)
 
 
 def read_page(
@@ -53,9 +64,9 @@ def read_page(
     Raises:
         InputError: The monitor has no such window or segment, or a time cannot be read.
     """
-    subject = Subject(
-        snapshot, Review(snapshot, selection), read_status(snapshot), is_report, log_fpr, target or Target()
-    )
+    standing = read_standing(snapshot)
+    status = read_status(snapshot, standing)
+    subject = Subject(snapshot, Review(snapshot, selection), standing, status, is_report, log_fpr, target or Target())
     found = {name: read(subject) for name, read in SECTIONS.items()}
     shared = {
         "status": subject.status,

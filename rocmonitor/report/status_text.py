@@ -1,7 +1,6 @@
 """A monitor's status in words, alike in the terminal and on pages."""
 
-from rocmonitor.periods import Calendar
-from rocmonitor.queries.headline import Headline
+from rocmonitor.queries.standing import Standing
 from rocmonitor.queries.status import Status
 from rocmonitor.report.formatting import counted, listed_counts, state_word
 
@@ -12,37 +11,28 @@ UNMATCHED = (
 AMBIGUOUS = "labels fit several scorings of their id. Give them a time."
 
 
-def state_text(status: Status, calendar: Calendar) -> str:
+def state_text(standing: Standing) -> str:
     """Write the state, and for a monitor that is firing since when."""
-    since = f" since {calendar.show(status.firing_since)}" if status.firing_since else ""
-    return state_word(status.state) + since
+    since = f" since {standing.calendar.show(standing.firing_since)}" if standing.firing_since else ""
+    return state_word(standing.state) + since
 
 
-def status_notes(status: Status) -> list[str]:
+def status_notes(standing: Standing) -> list[str]:
     """List what someone must know beside the state: who is not being told, and what is not judged yet."""
     notes = [
         f"silenced{'' if rule == 'all' else f' for {rule}'} until {until:%Y-%m-%d %H:%M}"
-        for rule, until in status.silenced.items()
+        for rule, until in standing.silenced.items()
     ]
-    if status.rules_off:
-        notes.append(f"turned off: {', '.join(status.rules_off)}")
-    if status.undelivered:
-        notes.append(f"{counted(status.undelivered, 'message')} undelivered")
-    if status.awaiting_labels:
-        notes.append(f"awaiting labels for {counted(status.awaiting_labels, 'row')}")
+    if standing.rules_off:
+        notes.append(f"turned off: {', '.join(standing.rules_off)}")
+    if standing.undelivered:
+        notes.append(f"{counted(standing.undelivered, 'message')} undelivered")
+    if standing.awaiting_labels:
+        notes.append(f"awaiting labels for {counted(standing.awaiting_labels, 'row')}")
     return notes
 
 
-def headline_of(status: Status) -> Headline | None:
-    """Gather the status's latest AUC, its interval and its periods."""
-    auc, low, high = status.latest_auc, status.latest_auc_ci_low, status.latest_auc_ci_high
-    start, end = status.latest_period, status.latest_period_end
-    if auc is None or low is None or high is None or start is None or end is None:
-        return None
-    return Headline(auc, low, high, start, end, bool(status.latest_settled))
-
-
-def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
+def status_facts(status: Status, standing: Standing) -> dict[str, str | None]:
     """Give the details by title. Those that do not apply are empty or None."""
     detectable = [f"{drop:.3f} in a {span}" for span, drop in status.detectable.items() if drop is not None]
     rows = {
@@ -51,8 +41,8 @@ def status_facts(status: Status, calendar: Calendar) -> dict[str, str | None]:
         "repeats left out": status.repeated_rows,
     }
     latest = None
-    if headline := headline_of(status):
-        span = calendar.show_span(headline.start, headline.end)
+    if headline := standing.headline:
+        span = standing.calendar.show_span(headline.start, headline.end)
         latest = f"{headline.auc:.3f} ({span}{'' if headline.settled else ', provisional'})"
     evaluated = f"{status.evaluated_at:%Y-%m-%d %H:%M %Z}" if status.evaluated_at else "never"
     if status.is_behind:

@@ -9,6 +9,7 @@ from rocmonitor.store.schema import Record, baselines
 
 _OF_MONITOR = baselines.c.monitor == sa.bindparam("name")
 _OF_SEGMENT = _OF_MONITOR & (baselines.c.segment == sa.bindparam("of"))
+_SELECT_OF_SEGMENT = sa.select(baselines).where(_OF_SEGMENT)
 _IN_ERA = baselines.c.era == sa.bindparam("start")
 
 
@@ -20,7 +21,7 @@ def eras(state: Record) -> list[range]:
 
 def of_segment(connection: sa.Connection, monitor: str, segment: str, config: MonitorConfig) -> dict[int, Baseline]:
     """One segment's baselines, by the start of their era."""
-    rows = connection.execute(sa.select(baselines).where(_OF_SEGMENT), {"name": monitor, "of": segment})
+    rows = connection.execute(_SELECT_OF_SEGMENT, {"name": monitor, "of": segment})
     return {row.era: _baseline(row, config) for row in rows}
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.queries.counters import read_counters
-from rocmonitor.queries.overview import read_summaries, worst_first
+from rocmonitor.queries.overview import MonitorSummary, read_summaries, worst_first
 from rocmonitor.queries.status import read_status
 from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
@@ -39,12 +39,12 @@ def health(deployment: Current) -> Response:
 
 @router.get("/metrics")
 def gauges(deployment: Current) -> Response:
-    return Response(metrics.exposition(read_summaries(deployment)), media_type=metrics.CONTENT_TYPE)
+    return Response(metrics.exposition(deployment), media_type=metrics.CONTENT_TYPE)
 
 
 @router.get("/api/monitors")
 def monitors(deployment: Current) -> Response:
-    summaries = worst_first(read_summaries(deployment))
+    summaries: list[MonitorSummary[None]] = worst_first(read_summaries(deployment))
     return json_response([{"monitor": each.name, "state": each.state, "reason": each.reason} for each in summaries])
 
 

@@ -8,12 +8,14 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from rocmonitor.config import ALL
-from rocmonitor.queries.overview import read_summaries
+from rocmonitor.deployment import Deployment
+from rocmonitor.queries.overview import read_summaries, read_trend
 from rocmonitor.queries.review import Selection
 from rocmonitor.report.front_page import front_page
 from rocmonitor.report.monitor_page import read_page
 from rocmonitor.report.sections.subject import Target
 from rocmonitor.web.lookup import Current, reading
+from rocmonitor.web.shared_reads import SharedRead
 
 STATIC = {
     "style.css": "text/css",
@@ -31,11 +33,16 @@ def vega_bundle() -> str:
     return vl_convert.javascript_bundle()  # type: ignore[call-arg]
 
 
+@SharedRead
+def _front_page(deployment: Deployment) -> tuple[str, int]:
+    summaries = read_summaries(deployment, read_trend)
+    is_outage = bool(summaries) and all(each.state == "unreadable" for each in summaries)
+    return front_page(summaries), 503 if is_outage else 200
+
+
 @router.get("/")
 def monitors(deployment: Current) -> Response:
-    summaries = read_summaries(deployment)
-    is_outage = bool(summaries) and all(each.state == "unreadable" for each in summaries)
-    return HTMLResponse(front_page(summaries), 503 if is_outage else 200)
+    return HTMLResponse(*_front_page(deployment))
 
 
 @router.get("/monitors/{name:path}")

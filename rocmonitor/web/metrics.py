@@ -1,10 +1,12 @@
 """Gauges in the text format of Prometheus. A value that is undefined is left out, never written as 0 or NaN."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator
 
 from rocmonitor.alerts.rules import RULES
-from rocmonitor.queries.overview import WORST_FIRST, MonitorSummary
+from rocmonitor.deployment import Deployment
+from rocmonitor.queries.overview import WORST_FIRST, MonitorSummary, read_newest_rows, read_summaries
+from rocmonitor.store.schema import Record
+from rocmonitor.web.shared_reads import SharedRead
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
@@ -26,47 +28,42 @@ HELP = {
     "undelivered_messages": "Messages that wait for a channel.",
     "last_evaluation_timestamp_seconds": "When the monitor was last evaluated.",
 }
-_OF_LATEST = ("best_threshold", "threshold_drift", "threshold_regret")
+_OF_NEWEST = ("estimated_auc", "psi", "flag_rate")
+_OF_NEWEST_WITH_AUC = ("best_threshold", "threshold_drift", "threshold_regret")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
-Sample = tuple[str, dict[str, str], float | datetime | None]
+Sample = tuple[str, str, float | None]  # the gauge, any further label with its comma, and the value
 
 
-def exposition(monitors: Sequence[MonitorSummary]) -> str:
+@SharedRead
+def exposition(deployment: Deployment) -> str:
     """Write the body of /metrics, with each gauge's samples together."""
     lines = {
         name: [f"# HELP rocmonitor_{name} {text}", f"# TYPE rocmonitor_{name} gauge"] for name, text in HELP.items()
     }
-    for monitor in monitors:
-        for name, labels, value in _samples(monitor):
+    for monitor in read_summaries(deployment, read_newest_rows):
+        of_monitor = f'monitor="{monitor.name.translate(_ESCAPES)}"'
+        for name, label, value in _samples(monitor):
             if value is not None:
-                lines[name].append(_line(name, {"monitor": monitor.name, **labels}, value))
+                lines[name].append(f"rocmonitor_{name}{{{of_monitor}{label}}} {value}")
     return "".join(f"{line}\n" for family in lines.values() for line in family)
 
 
-def _line(name: str, labels: dict[str, str], value: float | datetime) -> str:
-    pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
-    if isinstance(value, datetime):
-        value = value.timestamp()
-    return f"rocmonitor_{name}{{{pairs}}} {int(value) if isinstance(value, bool) else value}"
-
-
-def _samples(monitor: MonitorSummary) -> Iterator[Sample]:
-    yield from (("state", {"state": state}, state == monitor.state) for state in WORST_FIRST)
-    if (status := monitor.status) is None:
+def _samples(monitor: MonitorSummary[tuple[Record | None, Record | None]]) -> Iterator[Sample]:
+    yield from (("state", f',state="{state}"', int(state == monitor.state)) for state in WORST_FIRST)
+    if (standing := monitor.standing) is None or monitor.details is None:
         return
+    newest, newest_with_auc = monitor.details
     values = {
-        **{name: monitor.latest.get(name) for name in _OF_LATEST},
-        **{name: row[name] for row in monitor.recent[-1:] for name in ("estimated_auc", "psi", "flag_rate")},
-        "auc": status.latest_auc,
-        "auc_ci_low": status.latest_auc_ci_low,
-        "auc_ci_high": status.latest_auc_ci_high,
-        "auc_settled": status.latest_settled,
-        "auc_period_timestamp_seconds": status.latest_period,
-        "reference_auc": status.reference_auc,
-        "alerts_firing": len(monitor.firing_rules),
-        "undelivered_messages": status.undelivered,
-        "last_evaluation_timestamp_seconds": status.evaluated_at,
+        **{name: getattr(newest_with_auc, name) for name in _OF_NEWEST_WITH_AUC if newest_with_auc},
+        **{name: getattr(newest, name) for name in _OF_NEWEST if newest},
+        "reference_auc": standing.verdict.reference_auc,
+        "alerts_firing": len(standing.firing_rules),
+        "undelivered_messages": standing.undelivered,
+        "last_evaluation_timestamp_seconds": standing.evaluated_at.timestamp() if standing.evaluated_at else None,
     }
-    yield from ((name, {}, value) for name, value in values.items())
-    yield from (("rule_alerts_firing", {"rule": rule}, monitor.firing_rules.count(rule)) for rule in RULES)
+    if headline := standing.headline:
+        values |= {"auc": headline.auc, "auc_ci_low": headline.low, "auc_ci_high": headline.high}
+        values |= {"auc_settled": int(headline.settled), "auc_period_timestamp_seconds": headline.start.timestamp()}
+    yield from ((name, "", value) for name, value in values.items())
+    yield from (("rule_alerts_firing", f',rule="{rule}"', standing.firing_rules.count(rule)) for rule in RULES)

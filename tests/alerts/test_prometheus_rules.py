@@ -11,7 +11,6 @@ import pytest
 from support.alert_streams import START, frame
 
 from rocmonitor import Monitor
-from rocmonitor.queries.overview import read_summaries
 from rocmonitor.web.metrics import exposition
 
 RULES = Path(__file__).parents[2] / "config" / "prometheus-rules.yml"
@@ -26,7 +25,7 @@ def test_positives_that_stop_raise_an_alert(sqlite, tmp_path, require, days_with
     monitor = Monitor("fraud", database=sqlite)
     monitor.ingest(rows)
     monitor.evaluate()
-    lines = [line for line in exposition(read_summaries(monitor.deployment)).splitlines() if line[0] != "#"]
+    lines = [line for line in exposition(monitor.deployment).splitlines() if line[0] != "#"]
     series = [{"series": name, "values": f"{float(value):f}x500"} for name, value in map(str.split, lines)]
     check = {
         "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',

@@ -135,11 +135,11 @@ def test_the_report_needs_nothing_but_itself(page, cli, tmp_path):
 def test_after_back_the_controls_name_the_figures_again(page):
     change(page, lambda: page.goto("/monitors/fraud"))
     change(page, lambda: page.select_option("[name=segment]", "channel=web"))
-    assert page.locator("h2").first.inner_text() == "channel=web, day by day"
+    assert page.locator("#to-auc + h2").inner_text() == "channel=web, day by day"
     page.go_back()
     page.wait_for_selector(BROWSER["DRAWN"])
     assert page.input_value("[name=segment]") == "all"
-    assert page.locator("h2").first.inner_text() == "All rows, day by day"
+    assert page.locator("#to-auc + h2").inner_text() == "All rows, day by day"
 
 
 def test_and_so_they_do_in_firefox(url, require, closed_port):
@@ -198,6 +198,32 @@ def test_on_the_smallest_phone_tooltips_fit_and_go_and_names_are_readable(browse
     assert page.locator("#batches td").first.bounding_box()["width"] > 250
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     page.close()
+
+
+def test_the_incidents_come_before_the_charts_and_each_jump_lands_on_its_heading(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    change(page, lambda: page.goto("/monitors/fraud"))
+    assert page.locator("#incidents").bounding_box()["y"] < page.locator("#auc").bounding_box()["y"]
+    for title, heading in [("ROC and threshold", "#to-pooled + h2"), ("AUC", "#to-auc + h2")]:
+        page.locator("nav").get_by_text(title, exact=True).click()
+        links = page.locator("nav").bounding_box()
+        assert links["y"] == 0
+        assert links["height"] <= page.locator(heading).bounding_box()["y"] < 120
+
+
+def test_the_portfolio_of_thirty_monitors_is_one_sheet(page, cli, tmp_path, rows):
+    config = tmp_path / "rocmonitor.toml"
+    config.write_text("[defaults]\nwindows = [1]\n" + "".join(f"[monitors.model_{number}]\n" for number in range(30)))
+    deployment = Deployment.load(config)
+    for name in deployment.names()[:27]:
+        Monitor.open(name, deployment).ingest(rows[-1200:])
+    cli("evaluate", config=config)
+    cli("report", "--out", tmp_path / "all.html", config=config)
+    page.goto((tmp_path / "all.html").as_uri())
+    assert page.inner_text("h1") == "Cannot tell for 3 of 30 monitors"
+    assert page.locator("bdi").all_inner_texts()[:4] == ["model_27", "model_28", "model_29", "model_0"]
+    assert page.locator("script, [href]").count() == 0
+    assert b"/Count 1\n" in page.pdf(format="A4", margin=dict.fromkeys(["top", "bottom", "left", "right"], "1cm"))
 
 
 def test_arrow_keys_choose_and_enter_shows(page):

@@ -86,6 +86,6 @@ def test_a_monitor_whose_settings_do_not_fit_spoils_no_other(client_for, site):
 
 
 def test_nor_does_a_fault_of_our_own(reader, monkeypatch):
-    read_status = overview.read_status
-    monkeypatch.setattr(overview, "read_status", lambda of: 1 / 0 if of.name == "empty" else read_status(of))
+    read = overview.read_standing
+    monkeypatch.setattr(overview, "read_standing", lambda of, items: 1 / 0 if of.name == "empty" else read(of, items))
     assert [row["state"] for row in reader.get("/api/monitors").json()] == ["firing", "unreadable", "learning"]

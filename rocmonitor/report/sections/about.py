@@ -7,5 +7,5 @@ AT_THE_TOP = ("Why", "Latest AUC", "Silenced", "Turned off", "Evaluated")
 
 
 def read(subject: Subject) -> Values:
-    facts = status_facts(subject.status, subject.snapshot.calendar)
+    facts = status_facts(subject.status, subject.standing)
     return {"facts": {title: text for title, text in facts.items() if text and title not in AT_THE_TOP}}

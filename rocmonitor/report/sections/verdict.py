@@ -6,22 +6,22 @@ from rocmonitor.queries.headline import Headline
 from rocmonitor.queries.review import Selection
 from rocmonitor.report.formatting import counted
 from rocmonitor.report.sections.subject import Subject, Values
-from rocmonitor.report.status_text import headline_of, state_text, status_facts, status_notes
+from rocmonitor.report.status_text import state_text, status_facts, status_notes
 
 
 def read(subject: Subject) -> Values:
-    status, calendar, review = subject.status, subject.snapshot.calendar, subject.review
+    status, standing, review = subject.status, subject.standing, subject.review
     is_selected = review.selection._replace(window=1) != Selection()
     now = {
         "scope": "",
         "state": status.state,
-        "label": state_text(status, calendar),
+        "label": state_text(standing),
         "reason": status.reason,
-        "headline": headline_of(status),
+        "headline": standing.headline,
         "reference_auc": status.reference_auc,
-        "notes": status_notes(status),
+        "notes": status_notes(standing),
         "is_selected": is_selected,
-        "evaluated": status_facts(status, calendar)["Evaluated"],
+        "evaluated": status_facts(status, standing)["Evaluated"],
     }
     # Whoever has the dashboard open needs the state now. A report is headed by what it was asked for.
     return {**now, **_of_selection(subject)} if subject.is_report and is_selected else now
