@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Moment = str | date | datetime
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EVER = range(-(2**62), 2**62)  # all periods
 MICROSECOND = timedelta(microseconds=1)
 MINUTES_IN = {"hour": 60} | {f"{minutes}m": minutes for minutes in range(1, 60) if 60 % minutes == 0}
 DAYS_IN = {"day": 1, "week": 7}

@@ -9,9 +9,8 @@ import sqlalchemy as sa
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.periods import Moment
+from rocmonitor.periods import EVER, Moment
 from rocmonitor.store import batches, monitors
-from rocmonitor.store.rollups import EVER
 
 
 class Snapshot:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, history, in_groups
+from rocmonitor.store.schema import history, in_groups
 
 _OF_WINDOW = (
     (history.c.monitor == sa.bindparam("monitor"))
@@ -55,11 +55,3 @@ def read(
     result = connection.execute(query, {"monitor": monitor, "segment": segment, "window_periods": window})
     names = [str(name) for name in result.keys()]  # noqa: SIM118 (a result is no dict)
     return [dict(zip(names, row, strict=True)) for row in reversed(result.all())]
-
-
-def latest_auc(connection: sa.Connection, monitor: str, segment: str, *, settled: bool = False) -> Record | None:
-    """Find the newest period that has an AUC. With `settled`, it must also have settled."""
-    query = sa.select(history).where(_OF_WINDOW, history.c.auc.is_not(None)).order_by(history.c.period_start.desc())
-    if settled:
-        query = query.where(history.c.settled)
-    return connection.execute(query.limit(1), {"monitor": monitor, "segment": segment, "window_periods": 1}).first()

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
+from rocmonitor.periods import EVER as EVER
 from rocmonitor.stats import Counters
 from rocmonitor.store.schema import Record, in_groups, rollups
 
@@ -33,7 +34,6 @@ _SETTLE = (
     .where(_OF_MONITOR, ~rollups.c.settled, rollups.c.period < sa.bindparam("current"), ~rollups.c.ended | _WAITED)
     .values(ended=True, settled=~rollups.c.awaits_labels | _WAITED, stale=True)
 )
-EVER = range(-(2**62), 2**62)
 
 
 def of_periods(connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int]) -> Sequence[Record]:
