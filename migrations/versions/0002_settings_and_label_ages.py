@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from rocmonitor.store.types import Time
+from rocmonitor.store.types import Blob, Time
 
 revision = "0002"
 down_revision = "0001"
@@ -26,6 +26,7 @@ def upgrade() -> None:
     }.items():
         for name in names:
             _add_column(table, sa.Column(name, sa.BigInteger))
+    _add_column("batches", sa.Column("flush_names", Blob))
     _add_column("rollups", sa.Column("is_live", sa.Boolean))
     for name in ("flag_rate", "positive_rate", "mean_score"):
         _add_column("history", sa.Column(name, sa.Double))

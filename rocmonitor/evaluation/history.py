@@ -29,8 +29,8 @@ def settle(job: Job) -> None:
         rollups.settle(connection, job.name, Settling.at(job.now, job.config))
 
 
-def restate(job: Job) -> int:
-    """How many periods changed."""
+def restate(job: Job) -> set[int]:
+    """Return the periods that changed."""
     with job.read() as connection:
         stale = rollups.stale(connection, job.name)
     changed: set[int] = set()
@@ -39,7 +39,7 @@ def restate(job: Job) -> int:
     if stale:
         with job.read() as connection:
             job.reload_state(connection)
-    return len(changed)
+    return changed
 
 
 def _adopt_settings(connection: sa.Connection, job: Job) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rocmonitor.alerts.messages import Event
 from rocmonitor.deployment import Deployment
 from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.evaluation.flush_merging import merge_flushes
 from rocmonitor.evaluation.history import restate, settle
 from rocmonitor.evaluation.incidents import judge
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
@@ -60,13 +61,15 @@ def open_job(
 def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
     job.source_errors = pull_sources(job, deployment)
     catch_up(job)
-    periods = restate(job)
+    changed = restate(job)
     events = judge(job)
     job.lease.on_release["evaluated_at"] = job.now
     sender.deliver(job)
-    if job.config.labels.keep is not None and not is_ahead_of_the_clock(job.now):
-        drop_kept_rows(job, job.now - job.config.labels.keep)
-    return Evaluation(job.name, periods, tuple(events), tuple(job.source_errors))
+    if not is_ahead_of_the_clock(job.now):
+        merge_flushes(job, changed)
+        if job.config.labels.keep is not None:
+            drop_kept_rows(job, job.now - job.config.labels.keep)
+    return Evaluation(job.name, len(changed), tuple(events), tuple(job.source_errors))
 
 
 def catch_up(job: Job) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rocmonitor.errors import InputError
 from rocmonitor.inputs.locations import S3, WholeLines, canonical_name
+from rocmonitor.periods import Calendar
 from rocmonitor.store.schema import MAX_BATCH_NAME
 
 CHANCE_MATCH_ROWS = 20  # fewer rows than this can be alike by chance
@@ -32,6 +33,11 @@ class BatchName:
     def is_retry_of(self, stored_name: str, row_count: int) -> bool:
         """Whether the same rows, stored under `stored_name`, are this very batch."""
         return self.text == stored_name or (not self.is_chosen and row_count >= CHANCE_MATCH_ROWS)
+
+
+def period_batch_name(origin: str, period: int, calendar: Calendar) -> str:
+    """The name of the batch that holds one period of a SQL source or of the recorder."""
+    return f"{origin} {calendar.start(period).astimezone(calendar.zone):%Y-%m-%dT%H:%M%z}"
 
 
 def _checked(name: str) -> str:

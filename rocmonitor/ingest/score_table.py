@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from rocmonitor.ingest.batch_names import BatchName
+from rocmonitor.ingest.batch_names import BatchName, period_batch_name
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.packed_rows import unpack_rows
@@ -16,7 +16,6 @@ from rocmonitor.periods import to_micros
 from rocmonitor.store import batches, kept
 from rocmonitor.store.schema import Record
 
-NAME_START = "source "
 LARGEST_CORRECTION = 0.1  # the share of a period's rows whose deletion is taken for a correction
 
 
@@ -31,7 +30,7 @@ class TablePeriods:
     def commit(self, period: int, rows: Rows) -> Receipt:
         """Batches before the last of a period's name are closed: they hold rows that the table has purged since."""
         destination, calendar = self.destination, self.destination.config.calendar
-        name = f"{NAME_START}{calendar.start(period).astimezone(calendar.zone):%Y-%m-%dT%H:%M%z}"
+        name = period_batch_name("source", period, calendar)
         options, purged = Options(replace=True), []
         with destination.database.read() as connection:
             versions = list(batches.labelled(connection, destination.monitor, name).values())

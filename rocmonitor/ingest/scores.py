@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rocmonitor.config import ALL, MAX_SEGMENT_VALUES
 from rocmonitor.errors import InputError, StoreError
 from rocmonitor.ingest import spark
-from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName
+from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName, period_batch_name
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.draft import Draft, Earlier
 from rocmonitor.ingest.hashes import fingerprint
@@ -20,7 +20,7 @@ from rocmonitor.ingest.spool import Spool
 from rocmonitor.inputs import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
-from rocmonitor.store import batches, kept, label_batches
+from rocmonitor.store import batches, flushes, kept, label_batches
 from rocmonitor.store.schema import Record
 
 
@@ -132,6 +132,10 @@ class ScoreBatch:
             if self.name.is_retry_of(stored.name, outline.row_count) and self.at in (None, stored.given_time):
                 return stored
             self.draft.repeats_on_purpose = True
+        if flushes.NAME.fullmatch(self.name.text or ""):  # the recorder's, which may have been merged with others
+            name = period_batch_name("recorded", min(outline.rows_in), self._destination.config.calendar)
+            merged = batches.latest(connection, self._monitor, name, reference=False)
+            return merged if merged and flushes.is_among(self.name.text or "", merged) else None
         return None
 
     def _outcome(self, latest: Record | None) -> Outcome:

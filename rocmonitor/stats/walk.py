@@ -69,5 +69,6 @@ def middles(running: Floats) -> Floats:
 
 
 def _variance(deviations: Floats, squares: Floats, count: Any) -> Any:
-    mean_square = np.maximum(0.0, (steps(squares) * deviations * deviations).sum(axis=-1) / squares[..., -1])
+    total = np.maximum(squares[..., -1], np.finfo(float).tiny)
+    mean_square = np.maximum(0.0, (steps(squares) * deviations * deviations).sum(axis=-1) / total)
     return mean_square * count / np.where(count < 1 + 1e-9, np.nan, count - 1)

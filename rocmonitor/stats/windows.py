@@ -72,9 +72,11 @@ class Windows:
         weights = np.column_stack([self.weights, self.weights.sum(axis=1)])
         if not self._is_weighted:
             return weights
-        squares = self._total(self._period_squares)
-        squares = np.column_stack([squares, squares.sum(axis=1)])
-        return np.asarray(np.square(weights / self._unit) / np.where(squares > 0, squares, np.inf))
+        norms = np.array(
+            [np.hypot.reduce(self._period_norms[window]) for window in map(slice, self._starts, self._stops)]
+        )
+        norms = np.column_stack([norms, np.hypot.reduce(norms, axis=1)])
+        return np.asarray(np.square(weights / np.where(norms > 0, norms, np.inf)))
 
     def mean_scores(self) -> Floats:
         def weighted_sum(part: Histogram) -> float:
@@ -113,13 +115,14 @@ class Windows:
 
     @cached_property
     def _unit(self) -> float:
-        """Weights and scores are divided by this before they are multiplied, so that nothing overflows."""
+        """Weights are divided by this before they multiply scores, so that nothing overflows."""
         return float(self._period_weights.sum(axis=1).max() * len(self._periods)) or 1.0
 
     @cached_property
-    def _period_squares(self) -> Floats:
+    def _period_norms(self) -> Floats:
+        """The root of the sum of squared weights, which unlike that sum neither overflows nor vanishes."""
         effective = np.array([[part.effective_count or np.inf for part in parts] for parts in self._histograms])
-        return np.asarray(np.square(self._period_weights / self._unit) / effective)
+        return np.asarray(self._period_weights / np.sqrt(effective))
 
     @cached_property
     def _oriented(self) -> list[tuple[Histogram, Histogram]]:
@@ -193,7 +196,8 @@ class Windows:
                 lows[label] = summed([part.ranks.lows.at_least(rising) for part in parts])
                 highs[label] = summed([part.ranks.highs.at_least(rising) for part in parts])
             if self._is_weighted:
-                squares[label] = summed([self._squares_from(part, rising) for part in parts])
+                heaviest = max(part.weight for part in parts)
+                squares[label] = summed([_squares_from(part, rising, heaviest) for part in parts])
 
         walk, counts = Walk(cuts, tp, fp), self.effective_counts[windows]
         label_counts = counts[:, POSITIVES], counts[:, NEGATIVES]
@@ -212,10 +216,11 @@ class Windows:
         ks, threshold = np.abs(separation).max(axis=1), self._sign * cuts[best[1]] + 0.0
         return Curves(walk.auc, low, high, trials, ks, average_precision, threshold, tpr[best], fpr[best])
 
-    def _squares_from(self, part: Histogram, scores: Floats) -> Floats:
-        if not part.weight:
-            return np.zeros(len(scores))
-        return part.squared_ranks.at_least(scores) * (part.weight / self._unit) ** 2
+
+def _squares_from(part: Histogram, scores: Floats, unit: float) -> Floats:
+    if not part.weight:
+        return np.zeros(len(scores))
+    return part.squared_ranks.at_least(scores) * (part.weight / unit) ** 2
 
 
 def _bounds(walk: Walk, lows: list[Floats], highs: list[Floats]) -> tuple[Floats, Floats]:

@@ -71,6 +71,7 @@ batches = _table(
     *_required(Time, "first_time", "last_time", "received_at"),
     *_optional(Time, "given_time"),  # the caller's `at`
     *_optional(sa.BigInteger, "scores_fingerprint"),  # of the same rows whatever their labels
+    *_optional(Blob, "flush_names"),  # a hash for each of the recorder's batches that were merged into this one
     indexes=[("monitor", "name"), ("monitor", "fingerprint"), ("monitor", "last_time")],
 )
 

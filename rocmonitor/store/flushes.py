@@ -1,0 +1,51 @@
+"""The recorder's many small batches, which are merged into one a period once that has ended."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+import xxhash
+
+from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts
+
+NAME_START = "recorded-"
+NAME = re.compile(NAME_START + "[0-9a-f]{32}")
+
+
+def between(connection: sa.Connection, monitor: str, start: datetime, end: datetime) -> list[Record]:
+    """The flushes whose last row lies in this span."""
+    query = sa.select(batches).filter_by(monitor=monitor).where(batches.c.last_time >= start, batches.c.last_time < end)
+    found = connection.execute(query.where(batches.c.name.startswith(NAME_START)).order_by(batches.c.id))
+    return [batch for batch in found if NAME.fullmatch(batch.name)]
+
+
+def name_hash(name: str) -> bytes:
+    """What a merged batch keeps of each flush, so that a late retry is known. Only one period's can collide."""
+    return xxhash.xxh32_digest(name.encode())
+
+
+def is_among(name: str, merged: Record) -> bool:
+    hashes = merged.flush_names or b""
+    return name_hash(name) in (hashes[start : start + 4] for start in range(0, len(hashes), 4))
+
+
+def take_parts(connection: sa.Connection, batch_ids: Sequence[int]) -> list[Record]:
+    """Delete and return the parts of these batches that are in the roll-ups, and that no other batch shares."""
+    taken: list[Record] = []
+    for group in in_groups(batch_ids):
+        found = connection.execute(sa.select(parts).where(parts.c.batch_id.in_(group), parts.c.folded))
+        taken += [part for part in found if not part.also_in]
+    for group in in_groups([part.id for part in taken]):
+        connection.execute(sa.delete(parts).where(parts.c.id.in_(group)))
+    return taken
+
+
+def merge(connection: sa.Connection, batch_ids: Sequence[int], into: int, values: dict[str, Any]) -> None:
+    """Give one batch these `values` and all that the others hold, and delete those."""
+    for group in in_groups([batch for batch in batch_ids if batch != into]):
+        for table in (parts, kept_rows):
+            connection.execute(sa.update(table).where(table.c.batch_id.in_(group)).values(batch_id=into))
+        connection.execute(sa.delete(batches).where(batches.c.id.in_(group)))
+    connection.execute(sa.update(batches).where(batches.c.id == into), values)

@@ -1,0 +1,37 @@
+import uuid
+
+import pandas as pd
+import pytest
+from support import assert_history_is, scored
+
+from rocmonitor import Monitor, Recorder
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_the_flushes_of_a_day_that_has_ended_become_one_batch(database, ids):
+    rows, monitor = scored(2, ids=ids), Monitor("m", database=database, segments=["channel"])
+    flushes = {f"recorded-{uuid.uuid4().hex}": rows[start : start + 10] for start in range(0, 200, 10)}
+    late = dict([flushes.popitem()])
+    monitor.ingest(own := scored(1, 5, seed=1), "recorded-by-hand")
+    for now, sent in (("2026-01-02T23:00", flushes), ("2026-01-03", {}), ("2026-01-04", flushes | late)):
+        for name, flush in sent.items():
+            monitor.ingest(flush, name, append=True)
+        monitor.evaluate(now)
+        assert len(monitor.batches()) == (11 if now < "2026-01-03" else 3)
+    assert monitor.batches()["row_count"].tolist() == [5, 100, 100]
+    assert_history_is(monitor.history(), pd.concat([own, rows]))
+    monitor.prune()
+    monitor.retract("recorded 2026-01-01T00:00+0000")
+    monitor.evaluate()
+    left = pd.concat([own, rows[100:]])
+    assert_history_is(monitor.history(segment="channel=app"), left[left["channel"] == "app"])
+
+
+def test_a_real_recorders_flushes_are_merged(sqlite):
+    monitor = Monitor("m", database=sqlite)
+    with Recorder(monitor) as recorder:
+        for score in (0.1, 0.2, 0.3):
+            recorder.record(score, time="2026-01-01")
+            recorder.flush()
+    monitor.evaluate()
+    assert monitor.batches()["row_count"].tolist() == [3]
