@@ -27,6 +27,7 @@ from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.inputs import is_path
 from rocmonitor.periods import Moment
 from rocmonitor.queries.pooling import pooled_counters
+from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import Snapshot, read_monitor
 from rocmonitor.queries.status import Status, read_status
 from rocmonitor.queries.tables import (
@@ -273,12 +274,20 @@ class Monitor:
     ) -> None:
         """Write one HTML file with the verdict and the charts. It needs the extra `charts`.
 
+        With `since` or `until` it is the validation pack of that range. A path that ends in .xlsx gets the pack's
+        tables as a workbook, which needs the extra `excel`.
+
         Args:
             path: The file to write. The other arguments choose what it covers, as for `history`.
         """
-        from rocmonitor.report.html_report import write_report
+        if since is not None or until is not None or Path(path).suffix.lower() == ".xlsx":
+            from rocmonitor.report.pack.writing import write_pack
 
-        write_report(self.deployment, self.name, path, window, segment, since, until)
+            write_pack(self.deployment, self.name, Path(path), Selection(window, segment, since, until))
+        else:
+            from rocmonitor.report.html_report import write_report
+
+            write_report(self.deployment, self.name, path, window, segment)
 
     def silence(self, until: Moment | None, rule: str | None = None) -> None:
         """Send no messages for a while. Incidents are still recorded, and what fires at the end is announced then.

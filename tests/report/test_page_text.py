@@ -8,6 +8,7 @@ from support.site import charts_of
 from rocmonitor import Monitor
 from rocmonitor.deployment import config_file
 from rocmonitor.plots.score_text import show_score
+from rocmonitor.report.html_report import write_report
 
 GOOD, BAD = scored(32, auc=0.9), scored(8, start="2026-02-02", auc=0.6)
 NOW = "2026-02-10"
@@ -161,7 +162,7 @@ def test_a_silence_and_awaited_labels_stand_beside_the_state_and_label_files_are
 )
 def test_a_report_is_headed_by_the_verdict_on_what_was_asked_for(site, rows, tmp_path, choice, top):
     choice = {key: value if key == "segment" else rows["time"].iloc[600 * value] for key, value in choice.items()}
-    Monitor.open("fraud", site).report(tmp_path / "report.html", **choice)
+    write_report(Monitor.open("fraud", site).deployment, "fraud", tmp_path / "report.html", **choice)
     assert text_of((tmp_path / "report.html").read_text()).startswith(top)
 
 

@@ -1,0 +1,105 @@
+"""What a validator asks of a range of periods, as of the last evaluation."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.reference import BATCHES
+from rocmonitor.alerts.rules import FEWEST_LABELS
+from rocmonitor.config import ALL
+from rocmonitor.queries.review import Review, Selection
+from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.stats import Comparison, Counters, Roc
+from rocmonitor.store import baselines, pending, rollups
+from rocmonitor.store.schema import Record
+
+
+class Ranked(NamedTuple):
+    """The labelled rows of a segment's mature periods, beside those of its reference."""
+
+    segment: str
+    roc: Roc
+    reference: Roc | None
+
+    @property
+    def has_enough_labels(self) -> bool:
+        return self.roc.auc is not None and min(self.roc.positives, self.roc.negatives) >= FEWEST_LABELS
+
+    @property
+    def change(self) -> Comparison | None:
+        """The AUC less the reference's, if both have enough labels."""
+        return self.roc.compare(self.reference) if self.reference and self.has_enough_labels else None
+
+
+class Validation:
+    """One segment in a range. Figures that need labels are of its mature periods, which await no more.
+
+    Where a new normal was accepted within the range, only the periods since then are pooled, as the model changed.
+    """
+
+    def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
+        self.snapshot, self.config, self.segment = snapshot, snapshot.config, selection.segment
+        self.review = Review(snapshot, selection)
+        self.history = self.review.history  # read first, as that refuses a window or a segment that does not exist
+        asked = snapshot.periods(selection.since, selection.until)
+        stored = rollups.outline(snapshot.connection, snapshot.name, self.segment, asked)
+        end = snapshot.calendar.end(stored[-1].period) if stored else selection.until
+        self._era = self.review.references.era_before(end)
+        self.baseline = self.review.references.before(end)
+        self.periods = [row for row in stored if row.period >= self._era]
+        self.earlier_periods = len(stored) - len(self.periods)
+        self.mature = [row for row in self.periods if row.settled]
+
+    def pooled(self, periods: Sequence[Record], segment: str | None = None) -> Counters:
+        """Pool some of the `periods`, by default of the selected segment."""
+        numbers, snapshot = [row.period for row in periods], self.snapshot
+        return rollups.pooled(snapshot.connection, snapshot.name, segment or self.segment, numbers, self.config)
+
+    @cached_property
+    def counters(self) -> Counters:
+        """All rows, of immature periods too."""
+        return self.pooled(self.periods)
+
+    @cached_property
+    def mature_counters(self) -> Counters:
+        return self.counters if len(self.mature) == len(self.periods) else self.pooled(self.mature)
+
+    @cached_property
+    def ranked(self) -> Ranked:
+        return self._ranked(self.segment, self.mature_counters, self.baseline)
+
+    @cached_property
+    def segments(self) -> list[Ranked]:
+        """Each segment that has labels, the largest fall first. There are none within a selected segment."""
+        snapshot = self.snapshot
+        of_era = baselines.of_era(snapshot.connection, snapshot.name, self._era, self.config)
+        names = snapshot.segments()[1:] if self.segment == ALL else []
+        found = [self._ranked(name, self.pooled(self.mature, name), of_era.get(name)) for name in names]
+        labelled = (each for each in found if each.roc.positives + each.roc.negatives)
+        return sorted(labelled, key=lambda each: change.difference if (change := each.change) else 1)
+
+    @property
+    def has_stated_rates(self) -> bool:
+        """Whether the scores are probabilities, and there are enough labels to test them."""
+        _, roc, reference = self.ranked
+        return self.ranked.has_enough_labels and roc.has_probabilities and (reference or roc).has_probabilities
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether rows or labels wait for the next evaluation."""
+        return pending.anything(self.snapshot.connection, self.snapshot.name)
+
+    def show_span(self, periods: Sequence[Record]) -> str:
+        """Name the time from the first of these periods to the last."""
+        calendar = self.snapshot.calendar
+        return calendar.show_span(calendar.start(periods[0].period), calendar.end(periods[-1].period))
+
+    def in_reference(self, periods: Sequence[Record]) -> int:
+        """How many of these periods the reference itself was made from."""
+        if self.baseline is None or self.baseline.reference.origin == BATCHES:
+            return 0
+        return len({row.period for row in periods} & set(self.baseline.reference.periods))
+
+    def _ranked(self, segment: str, counters: Counters, baseline: Baseline | None) -> Ranked:
+        return Ranked(segment, counters.roc(self.config.higher_is), baseline.roc if baseline else None)
