@@ -11,7 +11,6 @@ from rocmonitor.cli.options import AnyName, ConfigPath, Format, Now, Output, ope
 from rocmonitor.cli.output import print_facts, print_rows, printable, say
 from rocmonitor.cli.service_commands import NO_MONITORS
 from rocmonitor.periods import Calendar
-from rocmonitor.report.formatting import state_word
 
 if TYPE_CHECKING:
     from rocmonitor.queries.overview import MonitorSummary
@@ -57,14 +56,15 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
 
 def _print_lines(summaries: list["MonitorSummary[Status]"]) -> None:
     """Print one line each. A terminal gets as much of it as fits, and a pipe all."""
-    from rocmonitor.report.status_text import status_notes
+    from rocmonitor.report.status_text import state_text, status_notes
 
     names = [printable(each.name) for each in summaries]
-    name_width = max(map(len, names), default=0)
-    for name, each in zip(names, summaries, strict=True):
+    states = [state_text(each.standing) if each.standing else each.state for each in summaries]
+    name_width, state_width = (max(map(len, texts), default=0) for texts in (names, states))
+    for name, state, each in zip(names, states, summaries, strict=True):
         auc = f"AUC {each.standing.headline.auc:.3f}" if each.standing and each.standing.headline else ""
         notes = [f"[{note}]" for note in status_notes(each.standing)] if each.standing else []
-        start, state = f"{name:{name_width}}  ", f"{state_word(each.state):12}  "
+        start, state = f"{name:{name_width}}  ", f"{state:{state_width}}  "
         rest = f"{auc:9}  " + printable(" ".join([*notes, *each.reason.split()]))
         room = max(shutil.get_terminal_size().columns - len(start + state), SHORTEST_LINE)
         if sys.stdout.isatty() and len(rest) > room:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -37,7 +38,7 @@ def contents(monitor):
 def test_status_is_a_line_for_each_monitor_the_worst_first(cli, odd_name):
     lines = cli("status", status=3).stdout.splitlines()
     states = [("fraud", "firing"), ("empty", "without data"), (odd_name, "learning")]
-    assert [tuple(part.strip() for part in line.split("  ") if part)[:2] for line in lines] == states
+    assert [tuple(re.split("  +| since ", line)[:2]) for line in lines] == states
     assert "Can detect" in cli("status", "fraud", status=3).stdout
 
 
