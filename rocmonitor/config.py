@@ -31,6 +31,7 @@ MAX_DATED_THRESHOLDS = 32  # as many as a histogram can pin
 MAX_MONITOR_NAME = 100
 MAX_SCORE = 1e300  # beyond it, the difference of two scores overflows
 MAX_SEGMENT_VALUES = 1000
+MAX_FEATURES = 1000
 MAX_WINDOW = 366
 DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
 DURATION_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -92,6 +93,7 @@ def _in_order_of_date(thresholds: dict[Any, Any]) -> dict[str, float]:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 LabelValues = Annotated[tuple[str, ...], BeforeValidator(_label_keys)]
 Column = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(str.strip)]
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 Window = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 Score = Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -179,7 +181,8 @@ class MonitorConfig(Section):
     time: Column = "time"
     id: Column = "id"
     weight: Column | None = None
-    segments: Annotated[tuple[Column, ...], BeforeValidator(_listed), AfterValidator(_distinct)] = ()
+    segments: Columns = ()
+    features: Annotated[Columns, Field(max_length=MAX_FEATURES)] = ()
     period: str = "day"
     timezone: str = "UTC"
     windows: Annotated[tuple[Window, ...], BeforeValidator(_listed)] = ()

@@ -80,7 +80,7 @@ class Recorder:
         label: object = None,
         time: Moment | None = None,
         weight: float | None = None,
-        **segments: object,
+        **columns: object,
     ) -> None:
         """Record one prediction. A bad value is logged later, and its call is counted in `dropped`.
 
@@ -90,9 +90,9 @@ class Recorder:
             label: The outcome, if it is known already.
             time: When it was scored. By default, now.
             weight: The row's weight, for a monitor that has `weight` set.
-            **segments: The values of the monitor's segment columns. Any other keyword is logged and ignored.
+            **columns: The values of the monitor's segments and features. Any other keyword is logged and ignored.
         """
-        self._buffer(self._scores, (label, id, clock() if time is None else time, score, weight, segments))
+        self._buffer(self._scores, (label, id, clock() if time is None else time, score, weight, columns))
 
     def label(self, id: object, label: object, *, time: Moment | None = None) -> None:
         """Record one outcome, before or after its prediction.
@@ -215,7 +215,10 @@ class Recorder:
 
     def _log_keywords(self, unknown: set[str]) -> None:
         for keyword in sorted(unknown - self._logged_keywords):
-            hint = did_you_mean(keyword, recorded.keyword_columns(self._monitor.config)) or " Add it to segments."
+            hint = (
+                did_you_mean(keyword, recorded.keyword_columns(self._monitor.config))
+                or " Add it to segments or features."
+            )
             log.error('%s: record() ignores the keyword "%s".%s', self._monitor.name, escaped(keyword), hint)
         self._logged_keywords |= unknown
 

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from rocmonitor.store.types import Blob, Time
+from rocmonitor.store.types import Blob, Name, Serial, Time
 
 revision = "0002"
 down_revision = "0001"
@@ -32,9 +32,27 @@ def upgrade() -> None:
         _add_column("history", sa.Column(name, sa.Double))
     _add_index("batches", "monitor", "last_time")
     _add_index("parts", "monitor", "period", "scores_fingerprint")
+    _add_features()
     _join_unmatched_labels_again()
     # The rules now keep more of each period and reference, so the first pass works both out again.
     op.execute(sa.table("rocmonitor_rollups", sa.column("stale", sa.Boolean)).update().values(stale=True))
+
+
+def _add_features() -> None:
+    op.create_table(
+        "rocmonitor_features",
+        sa.Column("id", Serial, primary_key=True),
+        sa.Column("monitor", Name(100), nullable=False),
+        sa.Column("batch_id", sa.BigInteger),
+        sa.Column("period", sa.BigInteger, nullable=False),
+        sa.Column("is_reference", sa.Boolean, nullable=False),
+        sa.Column("is_total", sa.Boolean, nullable=False),
+        sa.Column("packed", Blob, nullable=False),
+        sqlite_autoincrement=True,
+        if_not_exists=True,
+    )
+    _add_index("features", "batch_id")
+    _add_index("features", "monitor", "is_total", "period")
 
 
 def _copy_channels() -> None:

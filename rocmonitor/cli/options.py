@@ -46,6 +46,7 @@ MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "id": (str, "COLUMN", "What late labels join on. Default: id."),
     "weight": (str, "COLUMN", "Each row's weight."),
     "segments": (list[str], "COLUMN", "Also watch each value of this column. May be repeated."),
+    "features": (list[str], "COLUMN", "An input of the model, by which to explain a change. May be repeated."),
     "period": (str, "PERIOD", "hour, day (default), week, month, quarter, year, or like 5m."),
     "timezone": (str, "ZONE", "Of the periods, and of times with no offset. Default: UTC."),
     "positive": (list[str], "VALUE", "The label of a positive. Default: 1, true, yes."),
@@ -70,7 +71,7 @@ def with_monitor_keys(command: Callable[..., None]) -> Callable[..., None]:
 
     parameters = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "keys"]
     for key, (kind, metavar, text) in MONITOR_KEYS.items():
-        flags = ("--segment", "--segments") if key == "segments" else (f"--{key.replace('_', '-')}",)
+        flags = (f"--{key[:-1]}", f"--{key}") if key in ("segments", "features") else (f"--{key.replace('_', '-')}",)
         annotation = Annotated[kind | None, typer.Option(*flags, metavar=metavar, help=text)]  # type: ignore[valid-type]
         parameters.append(inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.batch_names import period_batch_name
 from rocmonitor.ingest.hashes import fingerprint
 from rocmonitor.stats import Counters
-from rocmonitor.store import batches, flushes
+from rocmonitor.store import batches, features, flushes
 from rocmonitor.store.schema import Record
 
 COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
@@ -50,6 +50,7 @@ def _merge(connection: sa.Connection, new: Sequence[Record], name: str, period: 
         for (segment, had_ids), parts in by_kind.items()
     ]
     batches.add_parts(connection, merged)
+    features.move(connection, ids[1:], to=ids[0])
     values = {
         "name": name,
         **{count: sum(getattr(batch, count) for batch in every) for count in COUNTS},

@@ -34,7 +34,7 @@ def to_columns(entries: Sequence[Entry], config: MonitorConfig) -> dict[str, lis
 
 def keyword_columns(config: MonitorConfig) -> Sequence[str]:
     """The further keywords that `record` takes."""
-    return config.segments
+    return [*config.segments, *config.features]
 
 
 def unknown_keywords(entries: Sequence[Entry], config: MonitorConfig) -> set[str]:

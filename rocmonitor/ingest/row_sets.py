@@ -1,6 +1,7 @@
 """Putting chunks of rows together, and telling which rows are the same scoring."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.inputs.rows import NO_TIME, Rows, Segment
 from rocmonitor.stats import UNLABELLED
+from rocmonitor.stats.features import FeatureColumn
 
 Positions = NDArray[np.intp]
 NOT_RECORDED = -1  # the code of a row that came before its segment column was configured
@@ -49,9 +51,11 @@ def concatenate(chunks: Sequence[Rows]) -> Rows:
     known = None
     if any(rows.known is not None for rows in chunks):
         known = np.concatenate([np.full(len(rows), NO_TIME) if rows.known is None else rows.known for rows in chunks])
-    return Rows(
-        column("scores"), column("labels"), column("times"), column("ids"), column("weights"), segments, known=known
-    )
+    features = {
+        name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in chunks[0].features
+    }
+    columns = map(column, ("scores", "labels", "times", "ids", "weights"))
+    return replace(Rows(*columns), segments=segments, known=known, features=features)
 
 
 def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:

@@ -13,7 +13,7 @@ from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.scores import Options, PrunedError, ScoreBatch
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import to_micros
-from rocmonitor.store import batches, kept
+from rocmonitor.store import batches, features, kept
 from rocmonitor.store.schema import Record
 
 LARGEST_CORRECTION = 0.1  # the share of a period's rows whose deletion is taken for a correction
@@ -31,18 +31,25 @@ class TablePeriods:
         """Batches before the last of a period's name are closed: they hold rows that the table has purged since."""
         destination, calendar = self.destination, self.destination.config.calendar
         name = period_batch_name("source", period, calendar)
-        options, purged = Options(replace=True), []
+        options, purged, counted = Options(replace=True), [], None
         with destination.database.read() as connection:
             versions = list(batches.labelled(connection, destination.monitor, name).values())
             stored = versions.pop() if versions else None
             if versions:
                 rows = _after(rows, versions[-1])
             if stored and len(rows) and self._was_purged(name, stored, rows):
-                if (found := _purged_rows(connection, stored, rows)) is None:
+                if (chunks := _kept_rows(connection, stored, rows)) is None:
                     rows, options = _after(rows, stored), Options(append=True)
-                purged = found or []
+                else:
+                    in_table = _keys(rows)
+                    purged = [old.take(~np.isin(_keys(old), in_table)) for old in chunks]
+                    counted = features.of_batch(connection, stored.id).get(period)
         batch = ScoreBatch(destination, BatchName(name, is_chosen=True), options)
         batch.read(chunk for chunk in [*purged, rows] if len(chunk))
+        if counted and chunks:  # kept rows have no features, so the stored counts stay, and gain the new rows
+            new = rows.take(~np.isin(in_table, np.concatenate([_keys(old) for old in chunks])))
+            batch.draft.tally.features = {period: counted}
+            batch.draft.tally.count_features(new, np.full(len(new), period))
         try:
             return batch.commit()
         except PrunedError:  # the period is closed, and keeps its counts
@@ -67,15 +74,14 @@ def _after(rows: Rows, batch: Record) -> Rows:
     return rows.take(rows.times > to_micros(batch.last_time))
 
 
-def _purged_rows(connection: sa.Connection, stored: Record, rows: Rows) -> list[Rows] | None:
-    """The stored batch's rows that the table lacks. None unless all of them are kept, with the same columns."""
+def _kept_rows(connection: sa.Connection, stored: Record, rows: Rows) -> list[Rows] | None:
+    """The stored batch's rows. None unless all of them are kept, with the same columns as the table's `rows`."""
     if rows.ids is None:
         return None
     chunks = unpack_rows(chunk.packed for chunk in kept.read(connection, batch_id=stored.id))
     if sum(map(len, chunks)) != stored.row_count or any(old.segments.keys() != rows.segments.keys() for old in chunks):
         return None
-    in_table = _keys(rows)
-    return [old.take(~np.isin(_keys(old), in_table)) for old in chunks]
+    return chunks
 
 
 def _keys(rows: Rows) -> np.ndarray:

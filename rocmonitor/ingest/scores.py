@@ -20,7 +20,8 @@ from rocmonitor.ingest.spool import Spool
 from rocmonitor.inputs import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
-from rocmonitor.store import batches, flushes, kept, label_batches
+from rocmonitor.stats.features import Features
+from rocmonitor.store import batches, features, flushes, kept, label_batches
 from rocmonitor.store.schema import Record
 
 
@@ -113,7 +114,9 @@ class ScoreBatch:
         name = self.name.or_content(draft.outline.fingerprint)
         latest = batches.latest(connection, self._monitor, name, self.options.reference) if self.name.text else None
         if duplicate := self._duplicate(connection, latest):
-            return Receipt(duplicate.name, "unchanged", **draft.outline.counts, notes=draft.notes)
+            is_corrected = self.options.replace and self._correct_features(connection, duplicate)
+            kind: Outcome = "replaced" if is_corrected else "unchanged"
+            return Receipt(duplicate.name, kind, **draft.outline.counts, notes=draft.notes)
         outcome = self._outcome(latest)
         if latest and outcome == "replaced":
             remove_to_replace(connection, latest)
@@ -137,6 +140,22 @@ class ScoreBatch:
             merged = batches.latest(connection, self._monitor, name, reference=False)
             return merged if merged and flushes.is_among(self.name.text or "", merged) else None
         return None
+
+    def _correct_features(self, connection: sa.Connection, stored: Record) -> bool:
+        """Features are no part of a fingerprint, so that setting them makes no stored batch look new."""
+        new = self._features()
+        if not (self.draft.has_times or self.options.stored_in is not None):  # the rows stay where they were counted
+            new = {self._destination.config.calendar.period_of(stored.first_time): each for each in new.values()}
+        old = features.of_batch(connection, stored.id) if new else {}
+        if old.keys() == new.keys() and all(old[period].has_counts_of(new[period]) for period in new):
+            return False
+        features.remove(connection, stored.id)
+        features.add(connection, self._monitor, stored.id, self.options.reference, new)
+        return True
+
+    def _features(self) -> dict[int, Features]:
+        found, stored_in = self.draft.tally.features, self.options.stored_in
+        return {stored_in: Features.merge(found.values())} if found and stored_in is not None else found
 
     def _outcome(self, latest: Record | None) -> Outcome:
         draft = self.draft
@@ -212,6 +231,7 @@ class ScoreBatch:
             self._add_segments(connection)
         owner = {"monitor": self._monitor, "batch_id": batch}
         batches.add_parts(connection, ({**owner, **part} for part in self._parts()))
+        features.add(connection, self._monitor, batch, self.options.reference, self._features())
         chunks = (
             {"period": period, "row_count": chunk.row_count, "is_indexed": False, "packed": tally.spool.read(chunk)}
             for period, spooled in tally.kept.items()

@@ -20,8 +20,8 @@ from rocmonitor.stats import Counters
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# Besides counters, each partition sends one row under these, which no segment can be called.
-OUTLINE, REFUSAL = "outline", "refusal"
+# Besides counters, each partition sends rows under these, which no segment can be called.
+OUTLINE, REFUSAL, FEATURES = "outline", "refusal", "features"
 SCHEMA = pa.schema([("period", pa.int64()), ("segment", pa.string()), ("payload", pa.binary())])
 SPARK_SCHEMA = "period long, segment string, payload binary"
 ORIGIN = "the Spark DataFrame"
@@ -70,7 +70,7 @@ def draft_of(frame: "DataFrame", config: MonitorConfig, now: datetime, at: datet
         if segment == OUTLINE:
             draft.outline.add(pickle.loads(payload))
         else:
-            draft.tally.add_counters(Cell(period, segment), Counters.from_bytes(bytes(payload)))
+            _add(draft.tally, period, segment, bytes(payload))
     return draft
 
 
@@ -108,12 +108,20 @@ class _Work:
                 if segment in (OUTLINE, REFUSAL):
                     passed_on.append((period, segment, payload))
                 else:
-                    tally.add_counters(Cell(period, segment), Counters.from_bytes(payload))
+                    _add(tally, period, segment, payload)
         yield from _as_batches([*passed_on, *_drained(tally)])
 
 
+def _add(tally: Tally, period: int, segment: str, payload: bytes) -> None:
+    if segment == FEATURES:
+        tally.add_features(period, pickle.loads(payload))
+    else:
+        tally.add_counters(Cell(period, segment), Counters.from_bytes(payload))
+
+
 def _drained(tally: Tally) -> Iterator[Message]:
-    return ((*cell, counters.to_bytes()) for cell, counters in tally.drain())
+    yield from ((*cell, counters.to_bytes()) for cell, counters in tally.drain())
+    yield from ((period, FEATURES, pickle.dumps(features)) for period, features in tally.features.items())
 
 
 def _as_batches(messages: list[Message]) -> Iterator[pa.RecordBatch]:

@@ -16,7 +16,8 @@ from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
 from rocmonitor.ingest.row_sets import NOT_RECORDED, concatenate, distinct_scorings
 from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows
-from rocmonitor.stats import UNLABELLED, Counters, count_groups
+from rocmonitor.stats import IGNORED, UNLABELLED, Counters, count_groups
+from rocmonitor.stats.features import Features
 from rocmonitor.stats.label_changes import UNKNOWN_AGE, Changes, changes_of, thinned
 
 MAX_CELLS = 2_000_000
@@ -92,9 +93,13 @@ class Tally:
         self.kept: dict[int, list[Spooled]] = defaultdict(list)
         self._kept_hashes: dict[int, list[Spooled]] = defaultdict(list)
         self.segments: set[str] = set()
+        self.features: dict[int, Features] = {}
         self._pieces: dict[Cell, list[Counters]] = defaultdict(list)
 
     def add(self, rows: Rows, periods: Periods) -> None:
+        if rows.features:
+            self.count_features(rows, periods)
+            rows = replace(rows, features={})
         if rows.ids is not None:
             has_id = (rows.ids[:, 0] | rows.ids[:, 1]) != 0
             if has_id.all():
@@ -104,6 +109,19 @@ class Tally:
             rows, periods = replace(rows, ids=None).take(~has_id), periods[~has_id]
         for cell, counters in count_cells(rows, periods, self.config):
             self.add_counters(cell, counters)
+
+    def count_features(self, rows: Rows, periods: Periods) -> None:
+        """Count the features of all rows but the ignored ones."""
+        for period, positions in split_by(periods) if rows.features else ():
+            positions = positions[rows.labels[positions] != IGNORED]
+            if len(positions):
+                is_run = positions[-1] - positions[0] + 1 == len(positions)  # which needs no copy
+                own = rows.take(slice(positions[0], positions[-1] + 1) if is_run else positions)
+                self.add_features(period, Features.of_rows(own.features, own.scores))
+
+    def add_features(self, period: int, features: Features) -> None:
+        known = self.features.get(period)
+        self.features[period] = Features.merge([known, features]) if known else features
 
     def add_counters(self, cell: Cell, counters: Counters) -> None:
         pieces = self._pieces[cell]

@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple, TypeVar
 
 CHUNK_ROWS = 1 << 17
+MOST_VALUES = 1 << 23  # in a chunk, so that one with many features has fewer rows
 Progress = Callable[[float], None]
 Item = TypeVar("Item")
 
@@ -19,6 +20,11 @@ class Chunk(NamedTuple):
     row_number: Callable[[int], int]
     file: str | None = None  # which file of a folder the rows are from
     times_are_utc: bool = False  # even though their type has no zone
+
+
+def chunk_rows(columns: int) -> int:
+    """How many rows of so many `columns` to read at a time."""
+    return min(CHUNK_ROWS, MOST_VALUES // columns)
 
 
 def counting_from(first_row: int) -> Callable[[int], int]:

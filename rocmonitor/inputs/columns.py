@@ -15,7 +15,9 @@ from rocmonitor.inputs.refusals import UnreadableError, listing, quoted
 
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 100
+MOST_NOTES = 5
 SEGMENT = "segment "  # and the column's name: the role of a segment column
+FEATURE = "feature "  # the same for a feature. Such a column may be absent, or hold anything
 COPY = "\0"  # between a role and a position: the key of a further column with the same name
 
 # How else a column's name often ends, when the default name finds nothing.
@@ -55,6 +57,7 @@ class Wanted:
         self.partition: dict[str, str] = {}  # the values in the path of the file that is being read
         self.steps: dict[str, nested.Steps] = {}  # into each column that was found
         self.notes: dict[str, str] = {}  # by role
+        self._features = {role for role in names if role.startswith(FEATURE)}
         self._constants: dict[str, str] = {}
         self._roles: set[str] | None = None
         self._path_errors: dict[str, UnreadableError | None] = {}
@@ -80,7 +83,7 @@ class Wanted:
         if self._roles is None:
             self._roles = set(matches)
             self._write_notes(self._unused(names))
-        for role in sorted((self._roles ^ set(matches)) - {"label"}):
+        for role in sorted((self._roles ^ set(matches)) - {"label"} - self._features):
             raise UnreadableError(f"only some of its parts have the column {quoted(self.names[role])}. Add it to all.")
         found, self._constants = {}, {}
         for role, ((first, *others), steps) in matches.items():
@@ -103,7 +106,8 @@ class Wanted:
         for key, column in chunk.columns.items():
             role = key.partition(COPY)[0]
             values = self._follow(role, column)
-            if (paths := nested.paths_in(self.names[role], nested.first_value(values))) != [self.names[role]]:
+            paths = nested.paths_in(self.names[role], nested.first_value(values))
+            if paths != [self.names[role]] and role not in self._features:
                 example = quoted(_near_miss(role, paths) or paths[0])
                 message = f"{quoted(self.names[role])} is a list or a record. Name one value in it, such as {example}."
                 raise UnreadableError(message, file=chunk.file)
@@ -113,6 +117,9 @@ class Wanted:
                 raise UnreadableError(message, file=chunk.file)
             columns[role] = array
         columns |= {role: pa.repeat(value, len(array)) for role, value in self._constants.items()}
+        # Rows with none of the features were logged without them. Beside the others, an absent one has gone missing.
+        if not self._features.isdisjoint(columns):
+            columns |= dict.fromkeys(self._features - columns.keys(), pa.nulls(len(array), pa.float32()))
         return chunk._replace(columns=columns)
 
     def check_paths(self) -> None:
@@ -131,7 +138,7 @@ class Wanted:
         error = self._missing(role, nested.paths_in(root, nested.first_value(column)))
         if role == "label" and self._labels_may_follow and "id" in (self._roles or ()):
             self.notes[role] = f"Some rows have no {quoted(self.names[role])}, so they await their labels."
-        else:
+        elif role not in self._features:
             self._path_errors.setdefault(role, error)
         return pa.nulls(len(column))
 
@@ -170,7 +177,10 @@ class Wanted:
         absent = [role for role in self.names if role not in (self._roles or ())]
         for role in absent:
             start = f"There is no column {quoted(self.names[role])}, so"
-            if role not in self._optional:
+            if role in self._features:
+                if len(self.notes) < MOST_NOTES:
+                    self.notes[role] = f"{start} that feature has no values.{did_you_mean(self.names[role], unused)}"
+            elif role not in self._optional:
                 self.notes[role] = f"{start} the rows await their labels."
             elif close := _near_miss(role, unused):
                 self.notes[role] = f"{start} {WITHOUT[role]}. If it is {quoted(close)}, set {role} = {quoted(close)}."

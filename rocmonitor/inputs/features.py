@@ -12,6 +12,7 @@ from rocmonitor.inputs.values import SEGMENT_BOOLEANS
 from rocmonitor.stats.features import FIRST_TEXT, MAX_CELLS, MISSING, FeatureColumn, number_keys
 
 MAX_NAME = 60
+MANY_ROWS = 100
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 NEVER_A_VALUE = r"(?i)^(|nan|null|<na>|\\n)$"
 
@@ -31,7 +32,8 @@ def read_feature_column(array: pa.Array, decimal: str | None) -> FeatureColumn:
     text = pc.utf8_trim_whitespace(arrays.as_text(values))
     spelled = pc.replace_substring(text, ",", ".") if decimal == "," else text
     is_number, is_missing = arrays.matching(spelled, NUMBER), arrays.missing(text)
-    if not (is_number | is_missing).all():  # among other words, "NA" is Namibia and "none" is an answer
+    # Only among numbers, or all alone in many rows, do such words mean missing. "NA" is also Namibia.
+    if not (is_number | is_missing).all() or not (is_number.any() or len(codes) >= MANY_ROWS):
         is_missing = arrays.matching(text, NEVER_A_VALUE)
     keys = np.full(len(text), MISSING, np.int32)
     keys[is_number] = number_keys(arrays.floats(spelled.filter(is_number).cast(pa.float64())))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, Progress, counting_from
+from rocmonitor.inputs.chunks import Chunk, Progress, chunk_rows, counting_from
 from rocmonitor.inputs.columns import Wanted, folded
 from rocmonitor.inputs.refusals import UnreadableError, quoted
 
@@ -21,11 +21,12 @@ def frame_chunks(data: Any, wanted: Wanted, progress: Progress) -> Iterator[Chun
         found = wanted.find_in([name for name, _ in frame])
         length = _common_length([frame[at] for at in found.values()])
         columns = {role: _unwrapped(frame[at][1]) for role, at in found.items()}
-        for start in range(0, length, CHUNK_ROWS):
-            part = {role: column[start : start + CHUNK_ROWS] for role, column in columns.items()}
+        step = chunk_rows(len(columns))
+        for start in range(0, length, step):
+            part = {role: column[start : start + step] for role, column in columns.items()}
             yield Chunk(part, counting_from(rows_before + start + 1))
             if not isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
-                progress(min(1.0, (start + CHUNK_ROWS) / length))
+                progress(min(1.0, (start + step) / length))
         rows_before += length
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rocmonitor.inputs.chunks import CHUNK_ROWS, Chunk, Progress, counting_from
+from rocmonitor.inputs.chunks import Chunk, Progress, chunk_rows, counting_from
 from rocmonitor.inputs.columns import COPY, Wanted
 from rocmonitor.inputs.refusals import UnreadableError, quoted
 
@@ -30,7 +30,9 @@ def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Itera
         _refuse_long_values(file, parquet.metadata, set(paths.values()))
         is_int96 = paths.get("time") in leaves and leaves[paths["time"]].physical_type == "INT96"
         rows_before = 0
-        for batch in parquet.iter_batches(CHUNK_ROWS, columns=sorted(set(paths.values())), use_threads=False):
+        for batch in parquet.iter_batches(
+            chunk_rows(len(paths)), columns=sorted(set(paths.values())), use_threads=False
+        ):
             batch.validate(full=True)
             columns = {role: batch[names[at]] for role, at in found.items()}
             yield Chunk(columns, counting_from(rows_before + 1), times_are_utc=is_int96)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ import pyarrow as pa
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import Chunk, Progress, read_ahead
-from rocmonitor.inputs.columns import SEGMENT, Wanted
+from rocmonitor.inputs.chunks import MOST_VALUES, Chunk, Progress, read_ahead
+from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
+from rocmonitor.inputs.features import read_feature_column
 from rocmonitor.inputs.files import NamedStream, file_chunks
 from rocmonitor.inputs.frames import frame_chunks
 from rocmonitor.inputs.locations import WholeLines
@@ -23,6 +25,7 @@ from rocmonitor.inputs.rows import Labels, Rows, Segment
 from rocmonitor.inputs.times import TimeColumn
 from rocmonitor.inputs.values import SegmentColumn, read_id_column, read_label_column
 from rocmonitor.stats import UNLABELLED
+from rocmonitor.stats.features import FeatureColumn
 
 JOINED_ROWS = 250_000
 Checked = dict[str, Any]  # the checked columns of a chunk, by role
@@ -37,9 +40,10 @@ def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_fo
     names |= {"id": config.id} if with_ids else {}
     names |= {"weight": config.weight} if config.weight else {}
     names |= {SEGMENT + name: name for name in config.segments}
+    features = {FEATURE + name: name for name in config.features}
     names |= {"known_at": config.labels.known_at} if config.labels.known_at else {}
     optional = {role for role in ("label", "time", "id") if not config.names(role)}
-    return Wanted(names, optional | {"known_at"}, labels_may_follow)
+    return Wanted(names | features, {*optional, *features, "known_at"}, labels_may_follow)
 
 
 def label_columns(config: MonitorConfig) -> Wanted:
@@ -75,6 +79,7 @@ def read_scores(
             ids=columns.get("id"),
             weights=columns.get("weight"),
             segments={name: columns[SEGMENT + name] for name in config.segments},
+            features={name: columns[FEATURE + name] for name in config.features if FEATURE + name in columns},
             notes=tuple(filter(None, [*wanted.notes.values(), checks.times.note])),
             known=columns.get("known_at"),
         )
@@ -107,6 +112,7 @@ class _Checks:
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,
+            **{FEATURE + name: partial(read_feature_column, decimal=config.decimal) for name in config.features},
         }
         self._doubts: dict[str, UnreadableError] = {}  # what to say of each column if no later row settles it
 
@@ -184,13 +190,15 @@ def _joined(parts: Iterator[Checked]) -> Iterator[Checked]:
     """Join small chunks, which are quickest to parse, into large ones, which are quickest to count."""
     for first in parts:
         waiting, rows = [first], len(first["label"])
-        while rows < JOINED_ROWS and (part := next(parts, None)):
+        while rows < min(JOINED_ROWS, MOST_VALUES // len(first)) and (part := next(parts, None)):
             waiting.append(part)
             rows += len(part["label"])
-        yield {role: _concatenate([part[role] for part in waiting]) for role in first} if len(waiting) > 1 else first
+        for _, group in groupby(waiting, set):  # some files of a folder may lack the features
+            first, *others = alike = list(group)
+            yield {role: _concatenate([part[role] for part in alike]) for role in first} if others else first
 
 
 def _concatenate(parts: list[Any]) -> Any:
     if isinstance(parts[0], Segment):  # a segment's values only grow, so the last list serves all the codes
         return Segment(np.concatenate([part.codes for part in parts]), parts[-1].values)
-    return np.concatenate(parts)
+    return FeatureColumn.concatenate(parts) if isinstance(parts[0], FeatureColumn) else np.concatenate(parts)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rocmonitor.stats.features import FeatureColumn
+
 NO_TIME = int(np.iinfo(np.int64).min)  # the time of a late label that came without one
 UNKNOWN_TIME = NO_TIME + 1  # when a late label of a backfill became known
 MISSING_SEGMENT = "(missing)"  # the segment value of a row whose cell is empty
@@ -33,6 +35,7 @@ class Rows:
     notes: tuple[str, ...] = ()  # sentences about the input that the user should see. The last chunk has them all
     known: NDArray[np.int64] | None = None  # when each label became known, or NO_TIME if it came with its row
     earlier_labels: NDArray[np.int8] | None = None  # what each row had until then. By default it was unlabelled
+    features: dict[str, FeatureColumn] = field(default_factory=dict)  # they are counted, and never kept
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -49,6 +52,7 @@ class Rows:
             notes=self.notes,
             known=None if self.known is None else self.known[index],
             earlier_labels=None if self.earlier_labels is None else self.earlier_labels[index],
+            features={name: FeatureColumn(keys[index], names) for name, (keys, names) in self.features.items()},
         )
 
 

@@ -1,5 +1,6 @@
 """Pulling scores and labels from a table or query."""
 
+import pickle
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,6 @@ from rocmonitor.config import ALL, Feed
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.label_table import commit_label_table, labels_in
-from rocmonitor.ingest.packed_rows import pack_rows, unpack_rows
 from rocmonitor.ingest.row_sets import concatenate
 from rocmonitor.ingest.score_table import TablePeriods
 from rocmonitor.ingest.spool import Spool, Spooled
@@ -121,10 +121,11 @@ class _RowsByPeriod:
             self.oldest, self.newest = min(self.oldest, int(rows.times.min())), max(self.newest, int(rows.times.max()))
             self._notes = rows.notes
             for period, positions in split_by(config.calendar.periods_of(rows.times)):
-                self.chunks[period].append(self._spool.add(len(positions), pack_rows(rows.take(positions))))
+                self.chunks[period].append(self._spool.add(len(positions), pickle.dumps(rows.take(positions))))
 
     def rows_of(self, period: int) -> Rows:
-        return replace(concatenate(unpack_rows(map(self._spool.read, self.chunks[period]))), notes=self._notes)
+        chunks = [pickle.loads(self._spool.read(chunk)) for chunk in self.chunks[period]]
+        return replace(concatenate(chunks), notes=self._notes)
 
 
 @dataclass(frozen=True)

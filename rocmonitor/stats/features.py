@@ -77,10 +77,10 @@ class FeatureCounts:
                 counts, sums = np.bincount(slots), np.bincount(slots, scores)
                 used = np.flatnonzero(counts)
                 cells = np.where(used + lowest > highest, MISSING, (used + lowest) << shift)
-                return FeatureCounts(cells, counts[used], sums[used], shift).within_limits()
+                return FeatureCounts(cells, counts[used], sums[used].astype(float), shift).within_limits()
         cells = np.unique(keys)
         slots = cells.searchsorted(keys)
-        counted = cells.astype(np.int64), np.bincount(slots), np.bincount(slots, scores)
+        counted = cells.astype(np.int64), np.bincount(slots), np.bincount(slots, scores).astype(float)
         return FeatureCounts(*counted, names=column.names).within_limits()
 
     @staticmethod
@@ -167,7 +167,9 @@ class Features:
     def only_names(self) -> "Features":
         """No rows, but the names of the texts, which a merge gives to the parts that have too few rows to keep them."""
         named = {name: of for name, of in self.counts.items() if of.names}
-        return Features({name: replace(of, counts=np.zeros_like(of.counts)) for name, of in named.items()}, True, (0, 0, 0))
+        return Features(
+            {name: replace(of, counts=np.zeros_like(of.counts)) for name, of in named.items()}, True, (0, 0, 0)
+        )
 
     def has_counts_of(self, other: "Features") -> bool:
         """Whether both count the same values."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store import kept
+from rocmonitor.store import features, kept
 from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts, segments, stale_periods
 
 _OF_MONITOR = batches.c.monitor == sa.bindparam("monitor")
@@ -150,6 +150,7 @@ def mark_stale(
 
 def remove(connection: sa.Connection, batch: Record) -> None:
     _hand_on_shared_parts(connection, batch.id)
+    features.remove(connection, batch.id)
     for table, last_chunk in ((parts, None), (kept_rows, kept.last_chunk(connection))):
         of_batch = table.c.batch_id == batch.id
         periods = connection.scalars(sa.select(table.c.period).where(of_batch).distinct()).all()

@@ -74,7 +74,9 @@ def periods(connection: sa.Connection, monitor: str, within: range) -> list[int]
     return sorted(connection.scalars(query, {"name": monitor, "reference": False}))
 
 
-def totals(connection: sa.Connection, monitor: str, wanted: Sequence[int], reference: bool = False) -> Iterator[Features]:
+def totals(
+    connection: sa.Connection, monitor: str, wanted: Sequence[int], reference: bool = False
+) -> Iterator[Features]:
     """Yield the features of each of the `wanted` periods that has some, in order."""
     for group in in_groups(wanted, 100):
         query = _PACKED.where(_OF_KIND, features.c.is_total, features.c.period.in_(group))
@@ -88,7 +90,7 @@ def _places(connection: sa.Connection, batch: int) -> list[dict[str, Any]]:
 
 
 def _total_again(connection: sa.Connection, place: dict[str, Any]) -> None:
-    total, of_batches = connection.execute(_TOTAL, place).first(), _OF_PERIOD & features.c.batch_id.is_not(None)
+    total, of_batches = connection.execute(_TOTAL, place).first(), _OF_PERIOD & ~features.c.is_total
     if total is None or total.batch_id is not None:
         return
     remaining = connection.scalars(sa.select(features.c.id).where(of_batches).limit(2), place).all()

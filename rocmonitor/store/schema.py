@@ -109,6 +109,18 @@ kept_rows = _table(
     indexes=[("batch_id",), ("monitor", "is_indexed"), ("monitor", "period")],
 )
 
+# The features of a batch's rows in one period. A row with no batch is the total of a period that has several.
+features = _table(
+    "features",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_optional(sa.BigInteger, "batch_id"),
+    *_required(sa.BigInteger, "period"),
+    *_required(sa.Boolean, "is_reference", "is_total"),
+    *_required(Blob, "packed"),
+    indexes=[("batch_id",), ("monitor", "is_total", "period")],
+)
+
 # Periods to roll up again from scratch. The evaluation deletes only the marks that it has seen.
 stale_periods = _table(
     "stale_periods",

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
+from support.alert_streams import counted, day, judged
 
 from rocmonitor import Monitor
 from rocmonitor.alerts.wording import show_share
 from rocmonitor.stats import UNLABELLED, Counters
-from tests.support.alert_streams import counted, day, judged
 
 THRESHOLD = round(float(norm.isf(0.004)), 2)
 

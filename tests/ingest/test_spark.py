@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 from support import COUNTS, assert_history_is, scored
+from support.features import stored_values, values_in
 
 from rocmonitor import Monitor, RocMonitorError
 
@@ -39,12 +40,16 @@ def test_spark_counts_as_one_process_does(spark, sqlite, tmp_path):
     rows = scored(3, 20_000).rename(columns={"score": "Model.Score"}).assign(weight=lambda rows: rows.index % 3 + 1)
     rows.loc[::50, "label"] = None
     keys = {"score": "model.score", "weight": "weight", "segments": ["channel"], "timezone": "Asia/Tokyo"}
-    alone, spread = (Monitor(name, database=sqlite, **keys) for name in ("alone", "spread"))
+    alone, spread = (
+        Monitor(name, database=sqlite, features=["weight", "channel"], **keys) for name in ("alone", "spread")
+    )
     alone.ingest(saved(rows, tmp_path / "a.parquet"))
     frame = spark.read.parquet(str(tmp_path / "a.parquet")).repartition(6, "channel")
     assert 0 in frame.rdd.glom().map(len).collect()
     assert spread.ingest(frame).row_count == len(rows)
     assert spread.ingest(tmp_path / "a.parquet").outcome == "unchanged"
+    for feature in ("weight", "channel"):
+        assert stored_values(spread, feature) == values_in(rows, feature)
     alone.evaluate(), spread.evaluate()
     for segment in ("all", "channel=app"):
         expected, found = alone.history(segment=segment), spread.history(segment=segment)

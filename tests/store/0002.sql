@@ -28,10 +28,19 @@ CREATE TABLE rocmonitor_batches (
 	received_at DATETIME NOT NULL, 
 	given_time DATETIME
 , scores_fingerprint BIGINT, flush_names BLOB);
-INSERT INTO "rocmonitor_batches" VALUES(1,'fraud','validation',1,-6568588797610977841,150,30,120,0,0,'2025-02-28 23:00:00.000000','2025-02-28 23:02:29.000000','2027-01-02 09:27:15.270284',NULL,2774304632578532928,NULL);
-INSERT INTO "rocmonitor_batches" VALUES(2,'fraud','plain',0,-7858702070194364191,150,30,120,0,0,'2025-03-01 23:00:00.000000','2025-03-01 23:02:29.000000','2027-01-02 09:27:15.278503',NULL,-5716465490274427247,NULL);
-INSERT INTO "rocmonitor_batches" VALUES(3,'fraud','awaiting',0,2053976051826814396,60,0,0,60,0,'2025-03-02 23:00:00.000000','2025-03-02 23:00:59.000000','2027-01-02 09:27:15.281632',NULL,-6724653867070530902,NULL);
-INSERT INTO "rocmonitor_batches" VALUES(4,'fraud','binned',0,733181786502787849,2100,0,0,2100,0,'2025-03-03 23:00:00.000000','2025-03-03 23:34:59.000000','2027-01-02 09:27:15.286646',NULL,-6702099910109189249,NULL);
+INSERT INTO "rocmonitor_batches" VALUES(1,'fraud','validation',1,-6568588797610977841,150,30,120,0,0,'2025-02-28 23:00:00.000000','2025-02-28 23:02:29.000000','2027-01-02 09:29:40.471235',NULL,2774304632578532928,NULL);
+INSERT INTO "rocmonitor_batches" VALUES(2,'fraud','plain',0,-7858702070194364191,150,30,120,0,0,'2025-03-01 23:00:00.000000','2025-03-01 23:02:29.000000','2027-01-02 09:29:40.478887',NULL,-5716465490274427247,NULL);
+INSERT INTO "rocmonitor_batches" VALUES(3,'fraud','awaiting',0,2053976051826814396,60,0,0,60,0,'2025-03-02 23:00:00.000000','2025-03-02 23:00:59.000000','2027-01-02 09:29:40.481748',NULL,-6724653867070530902,NULL);
+INSERT INTO "rocmonitor_batches" VALUES(4,'fraud','binned',0,733181786502787849,2100,0,0,2100,0,'2025-03-03 23:00:00.000000','2025-03-03 23:34:59.000000','2027-01-02 09:29:40.486967',NULL,-6702099910109189249,NULL);
+CREATE TABLE rocmonitor_features (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	monitor VARCHAR(100) NOT NULL, 
+	batch_id BIGINT, 
+	period BIGINT NOT NULL, 
+	is_reference BOOLEAN NOT NULL, 
+	is_total BOOLEAN NOT NULL, 
+	packed BLOB NOT NULL
+);
 CREATE TABLE rocmonitor_history (
 	monitor VARCHAR(100) NOT NULL, 
 	segment VARCHAR(255) NOT NULL, 
@@ -135,8 +144,8 @@ CREATE TABLE rocmonitor_label_batches (
 	fingerprint BIGINT NOT NULL, 
 	received_at DATETIME NOT NULL
 , label_count BIGINT, positives BIGINT, negatives BIGINT, input_count BIGINT);
-INSERT INTO "rocmonitor_label_batches" VALUES(1,'fraud','first half',9012465731309706891,'2027-01-02 09:27:15.289595',30,6,24,30);
-INSERT INTO "rocmonitor_label_batches" VALUES(2,'fraud','stray',277398078730429092,'2027-01-02 09:27:15.292847',1,1,0,1);
+INSERT INTO "rocmonitor_label_batches" VALUES(1,'fraud','first half',9012465731309706891,'2027-01-02 09:29:40.489767',30,6,24,30);
+INSERT INTO "rocmonitor_label_batches" VALUES(2,'fraud','stray',277398078730429092,'2027-01-02 09:29:40.492899',1,1,0,1);
 CREATE TABLE rocmonitor_labels (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	monitor VARCHAR(100) NOT NULL, 
@@ -279,6 +288,8 @@ CREATE INDEX rocmonitor_incidents_by_state ON rocmonitor_incidents (monitor, sta
 CREATE INDEX rocmonitor_outbox_by_monitor ON rocmonitor_outbox (monitor);
 CREATE INDEX rocmonitor_batches_by_last_time ON rocmonitor_batches (monitor, last_time);
 CREATE INDEX rocmonitor_parts_by_scores_fingerprint ON rocmonitor_parts (monitor, period, scores_fingerprint);
+CREATE INDEX rocmonitor_features_by_batch_id ON rocmonitor_features (batch_id);
+CREATE INDEX rocmonitor_features_by_period ON rocmonitor_features (monitor, is_total, period);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('rocmonitor_stale_periods',1);
 INSERT INTO "sqlite_sequence" VALUES('rocmonitor_batches',4);
