@@ -20,6 +20,7 @@ FIRST_ERA = range(-(2**62), 2**62)  # until `accept` ends it
 PERIODS_NEEDED = {"week": 12, "month": 6, "quarter": 6, "year": 6}  # otherwise 30
 SHORTEST_SPAN = timedelta(days=14)  # two of each weekday
 LABELS_NEEDED = 100
+NONE_BY_CHANCE = 7  # where so many positives are expected, one period in a thousand has none
 SCORES_NEEDED = 200
 VALIDATION_SHIFT = timedelta(days=2000 * 365)
 SHARE_SLACK = 0.2  # on the arcsine-root scale: from all rows labelled to 96%, or from 60% to 40%
@@ -157,13 +158,18 @@ def _periods_needed(config: MonitorConfig) -> int:
 
 
 def _usable(counts: Sequence[PeriodCounts], typical: slice) -> list[PeriodCounts]:
-    """The periods that have both labels, and as large a share of labels as the `typical` ones among them."""
+    """The periods that have both labels, and as large a share of labels as the `typical` ones among them.
+
+    A period that may lack positives by mere chance stays too, or the reference's rate of positives would be too high.
+    """
     both = [each for each in counts if each.positives and each.negatives]
     if not both:
         return []
     usual_share = median(each.labelled / each.rows for each in both[typical])
-    labelled, rows = np.array([(each.labelled, each.rows) for each in both]).T
-    return [each for each, usual in zip(both, has_usual_labels(labelled, rows, usual_share), strict=True) if usual]
+    rate = sum(each.positives for each in both[typical]) / sum(each.labelled for each in both[typical])
+    kept = [each for each in counts if each.negatives and (each.positives or each.labelled * rate < NONE_BY_CHANCE)]
+    labelled, rows = np.array([(each.labelled, each.rows) for each in kept]).T
+    return [each for each, usual in zip(kept, has_usual_labels(labelled, rows, usual_share), strict=True) if usual]
 
 
 def _usable_so_far(counts: Sequence[PeriodCounts], config: MonitorConfig) -> list[PeriodCounts]:

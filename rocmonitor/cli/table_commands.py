@@ -94,7 +94,7 @@ def batches(
 
 
 def report(
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .html, or .xlsx for the pack.")],
     name: AnyName = None,
     window: Window = 1,
     segment: Segment = "all",
@@ -102,12 +102,17 @@ def report(
     until: Until = None,
     config: ConfigPath = None,
 ) -> None:
-    """Write one HTML file with the verdict and the charts. With no monitor, one page on all."""
-    from rocmonitor.report.html_report import write_portfolio, write_report
+    """Write one HTML file with the verdict and the charts. With no monitor, one page on all.
+
+    With --since or --until it is the validation pack of that range.
+    """
+    from rocmonitor.monitor import Monitor
 
     if name is not None:
-        write_report(open_deployment(config), name, out, window, segment, since, until)
+        Monitor.open(name, open_deployment(config)).report(out, window, segment, since, until)
     elif (window, segment, since, until) == (1, "all", None, None):
+        from rocmonitor.report.html_report import write_portfolio
+
         write_portfolio(open_deployment(config), out)
     else:
         raise typer.BadParameter("--window, --segment, --since and --until need a MONITOR.")

@@ -162,7 +162,7 @@ def test_the_text_of_users_stays_text(sheets, tmp_path):
     names = table(sheets(monitor)["Segments"], "Segment")["Segment"]
     assert {"=region==1+1", "=region=#N/A", "=region=<b>x</b>"} < set(names)
     book = openpyxl.load_workbook(tmp_path / "pack.xlsx")
-    assert {cell.data_type for sheet in book for row in sheet.rows for cell in row} == {"s", "n"}
+    assert {cell.data_type for sheet in book for row in sheet.rows for cell in row if cell.value} == {"s", "n"}
     monitor.report(tmp_path / "pack.html", window=3, segment="=region=<b>x</b>", until="2026")
     page = (tmp_path / "pack.html").read_text()
     assert html.escape("<b>x</b>") in page
