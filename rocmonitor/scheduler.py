@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from datetime import UTC, datetime, timedelta
@@ -25,6 +26,7 @@ from rocmonitor.store.lease import BusyError, StoppedError
 HEAD_START_SECONDS = 1
 MOST_AT_ONCE = 64
 CONFIG_EVERY = timedelta(seconds=5)
+JUST_EDITED_SECONDS = 15  # by then the jobs have followed the edit
 
 Outcome = Evaluation | RocMonitorError
 
@@ -63,6 +65,17 @@ def _start_pass(
     outcome = in_background(evaluate)
     wait([outcome], HEAD_START_SECONDS)
     return outcome
+
+
+def _has_left(name: str, deployment: Deployment) -> bool:
+    """Whether the monitor was renamed or deleted since its job was planned. A pass would start it afresh."""
+    try:
+        if deployment.path and time.time() - deployment.path.stat().st_mtime < JUST_EDITED_SECONDS:
+            edited = Deployment.load(deployment.path)
+            deployment = edited if edited.config.monitors else deployment  # an emptied file is never taken up
+        return name not in deployment.names()
+    except (RocMonitorError, OSError):
+        return False  # the pass, or the config's job, says what is wrong
 
 
 class _Jobs(MemoryJobStore):  # type: ignore[misc]
@@ -135,7 +148,7 @@ class Scheduler:
 
     def _evaluate(self, name: str, deployment: Deployment, sender: Sender) -> None:
         with self._starting:
-            if self.stop.is_set():
+            if self.stop.is_set() or _has_left(name, deployment):
                 return
             outcome = _start_pass(name, deployment, sender, stop=self.stop)
         result = outcome.result()

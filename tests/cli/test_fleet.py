@@ -11,6 +11,8 @@ from rocmonitor import Monitor
 from rocmonitor.config import MonitorConfig
 from rocmonitor.deployment import config_file
 from rocmonitor.errors import ConfigError
+from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.scheduler import Scheduler
 from rocmonitor.store import schema, settings
 
 NOW = "2026-02-10"
@@ -143,3 +145,12 @@ def test_label_batches_are_listed_and_retracted(cli, config):
     assert (listed["label_count"], listed["positives"]) == (4000, FALLING["label"].sum())
     cli("retract", "m", listed["batch"], config=config)
     assert monitor.roc().positives == 0
+
+
+@pytest.mark.parametrize("text", ["[monitors.old]", ""])
+def test_a_running_scheduler_does_not_start_the_old_name_afresh(cli, config, text):
+    config.write_text(text)
+    deployment = filled("old", config).deployment
+    cli("rename", "old", "new", config=config)
+    Scheduler(deployment)._evaluate("old", deployment, Sender(deployment))  # its job, as planned before
+    assert [row.monitor for row in contents(Monitor.open("new", config))["rocmonitor_monitors"]] == ["new"]
