@@ -1,5 +1,6 @@
 """What the recorder's many small flushes cost on disk and in a pass, beside the same rows as one batch."""
 
+import logging
 import sqlite3
 import tempfile
 import uuid
@@ -19,7 +20,9 @@ ROWS = 172_800  # two a second
 def bytes_in_use(path):
     """Without the free pages, which SQLite fills again, and without the tables' own first pages."""
     with closing(sqlite3.connect(path)) as database:
-        (free,) = database.execute("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size").fetchone()
+        (free,) = database.execute(
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        ).fetchone()
     return stored_bytes(path) - free
 
 
@@ -42,6 +45,7 @@ def record_a_day(path, flushes, with_ids):
 
 
 def main():
+    logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # the made-up feed stops, which raises an alert
     for with_ids in (False, True):
         with tempfile.TemporaryDirectory() as name:
             whole, *_ = record_a_day(Path(name) / "whole.db", 1, with_ids)

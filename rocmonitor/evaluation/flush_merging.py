@@ -1,30 +1,36 @@
-"""Merging the recorder's flushes of a period that has ended into one batch, which can be retracted as a whole."""
+"""Merging the recorder's flushes of a period into one batch, which can be retracted as a whole."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.batch_names import period_batch_name
 from rocmonitor.ingest.hashes import fingerprint
+from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
+from rocmonitor.ingest.row_sets import concatenate
+from rocmonitor.inputs.rows import Rows
 from rocmonitor.stats import Counters
-from rocmonitor.store import batches, features, flushes
+from rocmonitor.store import batches, features, flushes, id_index, kept
 from rocmonitor.store.schema import Record
 
+ENOUGH_FLUSHES = 60  # to merge them before their period has ended
 COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
 
 
 def merge_flushes(job: Job, changed: Collection[int]) -> None:
     """Look among the periods that have `changed`, as each does when it ends. A flush across two is left alone."""
     calendar = job.config.calendar
-    ended = [period for period in changed if period < calendar.period_of(job.now)]
-    if not ended:
+    if not changed:
         return
     with job.read() as connection:
-        found = flushes.between(connection, job.name, calendar.start(min(ended)), calendar.end(max(ended)))
-    spans = {(calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found}
-    for period in sorted(first for first, last in spans if first == last):
+        found = flushes.between(connection, job.name, calendar.start(min(changed)), calendar.end(max(changed)))
+    spans = Counter((calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found)
+    for (period, last), count in sorted(spans.items()):
+        if period != last or (count < ENOUGH_FLUSHES and calendar.end(period) > job.now):
+            continue
         with job.write() as connection:
             start, name = calendar.start(period), period_batch_name("recorded", period, calendar)
             inside = flushes.between(connection, job.name, start, calendar.end(period))
@@ -61,3 +67,25 @@ def _merge(connection: sa.Connection, new: Sequence[Record], name: str, period: 
         "flush_names": (every[0].flush_names or b"") + b"".join(flushes.name_hash(batch.name) for batch in new),
     }
     flushes.merge(connection, ids, ids[0], values)
+    _fuse_chunks(connection, new[0].monitor, ids[0])
+
+
+def _fuse_chunks(connection: sa.Connection, monitor: str, batch: int) -> None:
+    """Counting a period again costs more for each chunk of kept rows than for a hundred of its rows."""
+    small = kept.small_chunks(connection, batch, CHUNK_ROWS // 2)
+    groups: list[dict[int, Rows]] = []
+    room, columns = 0, set[str]()
+    for chunk, rows in zip(small, unpack_rows(chunk.packed for chunk in small), strict=True):
+        if len(rows) > room or rows.segments.keys() != columns:
+            groups.append({})
+            room, columns = CHUNK_ROWS, set(rows.segments)
+        groups[-1][chunk.id] = rows
+        room -= len(rows)
+    for group in groups:
+        chunks, pieces = list(group), list(group.values())
+        if len(chunks) > 1:
+            rows = concatenate(pieces)
+            assert rows.ids is not None
+            kept.fuse(connection, chunks, len(rows), pack_rows(rows))
+            moved = rows.ids[len(pieces[0]) :, 0]
+            id_index.add(connection, monitor, moved, np.full(len(moved), chunks[0]))

@@ -1,4 +1,4 @@
-"""The recorder's many small batches, which are merged into one a period once that has ended."""
+"""The recorder's many small batches, which are merged into one a period."""
 
 import re
 from collections.abc import Sequence
@@ -22,13 +22,12 @@ def between(connection: sa.Connection, monitor: str, start: datetime, end: datet
 
 
 def name_hash(name: str) -> bytes:
-    """What a merged batch keeps of each flush, so that a late retry is known. Only one period's can collide."""
-    return xxhash.xxh32_digest(name.encode())
+    """What a merged batch keeps of each flush, so that a late retry is known."""
+    return xxhash.xxh3_64_digest(name.encode())
 
 
 def is_among(name: str, merged: Record) -> bool:
-    hashes = merged.flush_names or b""
-    return name_hash(name) in (hashes[start : start + 4] for start in range(0, len(hashes), 4))
+    return name_hash(name) in (merged.flush_names or b"")
 
 
 def take_parts(connection: sa.Connection, batch_ids: Sequence[int]) -> list[Record]:

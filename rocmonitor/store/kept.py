@@ -72,3 +72,20 @@ def with_ids(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Recor
         yield from connection.execute(
             sa.select(kept_rows).where(kept_rows.c.id.in_(group)).order_by(kept_rows.c.id)
         ).all()
+
+
+def small_chunks(connection: sa.Connection, batch: int, fewer_than: int) -> Sequence[Record]:
+    """Those of a batch that are in the id index, in order of arrival."""
+    query = (
+        sa.select(kept_rows).filter_by(batch_id=batch).where(kept_rows.c.is_indexed, kept_rows.c.row_count < fewer_than)
+    )
+    return connection.execute(query.order_by(kept_rows.c.id)).all()
+
+
+def fuse(connection: sa.Connection, chunks: Sequence[int], row_count: int, packed: bytes) -> None:
+    """Put the rows of these chunks in the first, and delete the others."""
+    connection.execute(
+        sa.update(kept_rows).where(kept_rows.c.id == chunks[0]).values(row_count=row_count, packed=packed)
+    )
+    for group in in_groups(chunks[1:]):
+        connection.execute(sa.delete(kept_rows).where(kept_rows.c.id.in_(group)))

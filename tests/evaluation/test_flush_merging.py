@@ -5,6 +5,7 @@ import pytest
 from support import assert_history_is, scored
 
 from rocmonitor import Monitor, Recorder
+from rocmonitor.evaluation import flush_merging
 
 
 @pytest.mark.parametrize("ids", [False, True])
@@ -35,3 +36,17 @@ def test_a_real_recorders_flushes_are_merged(sqlite):
             recorder.flush()
     monitor.evaluate()
     assert monitor.batches()["row_count"].tolist() == [3]
+
+
+def test_labels_find_rows_whose_flushes_were_merged_during_the_day(database, monkeypatch):
+    monkeypatch.setattr(flush_merging, "ENOUGH_FLUSHES", 3)
+    rows, monitor = scored(1, ids=True), Monitor("m", database=database, segments=["channel"])
+    for start in range(0, 100, 5):
+        monitor.ingest(rows[start : start + 5].drop(columns="label"), f"recorded-{uuid.uuid4().hex}", append=True)
+        monitor.add_labels(rows[start // 2 : start // 2 + 3][["id", "label"]])
+        monitor.evaluate("2026-01-01T23:59")
+    assert len(monitor.batches()) == 3
+    monitor.add_labels(rows[50:][["id", "label"]])
+    monitor.evaluate()
+    assert_history_is(monitor.history(), rows)
+    assert (monitor.status().kept_rows, monitor.status().ambiguous_labels) == (100, 0)
