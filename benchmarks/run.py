@@ -6,7 +6,19 @@ from pathlib import Path
 
 from measure import print_header
 
-PARTS = ("auc", "commands", "passes", "late_labels", "dashboard", "fleet", "posting", "scaling", "on_spark")
+PARTS = (
+    "auc",
+    "commands",
+    "stored_path",
+    "passes",
+    "small_batches",
+    "late_labels",
+    "dashboard",
+    "fleet",
+    "posting",
+    "scaling",
+    "on_spark",
+)
 
 print_header()
 sys.stdout.flush()

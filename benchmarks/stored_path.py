@@ -3,6 +3,7 @@
 import itertools
 import logging
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -70,7 +71,7 @@ class Chargebacks:
         aucs_in_duckdb(joined.format(files), ["region"])
 
     def fill(self, days):
-        """Rows and labels come day by day, and one pass takes in the last 30 days of them."""
+        """Rows and labels come day by day, and one pass takes them all in."""
         for _ in range(days):
             number = self.write_day()
             self.monitor.ingest(self.folder / f"{number}.parquet")
@@ -124,16 +125,13 @@ def late_row(folder):
 
 def main():
     logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # made-up rows raise alerts
-    for part in (lambda folder: chargeback_day(folder, 100_000, 5), first_history, late_row):
+    small, large = (
+        partial(chargeback_day, per_day=100_000, target=5),
+        partial(chargeback_day, per_day=1_000_000, target=25),
+    )
+    for part in (small, first_history, late_row, large):  # the last writes 128M rows, and takes 8 GB of disk
         with tempfile.TemporaryDirectory() as name:
             part(Path(name))
-
-
-def at_scale():
-    """This writes 125M rows, and takes 8 GB of disk."""
-    logging.getLogger("rocmonitor").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as name:
-        chargeback_day(Path(name), 1_000_000, 25)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -19,7 +18,6 @@ MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "#n/a", "#na", "#nv", "nan", "-nan", "nat", "none", "nil", "null"}
     | {"(null)", "<null>", "[null]", "\\n", "-", "--", "–", "—", ".", "?"}
 )
-pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' types, so that Arrow knows periods in Parquet files
 
 
 def to_arrow(column: Any) -> pa.Array:
@@ -49,7 +47,7 @@ def plain(array: pa.Array) -> pa.Array:
     """The same values with no dictionary, run-length or extension type around them, and one type for text."""
     if isinstance(array, pa.ExtensionArray):
         if array.type.extension_name == "pandas.period":
-            return pa.array(pd.PeriodIndex(array.to_pandas()).to_timestamp())
+            return pa.array(array.to_pandas().dt.to_timestamp())
         if array.type.extension_name == "pandas.interval":
             return to_arrow(list(array.to_pandas()))
         return plain(array.storage)

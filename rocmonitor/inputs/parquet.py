@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ from rocmonitor.inputs.refusals import UnreadableError, quoted
 MAX_VALUE_BYTES = 4096
 SMALL_COLUMN_BYTES = 16 << 20
 BUFFERED = {"pre_buffer": False, "buffer_size": 1 << 20}  # or else a whole row group would sit in memory
+pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' types, so that Arrow knows periods in Parquet files
 
 
 def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:

@@ -16,8 +16,6 @@ from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import MOST_VALUES, Chunk, Progress, read_ahead
 from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
 from rocmonitor.inputs.features import read_feature_column
-from rocmonitor.inputs.files import NamedStream, file_chunks
-from rocmonitor.inputs.frames import frame_chunks
 from rocmonitor.inputs.locations import WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
 from rocmonitor.inputs.refusals import CellError, UnreadableError, quoted, refuse_any
@@ -169,6 +167,10 @@ def _located(error: CellError, role: str, chunk: Chunk) -> UnreadableError:
 def _read(
     data: Any, checks: _Checks, config: MonitorConfig, origin: str | None, progress: Progress | None
 ) -> Iterator[Checked]:
+    # These load pandas, which a pass with no source does not need.
+    from rocmonitor.inputs.files import NamedStream, file_chunks
+    from rocmonitor.inputs.frames import frame_chunks
+
     report, wanted = progress or (lambda fraction: None), checks.wanted
     if not hasattr(type(data), "columns") and callable(getattr(data, "read", None)):
         data = NamedStream(data, "standard input")

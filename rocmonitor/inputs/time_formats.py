@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import time, timedelta
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -44,6 +43,8 @@ def check_format(time_format: str) -> str:
 
 def parse(text: pa.Array, formats: Sequence[str]) -> Times:
     """Each text by the first of the formats that fits it, else NaT. An offset in the format gives UTC."""
+    import pandas as pd
+
     texts, times = np.asarray(text), np.full(len(text), "NaT", "M8[us]")
     unread = arrays.matching(text, r"\d")  # pandas would take "now" for a time
     for each in formats:
