@@ -22,7 +22,13 @@ from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 
 # The standard deviation of the log of the base rate, and its correlation from one day to the next.
-BASE_RATES = {"steady": (0, 0), "calm": (0.1, 0.9), "drifting": (0.3, 0.95), "swinging": (0.7, 0.9), "in bursts": (1.5, 0.5)}
+BASE_RATES = {
+    "steady": (0, 0),
+    "calm": (0.1, 0.9),
+    "drifting": (0.3, 0.95),
+    "swinging": (0.7, 0.9),
+    "in bursts": (1.5, 0.5),
+}
 PERIODS_A_YEAR = {"day": 365, "week": 52, "month": 12}
 FACTORS = (1.5, 1.87, 3, 0.5)
 
@@ -74,7 +80,9 @@ SETTINGS += [Setting("week", 200), Setting("month", 50), Setting("month", 500), 
 
 def delay(setting, rng, factor, runs):
     start = PERIODS_A_YEAR[setting.period] // 4
-    found = [[first - start + 1 for first in setting.incidents(rng, "calm", factor) if first >= start] for _ in range(runs)]
+    found = [
+        [first - start + 1 for first in setting.incidents(rng, "calm", factor) if first >= start] for _ in range(runs)
+    ]
     middle = median(each[0] if each else math.inf for each in found)
     return "not seen" if math.isinf(middle) else f"{middle:g}"
 

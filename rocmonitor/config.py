@@ -4,6 +4,7 @@ import codecs
 import re
 from datetime import date, datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -292,6 +293,20 @@ class MonitorConfig(Section):
         if not self.threshold_changes:
             return self.threshold
         return next((score for first, score in reversed(self.threshold_changes.items()) if first <= period), None)
+
+    def as_in(self, period: int) -> "MonitorConfig":
+        """The settings with no threshold but that of this period."""
+        return self._with_each_threshold[self.threshold_in(period)] if self.threshold_changes else self
+
+    @cached_property
+    def threshold_spans(self) -> list[range]:
+        """The stretches of periods between one change of the threshold and the next, which together hold all."""
+        return [range(start, stop) for start, stop in pairwise([-(2**62), *self.threshold_changes, 2**62])]
+
+    @cached_property
+    def _with_each_threshold(self) -> dict[float | None, "MonitorConfig"]:
+        keys = self.model_dump(exclude_unset=True)
+        return {score: self.model_validate(keys | {"threshold": score}) for score in (None, *self.pinned)}
 
     @cached_property
     def pinned(self) -> tuple[float, ...]:

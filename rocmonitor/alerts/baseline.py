@@ -120,19 +120,31 @@ class Baseline:
     packed_counters: bytes
     config: MonitorConfig
     of_rules: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each rule's `learn` gave, by its name
+    # Where thresholds have dates: for each, its `labels` as JSON and its `of_rules`. Those above are the newest's.
+    by_threshold: Sequence[Sequence[Any]] = ()
 
     @staticmethod
     def from_bytes(data: bytes, reference: Reference, config: MonitorConfig) -> "Baseline":
         """Read what `to_bytes` gave for this `reference`."""
         header, _, packed = data.partition(b"\n")
-        scores, labels, *of_rules = json.loads(header)  # the first release stored no third item
+        scores, labels, *later_items = json.loads(header)  # the first release stored only two
         labels = LabelBaseline.from_json(labels) if labels else None
-        return Baseline(reference, ScoreBaseline(**scores), labels, packed, config, *of_rules)
+        return Baseline(reference, ScoreBaseline(**scores), labels, packed, config, *later_items)
 
     def to_bytes(self) -> bytes:
         """A line of JSON with the statistics, and then the reference's pooled counters."""
-        header = [asdict(self.scores), self.labels.to_json() if self.labels else None, self.of_rules]
+        header: list[Any] = [asdict(self.scores), self.labels.to_json() if self.labels else None, self.of_rules]
+        header += [self.by_threshold] if self.by_threshold else []
         return json.dumps(header).encode() + b"\n" + self.packed_counters
+
+    def as_in(self, period: int) -> "Baseline":
+        """The baseline at the threshold that was in use in this period."""
+        config = self.config.as_in(period)
+        for threshold, labels, of_rules in self.by_threshold:
+            if threshold == config.threshold:
+                labels = LabelBaseline.from_json(labels) if labels else None
+                return Baseline(self.reference, self.scores, labels, self.packed_counters, config, of_rules)
+        return self
 
     @cached_property
     def counters(self) -> Counters:

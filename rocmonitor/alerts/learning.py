@@ -1,6 +1,6 @@
 """From counters to baselines and period summaries, with the part that each rule adds to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,14 @@ SUMMARY = np.dtype([*SHARED_FIELDS, *(field for rule in PERIOD_RULES for field i
 def learn_baseline(reference: Reference, periods: Sequence[Counters], config: MonitorConfig) -> Baseline:
     """Work out the statistics of a `reference` from the counters of each of its `periods`."""
     pooled = Counters.merge(periods)
+    if not config.threshold_changes:
+        return _learn(reference, periods, pooled, config)
+    each = [_learn(reference, periods, pooled, config.as_in(span.start)) for span in config.threshold_spans]
+    stored = [[one.config.threshold, one.labels.to_json() if one.labels else None, one.of_rules] for one in each]
+    return replace(each[-1], config=config, by_threshold=stored)
+
+
+def _learn(reference: Reference, periods: Sequence[Counters], pooled: Counters, config: MonitorConfig) -> Baseline:
     profile, roc = ScoreProfile(pooled, config.higher_is), pooled.roc(config.higher_is)
     thresholds = watched_thresholds(roc, config) if reference.complete else []
     whole = shared_summaries([pooled], profile, thresholds, config)
@@ -43,6 +51,17 @@ def summarize(periods: Sequence[Counters], baseline: Baseline | None, config: Mo
             for name, value in rule.summarize(counters, baseline, config).items():
                 summaries[name][row] = value
     return [summary.tobytes() for summary in summaries]
+
+
+def summarize_by_date(
+    periods: Mapping[int, Counters], baseline: Baseline | None, config: MonitorConfig
+) -> Iterator[tuple[int, bytes]]:
+    """Yield each period's number and its summary, at the threshold that was in use then."""
+    for span in config.threshold_spans:
+        if numbers := [period for period in periods if period in span]:
+            then = baseline.as_in(span.start) if baseline else None
+            summaries = summarize([periods[period] for period in numbers], then, config.as_in(span.start))
+            yield from zip(numbers, summaries, strict=True)
 
 
 def unpack_summaries(stored: Iterable[bytes]) -> Summaries:

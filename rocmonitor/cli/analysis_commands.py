@@ -40,7 +40,9 @@ def roc(
     if plot:
         write_plot(plot, pooled, _reference(monitor, segment, until) if reference else None, log_fpr=log_fpr)
     if output is Format.TABLE:
-        print_facts(columns.roc_facts(pooled, monitor.config.threshold))
+        calendar = monitor.config.calendar
+        last = calendar.first_from(calendar.now(until)) - 1
+        print_facts(columns.roc_facts(pooled, monitor.config.threshold_in(last)))
     else:
         print_frame(pooled.curve(), output, ())
 

@@ -171,7 +171,16 @@ class Review:
     @property
     def threshold(self) -> float | None:
         """The threshold in use: the configured one, or else the reference's best."""
-        return self.baseline.threshold if self.baseline else self.snapshot.config.threshold
+        return self.baseline.as_in(self._last_period).threshold if self.baseline else self.configured_threshold
+
+    @property
+    def configured_threshold(self) -> float | None:
+        """The threshold that the settings give for the last pooled period."""
+        return self.snapshot.config.threshold_in(self._last_period)
+
+    @property
+    def _last_period(self) -> int:
+        return self._pooled_range.stop - 1
 
     @cached_property
     def segments(self) -> list[SegmentAuc]:

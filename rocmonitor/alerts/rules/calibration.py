@@ -41,7 +41,9 @@ class Calibration(PeriodRule):
     """
 
     name = "calibration"
-    text = "{observed_rate} of labelled rows were {word}s {when}; the same scores gave {expected_rate} in the reference."
+    text = (
+        "{observed_rate} of labelled rows were {word}s {when}; the same scores gave {expected_rate} in the reference."
+    )
     chart = "positive_rate"
     explained_by = ("no_positives", "auc_drop", "score_shift", "flag_rate")
     summary_fields = (("label_weights", "<f8", 2),)
@@ -49,7 +51,10 @@ class Calibration(PeriodRule):
 
     def __init__(self, context: Context) -> None:
         labelled, self._learnt = context.series.labelled.since(context.first_judged), context.learnt(self.name)
-        self.series, self._length = labelled[labelled.summaries["label_weights"].any(axis=1)], context.config.calendar.length
+        self.series, self._length = (
+            labelled[labelled.summaries["label_weights"].any(axis=1)],
+            context.config.calendar.length,
+        )
         longest, patience = context.lookbacks.longest, context.lookbacks.patience
         self.lookbacks, summaries = Lookbacks(max(longest, 64), patience), self.series.summaries
         self._sums = _sums(summaries, summaries["label_weights"], self._learnt["order"], self._learnt["rates"])
@@ -73,7 +78,9 @@ class Calibration(PeriodRule):
         summaries, weights = summaries[weights.any(axis=1)], weights[weights.any(axis=1)]
         positives, negatives = (label.sum(axis=0) for label in _in_bands(summaries, weights, order))
         filled = np.flatnonzero(positives + negatives > 0)
-        rates = np.interp(np.arange(len(positives)), filled, positives[filled] / (positives + negatives)[filled]).tolist()
+        rates = np.interp(
+            np.arange(len(positives)), filled, positives[filled] / (positives + negatives)[filled]
+        ).tolist()
         gap = _gap(_sums(summaries, weights, order, rates), np.array(0), np.array(len(weights)))
         numbers, swing = baseline.reference.periods, float(gap.between_periods)
         learnt = {"order": order, "rates": rates, "sampling_variance": float(gap.sampling_variance)}

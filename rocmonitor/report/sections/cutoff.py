@@ -28,7 +28,7 @@ def read(subject: Subject) -> Values | None:
     named = {"Best": best} if in_use is None else {subject.threshold_name: roc.at(in_use), "Best": best}
     labels = {point.threshold: show_score(point.threshold) for point in named.values()}
     chosen, problem = next(iter(named.values())), ""
-    exact = [subject.snapshot.config.threshold]
+    exact = [subject.review.configured_threshold]
     if subject.target.value:
         try:
             chosen = _point_for(roc, subject.target)

@@ -33,7 +33,9 @@ def read_others(subject: Subject) -> Values | None:
     if timeline is None:
         return None
     at_threshold = "at the reference’s best threshold"
-    if config.threshold is not None:
+    if config.threshold_changes:
+        at_threshold = "at the threshold of each date"
+    elif config.threshold is not None:
         at_threshold = f"when {flagged(exact_score(config.threshold), config.higher_is)}"
     thresholds = timeline.threshold(subject.threshold_name)
     negatives = f"{subject.words.negative}s".capitalize()

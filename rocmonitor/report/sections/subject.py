@@ -50,7 +50,7 @@ class Subject(NamedTuple):
     @property
     def threshold_name(self) -> str:
         """What to call the threshold in use."""
-        return "Reference’s best" if self.snapshot.config.threshold is None else "In use"
+        return "Reference’s best" if self.review.configured_threshold is None else "In use"
 
 
 class Figure(NamedTuple):
