@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -143,7 +143,7 @@ class Baseline:
         for threshold, labels, of_rules in self.by_threshold:
             if threshold == config.threshold:
                 labels = LabelBaseline.from_json(labels) if labels else None
-                return Baseline(self.reference, self.scores, labels, self.packed_counters, config, of_rules)
+                return replace(self, labels=labels, config=config, of_rules=of_rules, by_threshold=())
         return self
 
     @cached_property

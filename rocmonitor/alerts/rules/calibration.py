@@ -51,10 +51,8 @@ class Calibration(PeriodRule):
 
     def __init__(self, context: Context) -> None:
         labelled, self._learnt = context.series.labelled.since(context.first_judged), context.learnt(self.name)
-        self.series, self._length = (
-            labelled[labelled.summaries["label_weights"].any(axis=1)],
-            context.config.calendar.length,
-        )
+        self.series = labelled[np.add(*label_counts(labelled.summaries)) > 0]
+        self._length = context.config.calendar.length
         longest, patience = context.lookbacks.longest, context.lookbacks.patience
         self.lookbacks, summaries = Lookbacks(max(longest, 64), patience), self.series.summaries
         self._sums = _sums(summaries, summaries["label_weights"], self._learnt["order"], self._learnt["rates"])
