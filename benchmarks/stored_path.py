@@ -16,6 +16,10 @@ from measure import cost_of, print_header, print_row
 from rocmonitor import Monitor
 
 CHARGEBACK_DAYS, LABELS_A_DAY, TRIES = 90, 500, 3
+JOINED = """
+CREATE OR REPLACE TEMP TABLE joined AS
+SELECT time, score, region, (chargebacks.id IS NOT NULL)::INT AS label FROM read_parquet(?) LEFT JOIN chargebacks USING (id)
+"""
 RANKED = """
 WITH ranked AS (
     SELECT day, segment, label, rank() OVER (PARTITION BY day, segment ORDER BY score)
@@ -65,10 +69,8 @@ class Chargebacks:
     def start_again(self, number):
         files = [str(self.folder / f"{each}.parquet") for each in range(number + 1 - CHARGEBACK_DAYS, number + 1)]
         duckdb.register("chargebacks", pa.table({"id": list(itertools.chain(*self.labels))}))
-        joined = (
-            "(SELECT p.*, (c.id IS NOT NULL)::INT AS label FROM read_parquet({}) p LEFT JOIN chargebacks c USING (id))"
-        )
-        aucs_in_duckdb(joined.format(files), ["region"])
+        duckdb.execute(JOINED, [files])
+        aucs_in_duckdb("joined", ["region"])
 
     def fill(self, days):
         """Rows and labels come day by day, and one pass takes them all in."""
@@ -125,6 +127,7 @@ def late_row(folder):
 
 def main():
     logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # made-up rows raise alerts
+    duckdb.execute("SET enable_progress_bar = false")
     small, large = (
         partial(chargeback_day, per_day=100_000, target=5),
         partial(chargeback_day, per_day=1_000_000, target=25),

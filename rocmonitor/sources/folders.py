@@ -26,6 +26,7 @@ from rocmonitor.store import source_files
 
 T = TypeVar("T")
 WRITING_SECONDS = 60  # a file that changed so lately may be unfinished
+QUIET_SECONDS = 2
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
@@ -77,8 +78,11 @@ class _Visit:
             files = [self._files[batch.name.text or ""] for batch in overlap.files]
             yield from self._attempt(files, partial(self._rewrites.resolve, overlap))
             if overlap.are_further_rows:
+                # The first half of a rewrite looks like further rows too, so see whether its writer has finished.
+                time.sleep(max(0.0, QUIET_SECONDS - min(map(_age, files))))
                 for file, batch in zip(files, overlap.files, strict=True):
-                    yield from self._attempt([file], lambda batch=batch: [batch.commit()])  # type: ignore[misc]
+                    if not (_has_changed(file) and self._may_be_unfinished(file)):
+                        yield from self._attempt([file], partial(_commit_alone, batch))
 
     def _attempt(self, files: list[ListedFile], commit: Callable[[], list[Receipt]]) -> Iterator[str | InputError]:
         try:
@@ -135,6 +139,10 @@ class _Chunks(Iterable[T]):
         return self._read()
 
 
+def _commit_alone(batch: ScoreBatch) -> list[Receipt]:
+    return [batch.commit()]
+
+
 def _fixed_start(pattern: str, start: Path) -> str:
     """The name of the folder that the pattern starts with, as the names of its files begin."""
     scheme = S3 if pattern.startswith(S3) else ""
@@ -147,8 +155,12 @@ def _signature(file: ListedFile) -> str:
     return f"{file.size}:{file.modified}"
 
 
+def _age(file: ListedFile) -> float:
+    return abs(time.time() - file.modified)  # a file server's clock may be ahead of ours
+
+
 def _is_recent(file: ListedFile) -> bool:
-    return abs(time.time() - file.modified) < WRITING_SECONDS  # a file server's clock may be ahead of ours
+    return _age(file) < WRITING_SECONDS
 
 
 def _has_changed(file: ListedFile) -> bool:

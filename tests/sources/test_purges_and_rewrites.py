@@ -1,5 +1,6 @@
 """What tables and folders do to their rows over time loses and doubles none of ours."""
 
+import time
 from datetime import datetime, timedelta
 
 import pytest
@@ -203,6 +204,18 @@ def test_a_file_that_never_stops_growing_is_read_at_once(sqlite, tmp_path):
         (tmp_path / "log.csv").write_text(rows[:count].to_csv(index=False) + "2026-01-0")
         monitor.evaluate()
         assert_history_is(monitor.history(), rows[:count])
+
+
+def test_half_of_a_day_that_is_being_exported_again_is_not_taken_for_further_rows(sqlite, tmp_path, monkeypatch):
+    monitor, rows = Monitor("m", database=sqlite, source={"files": tmp_path / "*.csv"}), scored(1)
+    write(tmp_path / "day.csv", rows.assign(label=None).to_csv(index=False))
+    monitor.evaluate()
+    write(tmp_path / "again.csv", rows[:50].to_csv(index=False), age=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "sleep", lambda _: write(tmp_path / "again.csv", rows.to_csv(index=False), age=0))
+        monitor.evaluate()
+    monitor.evaluate()
+    assert_history_is(monitor.history(), rows)
 
 
 @pytest.mark.xdist_group("s3")
