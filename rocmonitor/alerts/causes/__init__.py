@@ -1,0 +1,1 @@
+"""What may have caused a change: features and segments, each weighed and put in a sentence."""

@@ -1,0 +1,179 @@
+"""Segments as causes: one that is new, and one that holds far more than its share of a change."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rocmonitor.alerts.causes.cause import SURELY, Bar, Cause, sureness
+from rocmonitor.alerts.wording import label_words, show_share
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats.arrays import Floats, Integers, union
+from rocmonitor.stats.auc_split import split_auc
+
+SLICES = np.arange(512) / 512  # of the positives, by which scores are put in bands
+SMALLEST_NEW = 0.005  # of the rows
+FAIR_PART = 0.25  # of a change, beyond a segment's share
+SMALLEST_FALL, SMALLEST_FACTOR = 0.003, 1.25  # of the AUC and of the flag rate
+FALL_SURELY = 3  # standard errors
+ROWS, POSITIVES, NEGATIVES = range(3)
+
+
+class Claim(NamedTuple):
+    """What a segment holds of one change, and how to say so."""
+
+    weight: float = 0.0
+    text: str = ""
+    figures: Mapping[str, float | None] = {}
+    bars: tuple[str, Bar, Bar] | None = None
+
+
+class SegmentChanges:
+    """The counters of the reference and of a range, by segment, on shared bands of scores.
+
+    Args:
+        cutoff: The score from which a row is flagged.
+        ages: How old the labels of each provisional period of the range are, in periods.
+        periods: How many periods the range has.
+    """
+
+    def __init__(
+        self,
+        sides: tuple[Mapping[str, Counters], Mapping[str, Counters]],
+        cutoff: float,
+        ages: Integers,
+        periods: int,
+        config: MonitorConfig,
+    ) -> None:
+        self._sides, self._ages, self._periods, self._config = sides, np.sort(ages), periods, config
+        self._rising = config.higher_is == "positive"
+        marks = [side[ALL].positives.quantiles(SLICES) for side in sides if side[ALL].positives.weight]
+        cuts = union(np.array([cutoff]), *marks)
+        self._edges = union(cuts, np.nextafter(cuts, np.inf), np.array([-np.inf, np.inf]))
+        self._is_flagged = self._edges[:-1] >= cutoff if self._rising else (self._edges[:-1] <= cutoff)[::-1]
+        is_young = len(ages) > 0 and len(sides[0][ALL].changes) > 0
+        self._others_are_negative = config.labels.missing_is_negative or is_young
+        self._whole = self._weights(ALL)
+
+    def causes(self) -> Iterator[Cause]:
+        """Yield the segments that stand out, column by column."""
+        names = sorted((self._sides[0].keys() | self._sides[1].keys()) - {ALL})
+        for column in {name.partition("=")[0] for name in self._sides[0]} & set(self._config.segments):
+            own = [name for name in names if name.startswith(f"{column}=")]
+            weights = np.stack([self._weights(name) for name in own], axis=2)
+            rest = self._whole - weights.sum(axis=2)  # the values that are too small to be read
+            weights = np.concatenate([weights, rest[:, :, None]], axis=2)
+            rows = weights[ROWS].sum(axis=-1)
+            shares = rows / rows.sum(axis=1, keepdims=True)
+            claims = zip(self._auc_claims(weights, own), self._flag_claims(weights[ROWS], own), strict=True)
+            for name, (before, after), of_segment in zip(own, shares.T.tolist(), claims, strict=False):
+                best = max(of_segment, key=lambda claim: claim.weight)
+                is_new = name not in self._sides[0] and after >= SMALLEST_NEW
+                if best.weight or is_new:
+                    figures = {"share": after, "reference_share": before, "is_new": is_new}
+                    figures |= {key: value for claim in of_segment for key, value in claim.figures.items()}
+                    clauses = [f"is new ({show_share(after)} of rows)"] if is_new else []
+                    text = f"{name}, which {' and '.join([*clauses, best.text] if best.text else clauses)}."
+                    measure, *bars = best.bars or ("Share of rows", Bar(name, before, after))
+                    weight = max(best.weight, 0.5 if is_new else 0)
+                    yield Cause("segment", name, text, figures, weight, True, measure, bars)
+
+    def _weights(self, name: str) -> Floats:
+        """The weights of all rows, the positives and the negatives, by side and band, the least risky first."""
+        sides = []
+        for side, counters in enumerate(each.get(name, Counters()) for each in self._sides):
+            positives, negatives, unlabelled = (part.weight_between(self._edges) for part in counters.histograms)
+            rows, late = positives + negatives + unlabelled, counters.changes[counters.changes["label"] == POSITIVE]
+            if side == 0:  # like with like: the reference's positives as they were known at the range's ages
+                awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
+                positives = positives - np.bincount(
+                    self._edges.searchsorted(late["score"], "right") - 1, awaited, len(rows)
+                )
+            sides.append([rows, positives, rows - positives if self._others_are_negative else negatives])
+        weights = np.array(sides).swapaxes(0, 1)
+        return weights if self._rising else weights[..., ::-1]
+
+    def _auc_claims(self, weights: Floats, names: list[str]) -> list[Claim]:
+        labels = weights[POSITIVES:].sum(axis=(2, 3))
+        if not (labels > 0).all():
+            return [Claim()] * len(names)
+        split = split_auc(weights[POSITIVES], weights[NEGATIVES])
+        parts, whole = split.mix + split.within + split.between, split_auc(*self._whole[POSITIVES:, :, None]).aucs[:, 0]
+        change = float(parts.sum())
+        # How much an AUC of these rows varies by chance, and each label's share in that for each segment.
+        per_weight = np.array([_rows_per_weight(side[ALL]) for side in self._sides])
+        variances = whole * (1 - whole) / 3 / (labels * per_weight)
+        in_segment = weights[POSITIVES:].sum(axis=3) / labels[..., None]
+        errors = np.sqrt((variances[..., None] * np.maximum(in_segment * (1 - in_segment), 1e-9)).sum(axis=(0, 1)))
+        has_fallen = change < -max(SMALLEST_FALL, 2 * np.sqrt(variances.sum()))
+        claims = []
+        for at, name in enumerate(names):
+            before, after = (None if np.isnan(auc) else float(auc) for auc in split.aucs[:, at])
+            figures = {"auc": after, "reference_auc": before, "auc_change": change}
+            figures |= {part: float(getattr(split, part)[at]) for part in ("mix", "within", "between")}
+            share = max(split.shares[at], in_segment[0, :, at].mean())
+            excess = share * change - parts[at]
+            is_whole = name not in self._sides[0] and parts[at] < change / 2
+            if not (
+                has_fallen and (is_whole or excess > max(FALL_SURELY * errors[at], -FAIR_PART * change * (1 - share)))
+            ):
+                claims.append(Claim(figures=figures))
+                continue
+            bars = "AUC", Bar(name, before, after), Bar("All rows", *whole.tolist())
+            how = "" if after is None else f": its AUC is {after:.3f}" + (f", against {before:.3f}" if before else "")
+            if split.mix[at] < parts[at] / 2:
+                label = int(np.abs(np.diff(in_segment[:, :, at])).argmax())
+                was, now = in_segment[label, :, at].tolist()
+                noun = label_words(self._config)[label]
+                how = f" by a change of mix: it has {show_share(now)} of the {noun}s, against {show_share(was)}"
+                bars = f"Share of {noun}s", Bar(name, was, now), Bar("The others", 1 - was, 1 - now)
+            elif before and after and before - after < -change / 2:
+                how = ": its scores have moved against those of the other segments"
+            part = parts[at] / change
+            claims.append(Claim(_weight(part, share), f"holds {_much(part)} of the fall in AUC{how}", figures, bars))
+        return claims
+
+    def _flag_claims(self, weights: Floats, names: list[str]) -> list[Claim]:
+        rows, flagged = weights.sum(axis=-1), weights[..., self._is_flagged].sum(axis=-1)
+        totals = rows.sum(axis=1)
+        counts = totals * np.array([_rows_per_weight(side[ALL]) for side in self._sides])
+        parts, whole = flagged / totals[:, None], flagged.sum(axis=1) / totals
+        has_moved = sureness(whole[0], whole[1], counts) > SURELY and whole.max() > SMALLEST_FACTOR * whole.min()
+        claims = []
+        for at, name in enumerate(names):
+            before, after = (float(flagged[s, at] / rows[s, at]) if rows[s, at] else None for s in range(2))
+            figures = {"flag_rate": after, "reference_flag_rate": before}
+            if not has_moved or after is None:
+                claims.append(Claim(figures=figures))
+                continue
+            # What it would flag had it moved as the whole did. A new segment is held against the whole reference.
+            usual = whole[0] * rows[1, at] / totals[1] if before is None else parts[0, at]
+            part, share = (parts[1, at] - usual) / (whole[1] - whole[0]), usual / (whole[0] or 1)
+            is_sure = before is None or sureness(share * whole[1], parts[1, at], counts) > FALL_SURELY
+            if is_sure and part - share > FAIR_PART * (1 - share) - (1e-6 if before is None else 0):
+                against = show_share(whole[0]) + " of all before" if before is None else show_share(before)
+                text = f"holds {_much(part)} of the change in flags: {show_share(after)} of its rows, against {against}"
+                was, now = (rows[:, at] / totals).tolist()
+                if before is not None and abs((now - was) * before) > abs(parts[1, at] - usual) / 2:
+                    text = f"holds {_much(part)} of the change in flags by a change of mix: it has "
+                    text += f"{show_share(now)} of the rows, against {show_share(was)}"
+                bars = "Share flagged", Bar(name, before, after), Bar("All rows", *whole.tolist())
+                claims.append(Claim(_weight(part, share), text, figures, bars))
+            else:
+                claims.append(Claim(figures=figures))
+        return claims
+
+
+def _rows_per_weight(counters: Counters) -> float:
+    """How many unweighted rows a unit of weight is worth."""
+    return counters.scores.effective_count / counters.scores.weight
+
+
+def _weight(part: float, share: float) -> float:
+    """A segment that holds all of a change ranks with a plainly broken feature, and a small one before a large."""
+    return float(min(part, 1) * (0.75 - 0.2 * min(share, 1)))
+
+
+def _much(part: float) -> str:
+    return "all" if part >= 0.99 else "nearly all" if part >= 0.85 else f"{part:.0%}"

@@ -1,0 +1,32 @@
+"""The `explain` command."""
+
+from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Since, Until, open_snapshot
+from rocmonitor.cli.output import print_facts, print_rows, printable, say
+
+
+def explain(
+    name: Name, since: Since = None, until: Until = None, output: Output = Format.TABLE, config: ConfigPath = None
+) -> None:
+    """The likely causes of a change, the likeliest first.
+
+    By default it covers the change behind the newest incident that fires, or else the last week.
+    """
+    from rocmonitor.queries.causes import CAUSE_COLUMNS, cause_rows, read_explanation
+
+    with open_snapshot(name, config) as snapshot:
+        explanation = read_explanation(snapshot, since, until)
+    if output is not Format.TABLE:
+        print_rows(cause_rows(explanation), CAUSE_COLUMNS, output, ())
+        if not explanation.likely:
+            say(explanation.verdict)
+        return
+    if periods := explanation.periods:
+        span = snapshot.calendar.show_span(*map(snapshot.calendar.start, (periods.start, periods.stop)))
+        print(printable(f"{name}, {span}, against the reference"))
+    if not explanation.likely:
+        print(printable(explanation.verdict))
+    others = explanation.causes[len(explanation.likely) :]
+    for title, causes, first in (("Likely causes:", explanation.likely, 1), ("Other changes:", others, len(explanation.likely) + 1)):
+        if causes:
+            print(title)
+            print_facts({f"{rank}.": cause.text for rank, cause in enumerate(causes, first)}, indent=2)

@@ -1,0 +1,155 @@
+"""How one feature differs from the reference, and how far that moves the scores."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rocmonitor.stats.arrays import Flags, Floats, Integers, union
+from rocmonitor.stats.features import FIRST_TEXT, MISSING, OTHER, FeatureCounts, numbers_of, widened
+from rocmonitor.stats.profile import DECILES, stability_index
+
+FEW_VALUES = 20  # so many numbers, or the commonest texts, are each a band
+FINE_SHARES = np.array([0.002, 0.01, 0.03, *DECILES, 0.97, 0.99, 0.998])
+PRIOR_ROWS = 10  # with the mean score, which steady the mean of a band with few rows
+BEFORE, AFTER = 0, 1
+
+
+class FeatureChange:
+    """The cells of the reference and of later rows, side by side. Arrays have a row for each of the two."""
+
+    def __init__(self, before: FeatureCounts, after: FeatureCounts) -> None:
+        self.sides, self.shift = (before, after), max(before.shift, after.shift)
+        self.keys: Integers = union(widened(before.keys, self.shift), widened(after.keys, self.shift))
+        self.counts = np.array([self.aligned(side, side.counts) for side in self.sides])
+        self.rows = self.counts.sum(axis=1)
+        self.shares = self.counts / self.rows[:, None]
+        self.is_number = self.keys < FIRST_TEXT
+        self.has_few_numbers = not self.shift and np.count_nonzero(self.is_number) <= FEW_VALUES
+
+    def aligned(self, side: FeatureCounts, values: Floats | Integers) -> Floats:
+        """Add up a value for each cell of a `side`, or of a part of one, in the cells of both."""
+        places = self.keys.searchsorted(widened(side.keys, self.shift))
+        return np.bincount(np.minimum(places, len(self.keys) - 1), values, len(self.keys)).astype(float)
+
+    @cached_property
+    def bands(self) -> Integers:
+        """Each cell's band: a decile of the reference's numbers, a common value, the other texts, or missing."""
+        return self._banded([self._cuts(BEFORE, DECILES)])
+
+    @cached_property
+    def band_shares(self) -> Floats:
+        """The share of each side's rows in each of the `bands`."""
+        return np.array([np.bincount(self.bands, shares) for shares in self.shares])
+
+    @cached_property
+    def psi(self) -> float:
+        """The population stability index over the `bands`. An empty one gets half a row."""
+        before, after = np.where(self.band_shares > 0, self.band_shares, 0.5 / self.rows[:, None])
+        return float(stability_index(after, before))
+
+    @cached_property
+    def beyond(self) -> tuple[Flags, Flags]:
+        """The cells of numbers under all of the reference's, and those over them."""
+        seen = self.keys[self.is_number & (self.counts[BEFORE] > 0)]
+        if not len(seen):
+            return np.zeros_like(self.is_number), np.zeros_like(self.is_number)
+        return self.keys < seen[0], self.is_number & (self.keys > seen[-1])
+
+    @cached_property
+    def is_new(self) -> Flags:
+        """The values that the reference lacks. Where it pooled its rare texts, they must be commoner than those."""
+        is_text = ~self.is_number & (self.keys < OTHER)
+        kept = self.shares[BEFORE, is_text & (self.counts[BEFORE] > 0)]
+        pooled = self.shares[BEFORE, self.keys == OTHER].sum()
+        least = 3 * min(pooled, np.median(kept) if len(kept) else 0.001)
+        is_value = is_text | (self.is_number & self.has_few_numbers)
+        return np.asarray(is_value & (self.counts[BEFORE] == 0) & (self.shares[AFTER] > least))
+
+    def share_of(self, cells: Flags) -> tuple[float, float]:
+        """The share of each side's rows in some `cells`."""
+        before, after = self.shares[:, cells].sum(axis=1).tolist()
+        return before, after
+
+    @property
+    def missing_shares(self) -> tuple[float, float]:
+        """The share of each side's rows that have no value."""
+        return self.share_of(self.keys == MISSING)
+
+    def quartiles(self, side: int) -> list[float]:
+        """About the lower and the upper quartile of a side's numbers. Empty if it has none."""
+        cells = self.sides[side]
+        is_number = cells.keys < FIRST_TEXT
+        if not is_number.any():
+            return []
+        keys, counts = cells.keys[is_number], cells.counts[is_number]
+        edges = numbers_of(np.stack([keys, keys + 2**cells.shift - 1], axis=1).ravel())
+        below = np.stack([counts.cumsum() - counts, counts.cumsum()], axis=1).ravel() / counts.sum()
+        return list(np.interp([0.25, 0.75], below, np.nan_to_num(edges)).tolist())
+
+    @cached_property
+    def fine_bands(self) -> Integers:
+        """Bands that follow both sides' numbers far into their tails, and that end where the reference's do."""
+        ends = [np.flatnonzero(np.diff(cells)) + 1 for cells in self.beyond]
+        return self._banded([self._cuts(BEFORE, FINE_SHARES), self._cuts(AFTER, FINE_SHARES), *ends])
+
+    def _cuts(self, side: int, shares: Floats) -> Integers:
+        running = np.append(0, self.counts[side, self.is_number].cumsum())
+        nearest = np.abs(running[:, None] - shares * running[-1]).argmin(axis=0)
+        return np.asarray(nearest[running[nearest] < running[-1]])
+
+    def _banded(self, cuts: Sequence[Integers]) -> Integers:
+        places = np.arange(len(self.keys))
+        bands = places.copy() if self.has_few_numbers else np.unique(np.concatenate(cuts)).searchsorted(places, "right")
+        texts = np.flatnonzero(~self.is_number & (self.keys < OTHER))
+        common = texts[self.shares[:, texts].max(axis=0).argsort(kind="stable")[-FEW_VALUES:]]
+        bands[~self.is_number] = OTHER
+        bands[common], bands[self.keys == MISSING] = self.keys[common], MISSING
+        return np.asarray(np.unique(bands, return_inverse=True)[1])
+
+
+class ScoreEffect:
+    """What a feature adds to the score, band by band, and how the spread of that has changed.
+
+    Each band's mean score is fitted from both sides at once, with one offset for whatever else moved the later scores.
+    All figures are in standard deviations of the reference's scores, which are `spread` wide.
+    """
+
+    def __init__(self, change: FeatureChange, spread: float) -> None:
+        self._change, bands = change, change.fine_bands
+        self.counts = counts = np.array([np.bincount(bands, row) for row in change.counts])
+        sums = np.array([np.bincount(bands, change.aligned(side, side.score_sums)) for side in change.sides]) / spread
+        sums -= counts * sums[BEFORE].sum() / change.rows[BEFORE]
+        means, overlap = sums / np.maximum(counts, 1), counts.prod(axis=0) / counts.sum(axis=0)
+        offset = overlap @ (means[AFTER] - means[BEFORE]) / (overlap.sum() + PRIOR_ROWS)
+        self._curve = (sums.sum(axis=0) - offset * counts[AFTER]) / (counts.sum(axis=0) + PRIOR_ROWS)
+        self._shares = counts / change.rows[:, None]
+        self.score_move = float(sums[AFTER].sum() / change.rows[AFTER])
+        # The correlation ratio, less what chance gives it. A broken feature may bear more now than it ever did.
+        between = (sums * means).sum(axis=1) - sums.sum(axis=1) ** 2 / change.rows - np.count_nonzero(counts, axis=1)
+        self.bearings: Floats = np.sqrt(np.maximum(between, 0) / change.rows)
+
+    def size(self, periods: Sequence[FeatureCounts], length: int) -> float:
+        """The effect, less the most that any `length` of the reference's `periods` show, as with a weekend."""
+        change = self._change
+        move, reshaping = self._distance(self._shares[AFTER])
+        # A move counts as far as the scores did move so. A mere companion of the true cause foretells a wrong one.
+        confirmed = max(abs(self.score_move) - abs(self.score_move - move), 0)
+        effect = np.hypot(min(confirmed, 3 * self.bearings.max()), reshaping)
+        if len(periods) < 2 or not effect:
+            return float(effect)
+        each = [np.bincount(change.fine_bands, change.aligned(period, period.counts)) for period in periods]
+        length = min(length, len(each) // 2)
+        stretches = (np.sum(each[first : first + length], axis=0) for first in range(0, len(each), length))
+        usual = np.quantile([np.hypot(*self._distance(rows / rows.sum())) for rows in stretches], 0.9)
+        return float(np.sqrt(max(effect**2 - usual**2, 0)))
+
+    def _distance(self, shares: Floats) -> tuple[float, float]:
+        """Wasserstein's distance of what the feature adds from the reference: the move of its mean, and the rest."""
+        order = self._curve.argsort()
+        running = self._shares[BEFORE, order].cumsum(), shares[order].cumsum()
+        steps = np.sort(np.concatenate([[0], *running]))
+        widths, middles = np.diff(steps), (steps[1:] + steps[:-1]) / 2
+        before, after = (self._curve[order][each[:-1].searchsorted(middles)] for each in running)
+        move = float(widths @ (after - before))
+        return move, float(np.sqrt(widths @ (after - before - move) ** 2))
