@@ -8,6 +8,7 @@ from typer.core import TyperGroup
 from rocmonitor.cli import (
     analysis_commands,
     data_commands,
+    explain_command,
     fleet_commands,
     on_call_commands,
     service_commands,
@@ -33,6 +34,7 @@ COMMANDS = (
     status_command.status,
     table_commands.history,
     table_commands.alerts,
+    explain_command.explain,
     table_commands.batches,
     table_commands.report,
     analysis_commands.roc,

@@ -26,7 +26,10 @@ def explain(
     if not explanation.likely:
         print(printable(explanation.verdict))
     others = explanation.causes[len(explanation.likely) :]
-    for title, causes, first in (("Likely causes:", explanation.likely, 1), ("Other changes:", others, len(explanation.likely) + 1)):
+    for title, causes, first in (
+        ("Likely causes:", explanation.likely, 1),
+        ("Other changes:", others, len(explanation.likely) + 1),
+    ):
         if causes:
             print(title)
             print_facts({f"{rank}.": cause.text for rank, cause in enumerate(causes, first)}, indent=2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import sqlalchemy as sa
@@ -138,24 +138,22 @@ class Comparison:
 
 
 def with_causes(
-    connection: sa.Connection, job: Job, records: Iterable[IncidentRecord], stored: Iterable[IncidentRecord]
+    job: Job, records: Iterable[IncidentRecord], stored: Iterable[IncidentRecord]
 ) -> Iterator[IncidentRecord]:
-    """Yield the `records`, with the cause after the message of those that have one. It is worked out once a finding."""
+    """Yield the `records`, with the cause after the message of those that have one. It is sought once for a finding."""
     known = {record.id: record for record in stored}
-    verdicts: dict[range, str] = {}
+
+    @cache
+    def cause_in(periods: range) -> str:
+        with job.read() as connection:
+            verdict = Comparison(connection, job.state, job.config, periods, job.now).explain().verdict
+        return f" {verdict}" if verdict.startswith(CAUSE) else ""
+
     for record in records:
         old, finding = known.get(record.id), record.incident.findings[-1]
-        periods = range(finding.since, finding.period + 1)
-        if record.segment != ALL or record.rule not in EXPLAINED_RULES or CAUSE in record.message:
-            yield record
-            continue
         if old and old.incident.findings[-1] == finding and old.message.startswith(record.message):
             yield replace(record, message=old.message)
-            continue
-        if periods not in verdicts:
-            verdicts[periods] = Comparison(connection, job.state, job.config, periods, job.now).explain().verdict
-        yield (
-            replace(record, message=f"{record.message} {verdicts[periods]}")
-            if verdicts[periods].startswith(CAUSE)
-            else record
-        )
+        elif record.segment == ALL and record.rule in EXPLAINED_RULES:
+            yield replace(record, message=record.message + cause_in(range(finding.since, finding.period + 1)))
+        else:
+            yield record

@@ -9,7 +9,7 @@ from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.standing import read_standing
 from rocmonitor.queries.status import read_status
-from rocmonitor.report.sections import about, batches, controls, incidents, over_time, pooled, verdict
+from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict
 from rocmonitor.report.sections.subject import Subject, Target, Values
 from rocmonitor.report.templating import render
 
@@ -19,6 +19,7 @@ SECTIONS = {
     "verdict": verdict.read,
     "controls": controls.read,
     "incidents": incidents.read,
+    "causes": causes.read,
     "auc": over_time.read_auc,
     "pooled": pooled.read,
     "periods": over_time.read_others,
@@ -28,6 +29,7 @@ SECTIONS = {
 # The dashboard's links to its sections, by their titles. They stay in view under the verdict.
 JUMPS = {
     "incidents": "Incidents",
+    "causes": "Causes",
     "auc": "AUC",
     "pooled": "ROC and threshold",
     "periods": "Other figures",

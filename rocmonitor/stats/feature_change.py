@@ -145,11 +145,12 @@ class ScoreEffect:
         return float(np.sqrt(max(effect**2 - usual**2, 0)))
 
     def _distance(self, shares: Floats) -> tuple[float, float]:
-        """Wasserstein's distance of what the feature adds from the reference: the move of its mean, and the rest."""
-        order = self._curve.argsort()
-        running = self._shares[BEFORE, order].cumsum(), shares[order].cumsum()
-        steps = np.sort(np.concatenate([[0], *running]))
-        widths, middles = np.diff(steps), (steps[1:] + steps[:-1]) / 2
-        before, after = (self._curve[order][each[:-1].searchsorted(middles)] for each in running)
-        move = float(widths @ (after - before))
-        return move, float(np.sqrt(widths @ (after - before - move) ** 2))
+        """How far these `shares` move the mean of what the feature adds, and how far they change its spread besides.
+
+        The whole is Hellinger's distance, with each band weighed by what it adds. So a few rows count for much where
+        there were none, and for little where there were many.
+        """
+        usual = self._shares[BEFORE]
+        move = float((shares - usual) @ self._curve)
+        whole = (np.sqrt(shares) - np.sqrt(usual)) ** 2 @ self._curve**2
+        return move, float(np.sqrt(max(whole - move**2, 0)))

@@ -17,6 +17,7 @@ FAIR_PART = 0.25  # of the move of the mean score
 SHIFTED_PSI, SHARP_FACTOR = 0.1, 2  # a feature has changed if it reaches the one, or a band's share the other
 SLIGHT_BEARING = 0.1
 NAMED_VALUES = 3
+SMALL_SHARE, LARGE_SHARE = 0.004, 0.2
 
 
 def compare_features(before: Sequence[Features], after: Features) -> dict[str, FeatureChange]:
@@ -54,7 +55,9 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
         is_sure = sureness(shares[BEFORE], shares[AFTER], change.rows) > SURELY
         if is_sure.any() or change.psi > 3 * SURELY**2 * (1 / change.rows).sum():
             size = effect.size([each.counts[name] for each in before if name in each.counts], periods)
-            is_sharp = (is_sure & (shares.max(axis=0) > SHARP_FACTOR * shares.min(axis=0))).any()
+            is_sharp = (
+                is_sure & (shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE))
+            ).any()
             found.append((name, change, size, float(effect.bearings[BEFORE]), is_sharp))
 
     # A feature that offsets others seems not to bear on the score. It is suspect if it broke and nothing else did it.
@@ -80,16 +83,18 @@ def _mean_and_spread(parts: Sequence[Features]) -> tuple[float, float]:
 def _describe(change: FeatureChange) -> tuple[str, float]:
     """Tell of a break if one is a fair part of the change, and otherwise of the drift. Give the share that broke."""
     under, over = change.beyond
-    is_value = (change.keys < OTHER) & (change.has_few_numbers | ~change.is_number | (change.shares[AFTER] > 0.2))
-    risen = int(np.where(is_value, np.diff(np.sqrt(change.shares), axis=0)[0], -1).argmax())
+    is_value = (change.keys < OTHER) & (
+        change.has_few_numbers | ~change.is_number | (change.shares.max(axis=0) > LARGE_SHARE)
+    )
+    moved = int(np.where(is_value, np.abs(np.diff(np.sqrt(change.shares), axis=0)[0]), -1).argmax())
     breaks = {  # the first of equals is told
         "are missing": change.keys == MISSING,
         f"are new: {_listed(change, change.is_new)}": change.is_new,
         "are above any in the reference": over,
         "are below any in the reference": under,
     }
-    if is_value[risen]:
-        breaks[f"are {_value_in(change, risen)}"] = change.keys == change.keys[risen]
+    if is_value[moved]:
+        breaks[f"are {_value_in(change, moved)}"] = change.keys == change.keys[moved]
     sizes = {phrase: np.diff(np.sqrt(change.share_of(cells)))[0] ** 2 for phrase, cells in breaks.items()}
     phrase = next(phrase for phrase, size in sizes.items() if size >= 0.9 * max(sizes.values()))
     before, after = change.share_of(breaks[phrase])
@@ -97,13 +102,14 @@ def _describe(change: FeatureChange) -> tuple[str, float]:
     if before or phrase == "are missing":
         told += f", against {show_share(before)}"
     usual, now = change.quartiles(BEFORE), change.quartiles(AFTER)
-    if not (usual and now) or change.has_few_numbers:  # a value that only became commoner is a drift
-        is_break = phrase == "are missing" or not before or after > 0.99
-        return told if sizes[phrase] else "whose values have changed", abs(after - before) if is_break else 0.0
+    is_break = phrase == "are missing" or after > SHARP_FACTOR * before or after > 0.99 > before
+    broken_share = abs(after - before) if is_break else 0.0
+    if not (usual and now) or change.has_few_numbers or _span(now) == _span(usual):
+        return told if sizes[phrase] else "whose values have changed", broken_share
     drift = f"middle half of values is {_span(now)}, against {_span(usual)}"
     if sizes[phrase] < (np.diff(np.sqrt(change.band_shares), axis=0) ** 2).sum() / 4:
         return f"whose {drift}", 0.0
-    return f"{told}; its {drift}" if "reference" in phrase and after > 0.2 else told, abs(after - before)
+    return f"{told}; its {drift}" if "reference" in phrase and after > LARGE_SHARE else told, broken_share
 
 
 def _span(ends: Sequence[float], digits: int = 2) -> str:
@@ -113,14 +119,13 @@ def _span(ends: Sequence[float], digits: int = 2) -> str:
 
 def _value_in(change: FeatureChange, cell: int) -> str:
     """The value behind a cell. The later rows' own cells may be finer, as when they are stuck at one number."""
-    if not change.is_number[cell] or not change.shift:
+    if not change.is_number[cell] or not change.shift or not change.keys[cell]:
         return _name(change, cell) or "one rare value"
     low, high, after = change.keys[cell], change.keys[cell] + 2**change.shift, change.sides[AFTER]
     inside = after.keys[(after.keys >= low) & (after.keys < high)]
-    ends = numbers_of([inside[0], inside[-1] + 2**after.shift]).tolist()
     if len(inside) == 1 and not after.shift:
-        return _name(change, cell, inside[0]) or ""
-    return f"from {_span(ends)}"
+        return _name(change, cell, int(inside[0])) or ""
+    return f"from {_span(numbers_of([low, high]).tolist(), digits=3)}"
 
 
 def _listed(change: FeatureChange, cells: Flags) -> str:
@@ -129,7 +134,9 @@ def _listed(change: FeatureChange, cells: Flags) -> str:
         name for at in places[(-change.counts[AFTER, places]).argsort()][:NAMED_VALUES] if (name := _name(change, at))
     ]
     others = len(places) - len(names)
-    return ", ".join(names) + (f"{' and ' if names else ''}{others:,} rare ones" if others else "")
+    if not others:
+        return ", ".join(names)
+    return f"{', '.join(names)} and {others:,} more" if names else "each too rare to name"
 
 
 def _name(change: FeatureChange, cell: int, key: int | None = None) -> str | None:

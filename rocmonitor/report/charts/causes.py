@@ -16,7 +16,9 @@ def cause_chart(cause: Cause) -> Chart:
     is_auc = cause.measure == "AUC"
     rows = []
     for rank, bar in enumerate(cause.bars):
-        before, after = ("none" if v is None else f"{v:.3f}" if is_auc else show_share(v) for v in (bar.before, bar.after))
+        before, after = (
+            "none" if v is None else f"{v:.3f}" if is_auc else show_share(v) for v in (bar.before, bar.after)
+        )
         tip = f"{bar.label}: {after}, against {before}"
         rows.append(bar._asdict() | {"label": f"{rank:03} {bar.label}", "tip": tip})
     legend = Key("Reference", GREY, "area"), Key("These periods", BLUE, "area")
