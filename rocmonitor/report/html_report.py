@@ -24,7 +24,6 @@ def write_report(
     window: int = 1,
     segment: str = ALL,
     since: Moment | None = None,
-    until: Moment | None = None,
     now: Moment | None = None,
 ) -> None:
     """Write a report as of the last evaluation. Its verdict is on what is selected, or else the monitor's at `now`.
@@ -35,7 +34,7 @@ def write_report(
     """
     file = _html_file(path)
     with read_monitor(deployment, name, now, must_exist=True) as snapshot:
-        page = read_page(snapshot, Selection(window, segment, since, until), is_report=True)
+        page = read_page(snapshot, Selection(window, segment, since), is_report=True)
     write_file(file, page.html().encode())
 
 

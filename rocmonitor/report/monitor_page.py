@@ -18,8 +18,8 @@ from rocmonitor.report.templating import render
 SECTIONS = {
     "verdict": verdict.read,
     "controls": controls.read,
-    "incidents": incidents.read,
     "causes": causes.read,
+    "incidents": incidents.read,
     "auc": over_time.read_auc,
     "pooled": pooled.read,
     "periods": over_time.read_others,
@@ -28,8 +28,8 @@ SECTIONS = {
 }
 # The dashboard's links to its sections, by their titles. They stay in view under the verdict.
 JUMPS = {
-    "incidents": "Incidents",
     "causes": "Causes",
+    "incidents": "Incidents",
     "auc": "AUC",
     "pooled": "ROC and threshold",
     "periods": "Other figures",

@@ -156,14 +156,21 @@ def test_a_silence_and_awaited_labels_stand_beside_the_state_and_label_files_are
         ({}, "fraud firing since"),
         ({"segment": "channel=web"}, "fraud healthy channel=web, "),
         ({"segment": "channel=<script>alert(1)</script>"}, "fraud firing since"),
-        ({"since": 30, "until": 36}, "fraud healthy All rows, "),
-        ({"until": 20}, "fraud not judged All rows, "),
+        ({"segment": "channel=web", "since": "2020-01-01"}, "fraud healthy channel=web, "),
+        ({"since": "2100-01-01"}, "fraud without data All rows"),
     ],
 )
-def test_a_report_is_headed_by_the_verdict_on_what_was_asked_for(site, rows, tmp_path, choice, top):
-    choice = {key: value if key == "segment" else rows["time"].iloc[600 * value] for key, value in choice.items()}
+def test_a_report_is_headed_by_the_verdict_on_what_was_asked_for(site, tmp_path, choice, top):
     write_report(Monitor.open("fraud", site).deployment, "fraud", tmp_path / "report.html", **choice)
     assert text_of((tmp_path / "report.html").read_text()).startswith(top)
+
+
+def test_a_segment_that_no_rule_could_judge_is_not_called_healthy(tmp_path, rows):
+    monitor = Monitor("m", database="sqlite://", windows=[1], segments="channel")
+    monitor.ingest(rows[-1800:])
+    monitor.evaluate()
+    monitor.report(tmp_path / "report.html", segment="channel=web")
+    assert text_of((tmp_path / "report.html").read_text()).startswith("m not judged channel=web")
 
 
 def test_a_scorecard_is_shown_in_its_own_words_and_digits(tmp_path):

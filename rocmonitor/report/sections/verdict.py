@@ -50,12 +50,12 @@ def _judged(subject: Subject) -> tuple[str, str, str]:
     """Give the selection's state, its label and the reason. It is healthy only if the rules could judge it."""
     review, (start, _) = subject.review, subject.review.span
     real = [row for row in review.incidents if row["resolution"] != RESTATED]
-    if firing := [row for row in real if review.fires_at_end(row)]:
+    if firing := [row for row in real if row["state"] == "firing"]:
         since = subject.snapshot.calendar.show(min(row["started_at"] for row in firing))
         return "firing", f"firing since {since}", firing[0]["message"]
     if ended := [row for row in real if row["resolved_at"] > start]:
         return "no_data", f"had {counted(len(ended), 'incident')}", ended[0]["message"]
-    if review.selection.until is None and subject.status.state == "no_data":
+    if subject.status.state == "no_data":
         return "no_data", "without data", subject.status.reason
     if review.baseline is None or review.baseline.labels is None:
         return "learning", "not judged", "These rows have no reference with labels yet."
