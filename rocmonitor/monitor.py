@@ -26,7 +26,7 @@ from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.inputs import is_path
 from rocmonitor.periods import Moment
-from rocmonitor.queries.pooling import pooled_counters
+from rocmonitor.queries.pooling import Pooled, pool_range
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import Snapshot, read_monitor
 from rocmonitor.queries.status import Status, read_status
@@ -226,19 +226,25 @@ class Monitor:
     def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
         """Pool a range of periods into one `Roc`. It includes batches and labels that no pass has seen yet.
 
+        It leaves out young periods whose labels so far would mislead, and rows past a cut-off that get no label.
+
         Args:
             since: The start of the first period.
             until: The start of the first period to leave out.
             segment: "all", or `column=value`.
         """
+        return self.pooled(since, until, segment).fair.roc(self.config.higher_is)
+
+    def pooled(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Pooled:
+        """Give the histograms behind `roc`, which takes the same arguments, apart from those that it leaves out."""
         with self._read() as snapshot:
             self.deployment.check_settings_are_known(snapshot.connection, self.name, snapshot.config)
-            return pooled_counters(snapshot, segment, since, until).roc(snapshot.config.higher_is)
+            return pool_range(snapshot, segment, since, until)
 
     def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
-        """Give the histograms behind `roc`, which takes the same arguments, with the unlabelled rows too."""
+        """Give the histograms of a range of periods, as for `roc`, with the young periods and unlabelled rows too."""
         with self._read() as snapshot:
-            return pooled_counters(snapshot, segment, since, until)
+            return pool_range(snapshot, segment, since, until).whole
 
     def alerts(self) -> "pd.DataFrame":
         """Give a row for each incident, oldest first."""

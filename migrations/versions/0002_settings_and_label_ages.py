@@ -27,8 +27,18 @@ def upgrade() -> None:
         for name in names:
             _add_column(table, sa.Column(name, sa.BigInteger))
     _add_column("batches", sa.Column("flush_names", Blob))
-    _add_column("rollups", sa.Column("is_live", sa.Boolean))
-    for name in ("flag_rate", "positive_rate", "mean_score"):
+    for name in ("is_live", "has_changes", "is_biased", "is_decided"):
+        _add_column("rollups", sa.Column(name, sa.Boolean))
+    _add_column("rollups", sa.Column("ages", Blob))
+    _add_column("monitors", sa.Column("label_habits", sa.JSON))
+    for name in (
+        "flag_rate",
+        "positive_rate",
+        "mean_score",
+        "projected_auc",
+        "projected_auc_low",
+        "projected_auc_high",
+    ):
         _add_column("history", sa.Column(name, sa.Double))
     _add_index("batches", "monitor", "last_time")
     _add_index("parts", "monitor", "period", "scores_fingerprint")

@@ -13,6 +13,7 @@ from rocmonitor.alerts.rules.auc_drop import AucDrop
 from rocmonitor.alerts.rules.base import Context
 from rocmonitor.alerts.series import Lookbacks, Series, share_false_alerts
 from rocmonitor.alerts.transitions import advance
+from rocmonitor.alerts.young import YoungPeriods
 from rocmonitor.config import ALL, MonitorConfig
 
 Key = tuple[str, str]  # a segment and a rule's name
@@ -27,6 +28,7 @@ class Era:
     series: Mapping[str, Series]
     previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
     ongoing: Mapping[str, Series] = field(default_factory=dict)  # the period that has not ended, so far
+    young: Mapping[str, YoungPeriods | None] = field(default_factory=dict)
 
 
 def reach(baselines: Iterable[Baseline], config: MonitorConfig) -> int:
@@ -43,11 +45,11 @@ def replay(era: Era, last: Mapping[Key, Incident], since: int, config: MonitorCo
     drops: dict[str, AucDrop] = {}
     for segment, rows in series.items():
         baseline, ongoing = era.baselines.get(segment), era.ongoing.get(segment)
-        context = Context(segment, era.periods, rows, baseline, config, era.previous, ongoing)
+        context = Context(segment, era.periods, rows, baseline, config, era.previous, ongoing, era.young.get(segment))
         retirements = _retirements(rows, series[ALL], since, context.lookbacks.patience)
         for rule in (kind(context) for kind in PERIOD_RULES if kind.can_run(context)):
             key = segment, rule.name
-            found[key] = advance(rule, context.lookbacks, last.get(key), since, retirements)
+            found[key] = advance(rule, rule.lookbacks or context.lookbacks, last.get(key), since, retirements)
             if type(rule) is AucDrop and segment != ALL:
                 drops[segment] = rule
     found[ALL, AucDrop.name] = [_with_worst_segment(each, drops, since) for each in found.get((ALL, AucDrop.name), [])]
@@ -84,6 +86,6 @@ def _name_worst_segment(finding: Finding, drops: Mapping[str, AucDrop]) -> Findi
             continue
         reading = rule.read(np.array([start]), np.array([stop]))
         if (sureness := reading.excess[0] / reading.error[0]) > surest:
-            figures = finding.figures | {"worst_segment_auc": rule.means.of_one(start, stop)}
+            figures = finding.figures | {"worst_segment_auc": rule.figures(start, stop)["auc"]}
             worst, surest = finding._replace(figures=figures, worst_segment=segment), sureness
     return worst

@@ -31,6 +31,7 @@ class Lookbacks(NamedTuple):
 
     longest: int
     patience: int  # so many periods near normal resolve an incident, however slight it was
+    per_doubling: int = 1  # how many lengths are tried between one and twice that
 
     @staticmethod
     def of(baseline: Baseline | None, config: MonitorConfig) -> "Lookbacks":
@@ -46,8 +47,9 @@ class Lookbacks(NamedTuple):
 
     @property
     def lengths(self) -> Integers:
-        """1, 2, 4 and so on, up to the longest."""
-        return 2 ** np.arange(self.longest.bit_length())
+        """1, 2, 4 and so on, with any lengths between them, up to the longest."""
+        steps = np.arange(self.longest.bit_length() * self.per_doubling) / self.per_doubling
+        return np.unique(np.minimum(np.round(2**steps), self.longest).astype(np.int64))
 
     @property
     def reach(self) -> int:
@@ -60,7 +62,7 @@ class Series:
     """The ended periods of one segment in one era, in order. Each array has a row for each period."""
 
     periods: Integers
-    settled: Flags
+    settled: Flags  # or so few labels are missing that the rules need not wait
     summaries: Summaries
     sharers: Integers  # among how many segments the period's allowance of false alerts is split
     per_day: float  # how many periods are judged in a day, and at least 1
@@ -96,7 +98,7 @@ class Series:
         """The labelled periods that have an AUC."""
         return self.labelled[has_auc(self.labelled.summaries)]
 
-    def strictness(self, last: Integers | int, periods: Integers | float) -> Floats:
+    def strictness(self, last: Integers | int, periods: Integers | Floats | float) -> Floats:
         """The standard errors that a lookback of so many `periods`, up to the row `last`, must exceed.
 
         A long lookback is nearly the same as the one before, so chance has fewer tries at it and its bar can be lower.

@@ -56,3 +56,13 @@ def show_share(share: float) -> str:
     if 99 < percent < 100:
         return f"{min(percent, 99.9):.1f}%"
     return f"{float(f'{percent:.2g}'):.6f}".rstrip("0").removesuffix(".") + "%"
+
+
+def show_past(score: float, config: MonitorConfig) -> str:
+    """The risky side of a score, as in "at or over 0.8"."""
+    return f"at or {'over' if config.higher_is == 'positive' else 'under'} {score:.6g}"
+
+
+def show_labelled_range(cutoff: float, config: MonitorConfig) -> str:
+    """The note on figures that cover only the rows before the `cutoff`."""
+    return f"scores {show_past(cutoff, config)} get no label, so figures from labels cover the others"

@@ -16,9 +16,11 @@ from rocmonitor.report.formatting import flagged
 
 if TYPE_CHECKING:
     from rocmonitor.monitor import Monitor
-    from rocmonitor.stats import Roc
+    from rocmonitor.queries.pooling import Pooled
+    from rocmonitor.stats import Point, Roc
 
 PRECISION_ROWS = 20
+NO_RATES = "its rates are undefined, as the rows that it flags get no label"
 
 
 def roc(
@@ -36,13 +38,15 @@ def roc(
     if (log_fpr or reference) and not plot:
         raise typer.BadParameter("--log-fpr and --reference need --plot FILE.")
     monitor = open_monitor(name, config)
-    pooled = monitor.roc(since, until, segment)
+    rows = _pooled(monitor, since, until, segment)
+    pooled = rows.fair.roc(monitor.config.higher_is)
     if plot:
         write_plot(plot, pooled, _reference(monitor, segment, until) if reference else None, log_fpr=log_fpr)
     if output is Format.TABLE:
         calendar = monitor.config.calendar
-        last = calendar.first_from(calendar.now(until)) - 1
-        print_facts(columns.roc_facts(pooled, monitor.config.threshold_in(last)))
+        in_use = monitor.config.threshold_in(calendar.first_from(calendar.now(until)) - 1)
+        unknown = {"Threshold in use": NO_RATES} if rows.has_no_labels_at(in_use, pooled.higher_is) else {}
+        print_facts(columns.roc_facts(pooled, in_use) | unknown)
     else:
         print_frame(pooled.curve(), output, ())
 
@@ -164,7 +168,11 @@ def threshold(
     costs = [cost for cost in (miss_cost, false_alarm_cost) if cost is not None]
     if len(targets) > 1 or len(costs) == 1 or (targets and costs):
         raise typer.BadParameter("give one target, or both --miss-cost and --false-alarm-cost.")
-    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
+    monitor = open_monitor(name, config)
+    if flag_rate is not None:
+        _print_flag_rate(_pooled(monitor, since, until, segment), flag_rate, monitor.config.higher_is, output)
+        return
+    pooled = roc_with_both_labels(monitor, since, until, segment)
     if costs:
         point = pooled.cheapest(*costs)
     elif targets:
@@ -174,14 +182,31 @@ def threshold(
     if point is None:
         raise InputError(f"No threshold meets that target. `rocmonitor roc {name} --format csv` lists what each does.")
     cost = point.fn * costs[0] + point.fp * costs[1] if costs else None
-    facts = {
-        "Flag": flagged(repr(point.threshold), pooled.higher_is) if point.tp + point.fp else "nothing",
+    flag = flagged(repr(point.threshold), pooled.higher_is) if point.tp + point.fp else "nothing"
+    print_answer(asdict(point) | {"cost": cost}, output, {"Flag": flag} | _outcomes(point, cost))
+
+
+def _print_flag_rate(rows: "Pooled", target: float, higher_is: str, output: Format) -> None:
+    """A share of rows needs no labels, so it is one of all scored rows."""
+    share = rows.flagging(target, higher_is)
+    if share is None:
+        raise InputError("No threshold flags so few rows. Pass a higher rate, or choose more periods.")
+    point = rows.fair.roc(higher_is).at(share.threshold)
+    facts = {"Flag": f"{flagged(repr(share.threshold), higher_is)}, which is {share.tpr:.3%} of all scored rows"}
+    if rows.has_no_labels_at(share.threshold, higher_is):
+        unknown = dict.fromkeys([*asdict(point), "cost"]) | {"threshold": share.threshold, "exact": share.exact}
+        print_answer(unknown, output, facts | {"Rates": NO_RATES})
+    else:
+        print_answer(asdict(point) | {"cost": None}, output, facts | _outcomes(point, None))
+
+
+def _outcomes(point: "Point", cost: float | None) -> dict[str, str | None]:
+    return {
         "Rates": columns.rates(point),
         "Positives": f"{point.tp:,.10g} caught, {point.fn:,.10g} missed",
         "Negatives": f"{point.fp:,.10g} false alarms, {point.tn:,.10g} let through",
         "Cost": None if cost is None else f"{cost:,.10g}",
     }
-    print_answer(asdict(point) | {"cost": cost}, output, facts)
 
 
 def compare(
@@ -233,13 +258,20 @@ def compare(
 
 def roc_with_both_labels(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Roc":
     """Pool the selection, and refuse one that lacks a label."""
-    pooled = monitor.roc(since, until, segment)
+    pooled = _pooled(monitor, since, until, segment).fair.roc(monitor.config.higher_is)
     if pooled.auc is None:
         raise InputError(
             f"{columns.selection(monitor.name, since, until, segment)} has {pooled.positives:,} positives and "
             f"{pooled.negatives:,} negatives, and it takes both. Choose more periods, or add labels."
         )
     return pooled
+
+
+def _pooled(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Pooled":
+    rows = monitor.pooled(since, until, segment)
+    for note in rows.notes(monitor.config):
+        say(note)
+    return rows
 
 
 def _reference(monitor: "Monitor", segment: str, until: str | None) -> "Roc":

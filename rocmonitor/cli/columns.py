@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rocmonitor.cli.output import Column, Row
 from rocmonitor.plots.score_text import show_score
-from rocmonitor.report.formatting import awaited_estimate, flagged, incident_word, positives_sent
+from rocmonitor.report.formatting import awaited_estimate, flagged, incident_word, positives_sent, shown_projection
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -19,12 +19,16 @@ def figure(name: str, form: str = ".3f") -> Callable[[Row], str]:
 
 def history_table(calendar: "Calendar") -> list[Column]:
     def interval(row: Row) -> str:
+        if shown_projection(row) is not None:
+            return f"{row['projected_auc_low']:.3f}–{row['projected_auc_high']:.3f}"
         if row["auc"] is None:
             return str(row["note"]).partition(";")[0]
         return "" if row["auc_ci_low"] is None else f"{row['auc_ci_low']:.3f}–{row['auc_ci_high']:.3f}"
 
     def auc(row: Row) -> str:
         """The estimate goes where the AUC will be, or under a provisional one, as there is no room for a column."""
+        if (projected := shown_projection(row)) is not None:
+            return f"→{projected:.3f}"
         estimate = awaited_estimate(row)
         return "\n".join(filter(None, [figure("auc")(row), "" if estimate is None else f"~{estimate:.3f}"]))
 

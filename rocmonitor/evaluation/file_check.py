@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.learning import learn_baseline
 from rocmonitor.alerts.reference import FIRST_ERA, PeriodCounts, find_reference
-from rocmonitor.alerts.settling import Settling, as_judged
+from rocmonitor.alerts.selection import find_cutoff, rows_in_range
+from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
+from rocmonitor.evaluation.caveats import with_caveats
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.ingest.draft import place
 from rocmonitor.ingest.tally import Tally
@@ -34,11 +37,12 @@ class Checked:
 
     def history(self, name: str) -> Iterator[dict[str, Any]]:
         """What a new monitor would state for these rows, period by period."""
-        config, settling = self.config, Settling.at(self.now, self.config)
+        config, settling = self.config, Settling.at(self.now, self.config, LabelHabits())
         periods, settled = {}, {}
+        cutoff = find_cutoff(self.pooled(), config.higher_is, config.threshold)
         for period, stored in self.periods[ALL].items():
             settled[period] = settling.is_settled(period, awaits_labels=stored.unlabelled.count > 0)
-            periods[period] = as_judged(stored, settled[period], config)
+            periods[period] = as_judged(stored, settled[period], config, cutoff)
 
         def counts_in(wanted: range) -> list[PeriodCounts]:
             ended = (period for period in periods if period in wanted and period < settling.current)
@@ -49,7 +53,10 @@ class Checked:
             baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
         spans = [range(period, period + 1) for period in periods]
         for span, row in zip(spans, figures(periods, spans, baseline, config), strict=True):
-            yield {**history_key(name, ALL, span, config), "settled": settled[span.start], **row}
+            in_range = rows_in_range(periods[span.start], cutoff, config.higher_is)
+            biased = not settled[span.start] and is_biased(in_range, config, LabelHabits())
+            key = history_key(name, ALL, span, config) | {"settled": settled[span.start]}
+            yield key | with_caveats(row, biased, cutoff, config)
 
 
 def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None) -> Checked:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.learning import summarize
 from rocmonitor.alerts.settling import Settling
+from rocmonitor.evaluation.caveats import with_caveats
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import BaselineKeeper
@@ -26,7 +27,7 @@ def settle(job: Job) -> None:
         _adopt_settings(connection, job)
         if (before := job.state.evaluated_at) and before > job.now and is_ahead_of_the_clock(before):
             rollups.mark_all_stale(connection, job.name)  # that pass settled periods too early
-        rollups.settle(connection, job.name, Settling.at(job.now, job.config))
+        rollups.settle(connection, job.name, Settling.at(job.now, job.config, job.habits))
 
 
 def restate(job: Job) -> set[int]:
@@ -73,6 +74,7 @@ class _Restatement:
             outline = rollups.outline(connection, job.name, segment, reach) if reach else ()
         self.existing = [row.period for row in outline]
         self.provisional = [row.period for row in outline if not row.settled]
+        self.biased = [row.period for row in outline if row.is_biased]
         self.summaries: dict[int, bytes | None] = dict.fromkeys(self.changed)
 
     def write(self) -> list[int]:
@@ -105,13 +107,14 @@ class _Restatement:
             self.loaded.update(rollups.counters(connection, self.job.name, self.segment, missing, self.job.config))
 
     def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> Iterator[dict[str, Any]]:
-        config = self.job.config
+        config, habits = self.job.config, self.job.habits
         changed = [period for period in periods if period in self.summaries]
         summaries = summarize([self.loaded[period] for period in changed], baseline, config)
         self.summaries.update(zip(changed, summaries, strict=True))
         windows = (_window(period, size) for size in config.window_sizes for period in periods)
         if stale := [window for window in windows if _holds_any(window, self.changed)]:
             for window, row in zip(stale, figures(self.loaded, stale, baseline, config), strict=True):
+                row = with_caveats(row, _holds_any(window, self.biased), habits.cutoff_in(window[-1]), config)
                 yield self._key(window) | row | {"settled": not _holds_any(window, self.provisional)}
 
     def _key(self, window: range) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from rocmonitor.alerts.series import LONGEST_LOOKBACK
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.overdue import Arrivals
-from rocmonitor.store import baselines, incidents, monitors, outbox, silences, summaries
+from rocmonitor.store import baselines, incidents, label_ages, monitors, outbox, silences, summaries
 from rocmonitor.store.rollups import EVER
 
 log = logging.getLogger("rocmonitor")
@@ -93,7 +93,8 @@ def _read_era(connection: sa.Connection, job: Job, era: range, previous: LabelBa
     present = range(max(current, era.start), min(current + 1, era.stop))
     ongoing = summaries.series(connection, job.name, present, job.config, ALL, only_ended=False)
     ended = range(periods.start, min(current, era.stop) if ongoing else era.stop)
-    return Era(era, by_segment, summaries.series(connection, job.name, ended, job.config), previous, ongoing)
+    young = label_ages.young_periods(connection, job.name, era, ended, job.config) if job.habits.has_ages else {}
+    return Era(era, by_segment, summaries.series(connection, job.name, ended, job.config), previous, ongoing, young)
 
 
 def _before_era(

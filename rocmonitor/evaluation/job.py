@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.config import MonitorConfig
 from rocmonitor.store import monitors
 from rocmonitor.store.database import Store
@@ -32,6 +33,10 @@ class Job:
     @property
     def reference_changed(self) -> bool:
         return bool(self.state.reference_changed)
+
+    @property
+    def habits(self) -> LabelHabits:
+        return LabelHabits.of(self.state.label_habits)
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         return self.store.read()

@@ -232,6 +232,7 @@ class Portion:
                 "negatives": counters.negatives.count,
                 "unlabelled": counters.unlabelled.count,
                 "awaits_labels": self.cells[Cell(period, ALL)].unlabelled.count > 0,
+                "has_changes": len(self.cells[Cell(period, ALL)].changes) > 0,
                 "counters": counters.to_bytes(),
                 **(facts if segment == ALL else dict.fromkeys(PERIOD_FACTS, 0)),
                 "is_live": bool(facts["is_live"]),

@@ -13,6 +13,8 @@ from rocmonitor.evaluation.flush_merging import merge_flushes
 from rocmonitor.evaluation.history import restate, settle
 from rocmonitor.evaluation.incidents import judge
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
+from rocmonitor.evaluation.label_habits import study_labels
+from rocmonitor.evaluation.projections import project_young_periods
 from rocmonitor.evaluation.pull import pull_sources
 from rocmonitor.evaluation.retention import drop_kept_rows
 from rocmonitor.evaluation.rollup import roll_up
@@ -62,6 +64,7 @@ def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
     job.source_errors = pull_sources(job, deployment)
     catch_up(job)
     changed = restate(job)
+    project_young_periods(job)
     events = judge(job)
     job.lease.on_release["evaluated_at"] = job.now
     sender.deliver(job)
@@ -76,3 +79,4 @@ def catch_up(job: Job) -> None:
     """Bring the roll-ups up to date. The history follows in `restate`, now or in a later pass."""
     roll_up(job)
     settle(job)
+    study_labels(job)

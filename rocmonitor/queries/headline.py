@@ -43,13 +43,25 @@ def read_headline(snapshot: Snapshot) -> Headline | None:
     return Headline(roc.auc, *interval, calendar.start(periods[0]), row.period_end, row.settled)
 
 
+def read_projection(snapshot: Snapshot) -> Headline | None:
+    """Read the AUC that the newest young periods are heading for, over the shortest window of several periods."""
+    if not snapshot.habits.has_ages:
+        return None
+    row = newest.projected(snapshot.connection, snapshot.name, snapshot.config.window_sizes[:2][-1])
+    if row is None:
+        return None
+    return Headline(
+        row.projected_auc, row.projected_auc_low, row.projected_auc_high, row.window_start, row.period_end, False
+    )
+
+
 def _periods_with_enough_labels(snapshot: Snapshot, last: int, only_settled: bool) -> list[int]:
     """Go back from the `last` period until there are enough of each label, but not into an earlier era."""
     era_starts = [start for start in (snapshot.state.eras if snapshot.state else ()) if start <= last]
     first = max([last + 1 - MOST_POOLED_PERIODS, *era_starts])
     periods, positives, negatives = [], 0, 0
     for counts in reversed(rollups.outline(snapshot.connection, snapshot.name, ALL, range(first, last + 1))):
-        if only_settled and not counts.settled:
+        if counts.is_biased or (only_settled and not counts.settled):
             continue
         periods.append(counts.period)
         positives += counts.positives

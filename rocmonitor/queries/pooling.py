@@ -1,9 +1,14 @@
 """Pooling a range of periods. What no pass has seen yet is joined and counted in memory, as a pass would do it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from rocmonitor.alerts.selection import is_past, rows_in_range
+from rocmonitor.alerts.settling import Settling, as_judged, is_biased
+from rocmonitor.alerts.wording import show_labelled_range
+from rocmonitor.config import MonitorConfig
 from rocmonitor.evaluation.label_routes import ids_to_look_up, routes, start_again
 from rocmonitor.evaluation.rollup import MOST_ROUNDS, Portion
 from rocmonitor.ingest.label_join import NEVER
@@ -11,30 +16,84 @@ from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
 from rocmonitor.periods import Moment, to_micros
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.stats import Counters
+from rocmonitor.stats import Counters, Point
 from rocmonitor.store import id_index, kept, labels, pending, rollups
 from rocmonitor.store.id_index import Scorings
 from rocmonitor.store.schema import in_groups
 
 
-def pooled_counters(snapshot: Snapshot, segment: str, since: Moment | None, until: Moment | None) -> Counters:
-    """Pool the periods that start from `since` and before `until`."""
+class Pooled(NamedTuple):
+    """A range of periods, in two parts."""
+
+    fair: Counters  # the periods whose labels can be trusted
+    young: Counters  # the provisional ones, where their labels so far would mislead
+    young_periods: list[int]
+    cutoff: float | None  # the score from which the last period's rows get no label
+
+    @property
+    def whole(self) -> Counters:
+        """Both parts together."""
+        return Counters.merge([self.fair, self.young]) if self.young_periods else self.fair
+
+    def has_no_labels_at(self, threshold: float | None, higher_is: str) -> bool:
+        """Whether all the rows that a threshold flags lie past the cut-off."""
+        return threshold is not None and self.cutoff is not None and bool(is_past(threshold, self.cutoff, higher_is))
+
+    def flagging(self, share: float, higher_is: str) -> Point | None:
+        """Find the threshold that flags at most this share of all scored rows. Its `tpr` is the share that it flags."""
+        return Counters(self.whole.scores).roc(higher_is).threshold_for(flag_rate=share)
+
+    def notes(self, config: MonitorConfig) -> list[str]:
+        """The sentences that say what figures from `fair` leave out."""
+        notes = [] if self.cutoff is None else [f"{show_labelled_range(self.cutoff, config).capitalize()}."]
+        if self.young_periods:
+            calendar = config.calendar
+            span = calendar.show_span(calendar.start(self.young_periods[0]), calendar.end(self.young_periods[-1]))
+            notes.append(f"Young periods are left out, as their labels are still coming: {span}.")
+        return notes
+
+
+def pool_range(
+    snapshot: Snapshot, segment: str, since: Moment | None, until: Moment | None, *, with_pending: bool = True
+) -> Pooled:
+    """Pool the periods that start from `since` and before `until`: `with_pending`, or as of the last pass.
+
+    Raises:
+        InputError: The monitor has no such segment, or a time cannot be read.
+    """
     snapshot.check_segment(segment)
-    connection, name, config, calendar = snapshot.connection, snapshot.name, snapshot.config, snapshot.calendar
+    calendar = snapshot.calendar
     start = rollups.EVER.start if since is None else calendar.first_from(calendar.moment(since))
     stop = rollups.EVER.stop if until is None else calendar.first_from(calendar.moment(until))
-    stored = rollups.outline(connection, name, segment, range(start, stop))
-    if not pending.anything(connection, name):
-        return rollups.pooled(connection, name, segment, [row.period for row in stored], config)
+    has_pending = with_pending and pending.anything(snapshot.connection, snapshot.name)
+    changed = dict(_recount(snapshot, segment)) if has_pending else {}
+    return pool(
+        snapshot, segment, range(start, stop), {period: of for period, of in changed.items() if start <= period < stop}
+    )
 
-    recounted = {period: counters for period, counters in _recount(snapshot, segment) if start <= period < stop}
-    unchanged = [row.period for row in stored if row.period not in recounted]
-    waited = calendar.period_of(snapshot.now - config.labels.wait)
-    pieces = [rollups.pooled(connection, name, segment, unchanged, config)]
+
+def pool(snapshot: Snapshot, segment: str, periods: range, recounted: Mapping[int, Counters]) -> Pooled:
+    """Pool the stored `periods`, with the `recounted` counters in place of some."""
+    connection, name, config, habits = snapshot.connection, snapshot.name, snapshot.config, snapshot.habits
+    stored = [row for row in rollups.outline(connection, name, segment, periods) if row.period not in recounted]
+    waiting = [row.period for row in stored if not (row.settled or row.is_decided)]
+    ready = [
+        rollups.pooled(
+            connection, name, segment, [row.period for row in stored if row.settled or row.is_decided], config
+        )
+    ]
+    young = [rollups.pooled(connection, name, segment, waiting, config)]
+    settling = Settling.at(snapshot.now, config, habits)
     for period, counters in recounted.items():
-        is_negative = config.labels.missing_is_negative and period < waited
-        pieces.append(counters.with_missing_as_negative() if is_negative else counters)
-    return Counters.merge(pieces)
+        is_settled = settling.is_settled(period, awaits_labels=counters.unlabelled.count > 0)
+        (ready if is_settled else young).append(as_judged(counters, is_settled, config, habits.cutoff_in(period)))
+        if counters.row_count and not is_settled:
+            waiting.append(period)
+    cutoff, provisional = habits.cutoff_in(periods[-1]) if periods else None, Counters.merge(young)
+    is_flagged = any(row.is_biased for row in stored)
+    if waiting and (is_flagged or is_biased(rows_in_range(provisional, cutoff, config.higher_is), config, habits)):
+        return Pooled(Counters.merge(ready), provisional, sorted(waiting), cutoff)
+    return Pooled(Counters.merge([*ready, provisional] if waiting else ready), Counters(), [], cutoff)
 
 
 def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]:

@@ -12,6 +12,7 @@ from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
+from rocmonitor.queries.pooling import Pooled, pool
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
@@ -155,9 +156,14 @@ class Review:
         return calendar.start(self._pooled_range.start), calendar.start(self._pooled_range.stop)
 
     @cached_property
+    def pooled(self) -> Pooled:
+        return pool(self.snapshot, self.selection.segment, self._pooled_range, {})
+
+    @cached_property
     def counters(self) -> Counters:
-        snapshot, periods = self.snapshot, [row.period for row in self.pooled_periods]
-        return rollups.pooled(snapshot.connection, snapshot.name, self.selection.segment, periods, snapshot.config)
+        """The pooled rows. Young periods are among them only if there is nothing else, and then without labels."""
+        fair, young = self.pooled.fair, self.pooled.young
+        return fair if fair.row_count else Counters(unlabelled=young.scores, unscored=young.unscored)
 
     @cached_property
     def roc(self) -> Roc:

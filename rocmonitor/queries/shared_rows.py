@@ -36,7 +36,7 @@ class SharedRows:
         self._disputed = 0
         # Early labels favour the model that chose which rows were reviewed.
         outline = rollups.outline(first.connection, first.name, ALL, periods)
-        settling = Settling.at(first.now, first.config)
+        settling = Settling.at(first.now, first.config, first.habits)
         young = {row.period for row in outline if row.unlabelled and row.period >= settling.waited}
         mature = [period for period in self._periods if period not in young]
         self.awaits_labels = not mature
@@ -94,7 +94,9 @@ def _labelled_rows(snapshot: Snapshot, period: int) -> Rows:
     chunks = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in kept.of_period(connection, name, period)}
     late = unpack_labels(chunk.packed for chunk in labels.of_periods(connection, name, [period]))
     rows = join(chunks, late, is_live=False).rows
-    if missing_counts_as_negative(Settling.at(snapshot.now, config).is_settled(period, awaits_labels=True), config):
+    if missing_counts_as_negative(
+        Settling.at(snapshot.now, config, snapshot.habits).is_settled(period, awaits_labels=True), config
+    ):
         return replace(rows, labels=np.where(rows.labels == UNLABELLED, np.int8(NEGATIVE), rows.labels))
     return rows
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
@@ -30,6 +31,11 @@ class Snapshot:
         self.state = monitors.find(connection, name)  # None until something is stored
         if self.state:
             monitors.check_meaning(connection, self.state, self.config)
+
+    @property
+    def habits(self) -> LabelHabits:
+        """What the monitor has noticed of how its labels come."""
+        return LabelHabits.of(self.state.label_habits if self.state else None)
 
     def segments(self) -> list[str]:
         """List "all", and then each `column=value` that has been ingested."""

@@ -5,6 +5,7 @@ from itertools import groupby
 from statistics import median
 
 from rocmonitor.config import MonitorConfig
+from rocmonitor.evaluation.caveats import with_caveats
 from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
@@ -52,7 +53,8 @@ def _stored_windows(snapshot: Snapshot, segment: str, periods: range, size: int)
 def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) -> list[Row]:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     references = References(snapshot, segment)
-    settled = {counts.period: counts.settled for counts in rollups.outline(connection, name, segment, periods)}
+    outline = rollups.outline(connection, name, segment, periods)
+    settled, biased = {row.period: row.settled for row in outline}, {row.period for row in outline if row.is_biased}
     stored = dict(rollups.counters(connection, name, segment, list(settled), config))
     stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in settled})
     spans = [range(max(stop - size, periods.start), stop) for stop in stops]
@@ -60,6 +62,7 @@ def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) ->
     for baseline, group in groupby(spans, lambda span: references.before(config.calendar.start(span.stop))):
         of_era = list(group)
         for span, row in zip(of_era, figures(stored, of_era, baseline, config), strict=True):
+            row = with_caveats(row, not biased.isdisjoint(span), snapshot.habits.cutoff_in(span[-1]), config)
             row["settled"] = all(settled.get(period, True) for period in span)
             rows.append(in_local_time(snapshot, history_key(name, segment, span, config) | row))
     return rows

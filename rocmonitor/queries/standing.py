@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from rocmonitor.periods import Calendar
-from rocmonitor.queries.headline import Headline, read_headline
+from rocmonitor.queries.headline import Headline, read_headline, read_projection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.verdict import Verdict, verdict
 from rocmonitor.store import open_items
@@ -21,6 +21,7 @@ class Standing(NamedTuple):
     reason: str
     verdict: Verdict  # as of the last pass, so it does not know that evaluation has stopped
     headline: Headline | None
+    projection: Headline | None
     firing_rules: list[str]  # once for each incident
     firing_since: datetime | None
     silenced: dict[str, datetime]
@@ -53,6 +54,7 @@ def read_standing(snapshot: Snapshot, items: OpenItems | None = None) -> Standin
         reason=reason,
         verdict=judged,
         headline=read_headline(snapshot),
+        projection=read_projection(snapshot),
         firing_rules=[rule for rule, _ in items.firing],
         firing_since=snapshot.local(min((start for _, start in items.firing), default=None)),
         silenced={rule or "all": until.astimezone(zone) for rule, until in items.silences.items() if until > now},

@@ -42,6 +42,9 @@ class Status:
         latest_auc_ci_high: The high end.
         latest_settled: Whether its periods have settled.
         rules_off: The rules that `alerts.off` turns off.
+        projected_auc: The AUC that the newest young periods are heading for, allowing for the age of their labels.
+        projected_auc_low: The low end of its 95% interval.
+        projected_auc_high: The high end.
     """
 
     monitor: str
@@ -71,13 +74,16 @@ class Status:
     latest_auc_ci_high: float | None
     latest_settled: bool | None
     rules_off: tuple[str, ...]
+    projected_auc: float | None
+    projected_auc_low: float | None
+    projected_auc_high: float | None
 
 
 def read_status(snapshot: Snapshot, standing: Standing | None = None) -> Status:
     """Read the monitor's status at the snapshot's `now`. Pass its `standing` if that was read already."""
     connection, name = snapshot.connection, snapshot.name
     standing = standing or read_standing(snapshot)
-    headline, judged = standing.headline, standing.verdict
+    headline, young, judged = standing.headline, standing.projection, standing.verdict
     totals = rollups.totals(connection, name, ALL)
     totals["unmatched_labels"] += labels.count(connection, name, labels.UNMATCHED)
     totals["ambiguous_labels"] += labels.count(connection, name, labels.AMBIGUOUS)
@@ -94,6 +100,9 @@ def read_status(snapshot: Snapshot, standing: Standing | None = None) -> Status:
         latest_auc_ci_low=headline.low if headline else None,
         latest_auc_ci_high=headline.high if headline else None,
         latest_settled=headline.settled if headline else None,
+        projected_auc=young.auc if young else None,
+        projected_auc_low=young.low if young else None,
+        projected_auc_high=young.high if young else None,
         reference=judged.reference,
         reference_auc=judged.reference_auc,
         detectable=judged.detectable,

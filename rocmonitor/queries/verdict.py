@@ -8,18 +8,19 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.messages import importance
-from rocmonitor.alerts.power import HORIZONS, detectable_drops
+from rocmonitor.alerts.power import detectable_drops
 from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, learning_progress
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, Present
 from rocmonitor.alerts.rules.no_data import describe_overdue, overdue_flow
 from rocmonitor.alerts.series import Lookbacks
 from rocmonitor.alerts.summaries import label_counts
-from rocmonitor.alerts.wording import period_word, show_period, show_span
+from rocmonitor.alerts.wording import period_word, show_labelled_range, show_period, show_span
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.evaluation.overdue import Arrivals
-from rocmonitor.store import baselines, incidents, newest, summaries
+from rocmonitor.store import baselines, incidents, label_ages, newest, summaries
 from rocmonitor.store.schema import Record
 
 State = Literal["learning", "healthy", "firing", "no_data"]
@@ -34,11 +35,12 @@ class Verdict:
     reference: str | None = None
     reference_auc: float | None = None
     recent: Context | None = None
+    young: Context | None = None  # the newest periods, where labels are late
 
     @property
     def detectable(self) -> dict[str, float | None]:
         """The fall in AUC that each horizon would show. It is worked out on demand, as lists of monitors omit it."""
-        return detectable_drops(self.recent) if self.recent else dict.fromkeys(HORIZONS)
+        return detectable_drops(self.recent, self.young)
 
 
 def verdict(
@@ -49,19 +51,24 @@ def verdict(
         return Verdict("no_data", "No rows have been ingested.")
     era = baselines.eras(state)[-1]
     baseline = baselines.of_segment(connection, name, ALL, config).get(era.start)
+    habits = LabelHabits.of(state.label_habits)
     recent = _recent(connection, name, config, era, baseline)
+    young = _young(connection, name, config, era, baseline) if habits.has_ages else None
     found = (
         (_firing(connection, name) if is_firing else None)
         or _overdue(connection, name, config, state, now)
+        or _by_young_periods(young)
         or _learning(connection, name, config, era, baseline)
         or _by_recent_periods(recent, config)
     )
     if _looks_reversed(connection, name, baseline):
         other = "negative" if config.higher_is == "positive" else "positive"
         found = replace(found, reason=f'{found.reason} The AUC is under 0.5: should higher_is be "{other}"?')
+    if (cutoff := habits.cutoff_in(era.stop - 1)) is not None:
+        found = replace(found, reason=f"{found.reason} {show_labelled_range(cutoff, config).capitalize()}.")
     if baseline and baseline.labels:
         found = replace(found, reference=baseline.describe(), reference_auc=baseline.auc)
-    return replace(found, recent=recent)
+    return replace(found, recent=recent, young=young)
 
 
 def _recent(
@@ -74,6 +81,31 @@ def _recent(
     periods = range(max(last + 1 - Lookbacks.of(baseline, config).longest, era.start), last + 1)
     series = summaries.series(connection, name, periods, config, ALL).get(ALL)
     return Context(ALL, era, series, baseline, config) if series else None
+
+
+def _young(
+    connection: sa.Connection, name: str, config: MonitorConfig, era: range, baseline: Baseline | None
+) -> Context | None:
+    """The whole monitor over the longest lookback that ends at the newest ended period, with its age tables."""
+    last = summaries.newest_with(connection, name, "ended", era)
+    if last is None:
+        return None
+    periods = range(max(last + 1 - Lookbacks.of(baseline, config).reach, era.start), last + 1)
+    series = summaries.series(connection, name, periods, config, ALL).get(ALL)
+    young = label_ages.young_periods(connection, name, era, periods, config, ALL).get(ALL)
+    return Context(ALL, era, series, baseline, config, young=young) if series else None
+
+
+def _by_young_periods(context: Context | None) -> Verdict | None:
+    """Healthy, if the newest period has not settled and enough labels have come to judge the periods by their age."""
+    if context is None or context.young is None or context.series.settled[-1]:
+        return None
+    periods = context.series.periods
+    recent = np.maximum(periods[:1], periods[-1:] - context.lookbacks.longest + 1)
+    if np.isnan(context.young.fall(recent, periods[-1:]).size[0]):
+        return None
+    newest = show_period(int(periods[-1]), context.config)
+    return Verdict("healthy", f"No rule fires. Up to {newest}, the labels so far are as in the reference at their age.")
 
 
 def _firing(connection: sa.Connection, name: str) -> Verdict | None:

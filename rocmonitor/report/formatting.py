@@ -22,7 +22,13 @@ def flagged(threshold: str, higher_is: str) -> str:
 
 def awaited_estimate(row: Mapping[str, Any]) -> float | None:
     """Give a history row's `estimated_auc` while its labels are awaited, and None once they have given an AUC."""
-    return row["estimated_auc"] if row["unlabelled"] and (not row["settled"] or row["auc"] is None) else None
+    is_awaited = row["unlabelled"] and (not row["settled"] or row["auc"] is None)
+    return row["estimated_auc"] if is_awaited and shown_projection(row) is None else None
+
+
+def shown_projection(row: Mapping[str, Any]) -> float | None:
+    """Give a history row's `projected_auc` where it stands in for the AUC."""
+    return row["projected_auc"] if row["auc"] is None else None
 
 
 def state_word(state: str) -> str:

@@ -44,12 +44,17 @@ def status_facts(status: Status, standing: Standing) -> dict[str, str | None]:
     if headline := standing.headline:
         span = standing.calendar.show_span(headline.start, headline.end)
         latest = f"{headline.auc:.3f} ({span}{'' if headline.settled else ', provisional'})"
+    projected = None
+    if young := standing.projection:
+        span = standing.calendar.show_span(young.start, young.end)
+        projected = f"{young.auc:.3f} ({young.low:.3f}–{young.high:.3f}) for {span}, once all labels are in"
     evaluated = f"{status.evaluated_at:%Y-%m-%d %H:%M %Z}" if status.evaluated_at else "never"
     if status.is_behind:
         evaluated += ". New data waits for `rocmonitor evaluate`."
     return {
         "Why": status.reason,
         "Latest AUC": latest,
+        "Projected AUC": projected,
         "Reference": status.reference,
         "Can detect": f"a drop of {', '.join(detectable)}" if detectable else None,
         "Rows": listed_counts(rows),

@@ -97,7 +97,7 @@ def _start_again(connection: sa.Connection, state: Record, config: MonitorConfig
         connection.execute(sa.delete(table).where(table.c.monitor == monitor))
     for place in (labels.IN_PERIOD, labels.ROUTED):
         labels.return_to_inbox(connection, monitor, place)
-    update(connection, monitor, eras=[], alert_memory={}, judge_from=None)
+    update(connection, monitor, eras=[], alert_memory={}, judge_from=None, label_habits=None)
 
 
 def _has_batches(connection: sa.Connection, monitor: str, table: sa.Table) -> bool:

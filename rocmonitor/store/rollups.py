@@ -6,11 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import EVER as EVER
 from rocmonitor.stats import Counters
-from rocmonitor.store.schema import Record, in_groups, rollups
+from rocmonitor.store.schema import Record, in_groups, monitors, rollups
 
 _OF_MONITOR = rollups.c.monitor == sa.bindparam("name")
 _OF_SEGMENT = (
@@ -22,17 +23,32 @@ _OF_PERIODS = _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")
 _HAS_ROWS = rollups.c.row_count > 0
 _SPENT = ~_HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels == 0)
 _WAITED = rollups.c.period < sa.bindparam("waited")
+_IS_FINAL = ~rollups.c.awaits_labels & (rollups.c.period < sa.bindparam("final"))
 
-_COUNTS = rollups.c["period", "row_count", "positives", "negatives", "unlabelled", "ended", "settled", "is_live"]
+_COUNTS = rollups.c[
+    "period",
+    "row_count",
+    "positives",
+    "negatives",
+    "unlabelled",
+    "ended",
+    "settled",
+    "is_live",
+    "is_biased",
+    "is_decided",
+]
 _OUTLINE = sa.select(*_COUNTS).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
-_COUNTERS = sa.select(*rollups.c["period", "settled", "counters"]).where(_OF_SEGMENT, _IN_PERIODS, _HAS_ROWS)
+_HABITS = sa.select(monitors.c.label_habits).where(monitors.c.monitor == sa.bindparam("name")).scalar_subquery()
+_COUNTERS = sa.select(rollups.c.period, rollups.c.settled, rollups.c.counters, _HABITS).where(
+    _OF_SEGMENT, _IN_PERIODS, _HAS_ROWS
+)
 _STALE = sa.select(*rollups.c["segment", "is_reference", "period"]).where(_OF_MONITOR, rollups.c.stale)
 _RESTATED = sa.update(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at")).values(stale=False)
 _DELETE = sa.delete(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at"))
 _SETTLE = (
     sa.update(rollups)
     .where(_OF_MONITOR, ~rollups.c.settled, rollups.c.period < sa.bindparam("current"), ~rollups.c.ended | _WAITED)
-    .values(ended=True, settled=~rollups.c.awaits_labels | _WAITED, stale=True)
+    .values(ended=True, settled=_IS_FINAL | _WAITED, stale=True)
 )
 
 
@@ -112,8 +128,9 @@ def counters(
 ) -> Iterator[tuple[int, Counters]]:
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
-        for period, settled, packed in sorted(connection.execute(_COUNTERS, values)):
-            yield period, as_judged(Counters.from_bytes(packed), settled, config)
+        for period, settled, packed, habits in sorted(connection.execute(_COUNTERS, values)):
+            cutoff = LabelHabits.of(habits).cutoff_in(EVER.start if reference else period) if habits else None
+            yield period, as_judged(Counters.from_bytes(packed), settled, config, cutoff)
 
 
 def pooled(

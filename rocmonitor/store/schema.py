@@ -59,6 +59,7 @@ monitors = _table(
     *_optional(Time, "lease_until", "evaluated_at"),
     *_optional(sa.JSON, "channels"),  # the outbox's keys for those that are told
     *_optional(sa.JSON, "stored_settings"),  # the keys that were set, secrets aside
+    *_optional(sa.JSON, "label_habits"),  # what has been noticed of how its labels come
 )
 
 batches = _table(
@@ -181,6 +182,9 @@ rollups = _table(
     *_optional(Blob, "evidence"),
     *_required(Blob, "counters"),
     *_optional(sa.Boolean, "is_live"),  # its rows came about when it ended, so a label's time of receipt gives its age
+    # Some label came after the period; the labels so far would mislead; those still missing cannot matter.
+    *_optional(sa.Boolean, "has_changes", "is_biased", "is_decided"),
+    *_optional(Blob, "ages"),  # its age table
     indexes=[("monitor", "is_reference", "period"), ("monitor", "stale"), ("monitor", "settled", "ended")],
 )
 
@@ -209,6 +213,7 @@ history = _table(
     *_optional(sa.Double, "gini", "ks", "average_precision", "best_threshold", "best_tpr", "best_fpr"),
     *_optional(sa.Double, "threshold", "threshold_drift", "threshold_regret", "tp", "fp", "tpr", "fpr", "ppv"),
     *_optional(sa.Double, "psi", "estimated_auc", "flag_rate", "positive_rate", "mean_score"),
+    *_optional(sa.Double, "projected_auc", "projected_auc_low", "projected_auc_high"),
     *_optional(Name(255), "note"),
 )
 

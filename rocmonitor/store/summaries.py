@@ -16,13 +16,16 @@ from rocmonitor.store import labels
 from rocmonitor.store.rollups import EVER, outline
 from rocmonitor.store.schema import batches, label_batches, rollups
 
-Holding = Literal["rows", "labels", "positives", "settled"]
+Holding = Literal["rows", "labels", "positives", "ended", "settled"]
 
 _HISTORY = (rollups.c.monitor == sa.bindparam("name")) & (rollups.c.is_reference == sa.false())
 _IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
 _OF_SEGMENT = rollups.c.segment == sa.bindparam("of")
+_IS_JUDGED = rollups.c.settled | (rollups.c.ended & sa.func.coalesce(rollups.c.is_decided, sa.false()))
 _SUMMARIES = (
-    sa.select(*rollups.c["segment", "period", "settled", "evidence"])  # the last is the column of the summaries
+    sa.select(
+        *rollups.c["segment", "period"], _IS_JUDGED, rollups.c.evidence
+    )  # the last is the column of the summaries
     .where(_HISTORY, _IN_RANGE, rollups.c.evidence.is_not(None))
     .order_by(rollups.c.period)
 )
@@ -31,7 +34,8 @@ _HOLDS = {
     "rows": _HAS_ROWS,
     "labels": rollups.c.positives + rollups.c.negatives > 0,
     "positives": rollups.c.positives > 0,
-    "settled": rollups.c.settled,
+    "ended": rollups.c.ended & _HAS_ROWS,
+    "settled": _IS_JUDGED,
 }
 _PERIODS = {
     what: sa.select(rollups.c.period).where(_HISTORY, _OF_SEGMENT, _IN_RANGE, holds) for what, holds in _HOLDS.items()
@@ -79,7 +83,9 @@ def counts(
 ) -> list[PeriodCounts]:
     """The counts of those `periods` that have ended, in the history or else in the `reference` batches."""
     return [
-        PeriodCounts(row.period, row.positives, row.negatives, row.unlabelled, row.settled).as_judged(config)
+        PeriodCounts(
+            row.period, row.positives, row.negatives, row.unlabelled, row.settled or bool(row.is_decided)
+        ).as_judged(config)
         for row in outline(connection, monitor, segment, periods, reference)
         if row.ended
     ]

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError, StoreError, did_you_mean
-from rocmonitor.queries.counters import read_counters
 from rocmonitor.queries.overview import MonitorSummary, read_summaries, worst_first
+from rocmonitor.queries.pooling import pool_range
 from rocmonitor.queries.status import read_status
 from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
@@ -66,7 +66,7 @@ def curve(
     name: str, deployment: Current, segment: str = ALL, since: str | None = None, until: str | None = None
 ) -> Response:
     with reading(deployment, name) as snapshot:
-        roc = read_counters(snapshot, since, until, segment).roc(snapshot.config.higher_is)
+        roc = pool_range(snapshot, segment, since, until, with_pending=False).fair.roc(snapshot.config.higher_is)
     return json_response(roc.curve().to_dict("records"))
 
 

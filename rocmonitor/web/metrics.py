@@ -16,6 +16,9 @@ HELP = {
     "auc_ci_high": "The high end of its 95% interval.",
     "auc_settled": "1 if its periods are settled, and 0 while they are provisional.",
     "auc_period_timestamp_seconds": "When its periods start.",
+    "projected_auc": "The AUC that the newest young periods are heading for, allowing for the age of their labels.",
+    "projected_auc_low": "The low end of its 95% interval.",
+    "projected_auc_high": "The high end of its 95% interval.",
     "best_threshold": "The threshold of the largest TPR - FPR, in the newest period that has an AUC.",
     "threshold_drift": "That threshold less the reference's best.",
     "threshold_regret": "The TPR - FPR that the threshold in use loses to the best.",
@@ -65,5 +68,7 @@ def _samples(monitor: MonitorSummary[tuple[Record | None, Record | None]]) -> It
     if headline := standing.headline:
         values |= {"auc": headline.auc, "auc_ci_low": headline.low, "auc_ci_high": headline.high}
         values |= {"auc_settled": int(headline.settled), "auc_period_timestamp_seconds": headline.start.timestamp()}
+    if young := standing.projection:
+        values |= {"projected_auc": young.auc, "projected_auc_low": young.low, "projected_auc_high": young.high}
     yield from ((name, "", value) for name, value in values.items())
     yield from (("rule_alerts_firing", f',rule="{rule}"', standing.firing_rules.count(rule)) for rule in RULES)

@@ -115,11 +115,11 @@ def test_score_shift_needs_no_labels(rng):
     assert [(incident.started, incident.resolved) for incident in found["score_shift"]] == [(35, 40)]
 
 
-def test_periods_whose_riskiest_rows_are_still_in_review_are_not_judged(rng):
+def test_periods_whose_riskiest_rows_never_got_labels_are_told_as_that_and_not_as_a_drop(rng):
     large = {"positives": 500, "negatives": 2000}
     partial = counted(rng, 5, unlabelled_above=1.7, **large)
     assert max(counters.roc().auc for counters in partial) < 0.81
-    assert judged([*counted(rng, 35, **large), *partial]) == {}
+    assert judged([*counted(rng, 35, **large), *partial]).keys() == {"labels_stopped"}
 
 
 def test_production_may_have_fewer_labels_than_a_validation_set(rng):

@@ -291,7 +291,7 @@ def test_pruning_drops_the_ids_and_keeps_the_history(database):
 
 def test_the_keep_setting_drops_only_settled_periods(sqlite):
     rows = scored(3, ids=True)
-    monitor = Monitor("m", database=sqlite, labels={"keep": "1d", "wait": "60d"})
+    monitor = Monitor("m", database=sqlite, labels={"keep": "1d"})
     monitor.ingest(rows.assign(label=rows["label"].where(rows.index != 0)))
     before = history_of(monitor, "2026-01-04T12:00")[COUNTS]
     assert monitor.status().kept_rows == 200

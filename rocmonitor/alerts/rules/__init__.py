@@ -4,6 +4,7 @@ from rocmonitor.alerts.rules.auc_drop import AucDrop
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, PeriodRule, PresentRule, Rule
 from rocmonitor.alerts.rules.fall_in_reference import FallInReference
 from rocmonitor.alerts.rules.flag_rate import FlagRate
+from rocmonitor.alerts.rules.labels_stopped import LabelsStopped
 from rocmonitor.alerts.rules.limits import AucFloor, FprCeiling
 from rocmonitor.alerts.rules.missing_scores import MissingScores
 from rocmonitor.alerts.rules.no_data import NoData
@@ -22,6 +23,7 @@ _LISTED: tuple[type[Rule], ...] = (
     MissingScores,
     UnmatchedLabels,
     NoPositives,
+    LabelsStopped,
     AucDrop,
     AucFloor,
     WorseReference,

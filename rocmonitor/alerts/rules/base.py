@@ -16,6 +16,7 @@ from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.series import Flags, Lookbacks, Series
 from rocmonitor.alerts.summaries import Summaries, auc_variances, label_counts
 from rocmonitor.alerts.wording import show_span
+from rocmonitor.alerts.young import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers
@@ -45,6 +46,7 @@ class Context:
     config: MonitorConfig
     previous: LabelBaseline | None = None  # the whole monitor's in the era before, as people last knew it
     ongoing: Series | None = None  # the period that has not ended, so far. Only the whole monitor has it
+    young: YoungPeriods | None = None  # where labels are late, and the reference by age is complete
 
     @property
     def has_labels(self) -> bool:
@@ -92,6 +94,7 @@ class PeriodRule(Rule):
     needs_labels: ClassVar[bool] = True  # so it judges a period once that has settled, and not when it ends
     summary_fields: ClassVar[Sequence[tuple[Any, ...]]] = ()  # of a NumPy record, such as ("unscored", "<i8")
     series: Series
+    lookbacks: Lookbacks | None = None  # in place of those of the context
     calm = 0.0  # an excess under this is as good as none
 
     @abstractmethod

@@ -28,7 +28,7 @@ from rocmonitor.plots.chart import (
 )
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries.tables import Row
-from rocmonitor.report.formatting import awaited_estimate
+from rocmonitor.report.formatting import awaited_estimate, shown_projection
 
 MOST_DOTS = 50
 MILLISECOND = timedelta(milliseconds=1)
@@ -66,7 +66,9 @@ class Timeline:
     def auc(self, reference: Sequence[float | None]) -> Chart | None:
         """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
         estimates = [awaited_estimate(row) for row in self._rows]
-        extras = {"low": self._column("auc_ci_low"), "high": self._column("auc_ci_high"), "estimate": estimates}
+        extras = {"estimate": estimates, "projected": list(map(shown_projection, self._rows))}
+        for end in ("low", "high"):
+            extras[end] = [row[f"projected_auc_{end}" if row["auc"] is None else f"auc_ci_{end}"] for row in self._rows]
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
         return self._chart(Style("AUC", ".3~f", height=240), periods, rules_of_chart("auc"), "Reference", reference)
 
@@ -115,11 +117,12 @@ class Timeline:
         datasets = {"periods": periods, "levels": self._runs(levels), "incidents": self._spans(rules)}
         datasets["whole"] = [self._span(self._times[0], self._times[-1])]
         drawn = {field for row in periods for field in row} | {name for name, rows in datasets.items() if rows}
-        if not drawn & {"settled", "draft", "estimate"}:
+        if not drawn & {"settled", "draft", "estimate", "projected"}:
             return None
         keys = {
             "settled": Key(style.name, BLUE, "line"),
             "draft": Key("Provisional", BLUE, "dashes"),
+            "projected": Key("Projected from young labels", AMBER, "dashes"),
             "low": Key("95% interval", PALE_BLUE, "area"),
             "estimate": Key("Estimated without labels", AMBER, "dot"),
             "levels": Key(level, GREY, "line"),
@@ -178,6 +181,8 @@ def _period_name(row: Row, calendar: Calendar) -> str:
 
 
 def _auc_tip(row: Row) -> str:
+    if shown_projection(row) is not None:
+        return "projected {projected_auc:.3f} ({projected_auc_low:.3f}–{projected_auc_high:.3f})".format_map(row)
     known = row["note"] if row["auc"] is None else "{auc:.3f} ({auc_ci_low:.3f}–{auc_ci_high:.3f})".format_map(row)
     estimate = awaited_estimate(row)
     return known + ("" if estimate is None else f", estimated {estimate:.3f}")
@@ -216,6 +221,7 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
         "levels": rows_of("levels").mark_rule(color=GREY, strokeWidth=1.5).encode(x("start"), y("level"), x2="end:T"),
         "draft": periods.mark_line(color=BLUE, strokeWidth=1.5, strokeDash=DASH).encode(y("draft")),
         "settled": periods.mark_line(color=BLUE, strokeWidth=1.5, strokeJoin="round").encode(y("settled")),
+        "projected": periods.mark_line(color=AMBER, strokeWidth=1.5, strokeDash=DASH).encode(y("projected")),
         "estimate": periods.mark_circle(color=AMBER, size=24, opacity=1).encode(y("estimate")),
         "dot": periods.mark_point(color=BLUE, size=14, strokeWidth=1.25, opacity=1).encode(
             y("dot"), fill=alt.condition("isValid(datum.settled)", alt.value(BLUE), alt.value("white"))

@@ -8,6 +8,7 @@ from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
 from rocmonitor.plots.roc_plot import visible_points
 from rocmonitor.plots.score_text import exact_score, show_score
+from rocmonitor.queries.pooling import Pooled
 from rocmonitor.report.sections.subject import Subject, Target, Values
 from rocmonitor.stats import Point, Roc
 
@@ -25,13 +26,15 @@ def read(subject: Subject) -> Values | None:
     roc, in_use, best = subject.review.roc, subject.review.threshold, subject.review.roc.best()
     if best is None:
         return None
+    if subject.review.pooled.has_no_labels_at(in_use, roc.higher_is):
+        in_use = None  # it would seem to catch nothing
     named = {"Best": best} if in_use is None else {subject.threshold_name: roc.at(in_use), "Best": best}
     labels = {point.threshold: show_score(point.threshold) for point in named.values()}
     chosen, problem = next(iter(named.values())), ""
-    exact = [subject.review.configured_threshold]
+    exact = [] if in_use is None else [subject.review.configured_threshold]
     if subject.target.value:
         try:
-            chosen = _point_for(roc, subject.target)
+            chosen = _point_for(roc, subject.review.pooled, subject.target)
             exact.append(chosen.threshold)
         except InputError as error:
             problem = str(error)
@@ -48,15 +51,21 @@ def read(subject: Subject) -> Values | None:
     }
 
 
-def _point_for(roc: Roc, target: Target) -> Point:
+def _point_for(roc: Roc, rows: Pooled, target: Target) -> Point:
     if target.kind not in TARGETS:
         raise InputError(f"Choose one of these targets: {', '.join(TARGETS)}.")
+    value = _number(target.value)
     if target.kind == "threshold":
-        return roc.at(_number(target.value))
-    point = roc.threshold_for(**{target.kind: _number(target.value)})
+        point: Point | None = roc.at(value)
+    elif target.kind == "flag_rate":
+        point = rows.flagging(value, roc.higher_is)
+    else:
+        point = roc.threshold_for(**{target.kind: value})
     if point is None:
         raise InputError("No threshold meets that target.")
-    return point
+    if rows.has_no_labels_at(point.threshold, roc.higher_is):
+        raise InputError(f"The rates at {exact_score(point.threshold)} are undefined, as its rows get no label.")
+    return roc.at(point.threshold)
 
 
 def _number(text: str) -> float:

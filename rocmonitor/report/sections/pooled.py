@@ -24,7 +24,8 @@ def read(subject: Subject) -> Values:
     return {
         "heading": f"{heading}, pooled" if len(review.pooled_periods) > 1 else heading,
         "roc": roc,
-        "provisional": sum(not period.settled for period in review.pooled_periods),
+        "provisional": sum(not period.settled for period in review.pooled_periods) - len(review.pooled.young_periods),
+        "notes": review.pooled.notes(subject.snapshot.config),
         "curve": Figure("roc", "ROC curve", curve),
         "log_fpr": subject.log_fpr,
         "reference": baseline.labels if baseline else None,

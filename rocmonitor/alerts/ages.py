@@ -1,0 +1,212 @@
+"""Periods whose labels are still coming, held against others as they stood at the same label age.
+
+A positive's placement is the share of the rows not yet known to be positive that it outscores. An age table has a row
+for each class of ages, with the positives that became known in it: their number, the sums of their placements and of
+the squares, and the same two sums with the top of the placements levelled. The mean placement is about the AUC.
+
+A worse model is taken to tilt the placements: it lowers the mean of any group of positives by the tilt times the
+group's variance. So early positives, whose placements are all near 1, say little, and the tilt of those that are known
+gives the fall of the final AUC.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rocmonitor.alerts.means import Sums, variance_between
+from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats.arrays import Floats, Integers
+
+# The oldest age of each class, in periods: each of the first 20, and then about a tenth more each time.
+AGES = np.unique(np.concatenate([np.arange(20), np.round(20 * 1.1 ** np.arange(130))]).astype(np.int64))
+COLUMNS = 5
+COUNT, PLAIN, LEVELLED = 0, [0, 1, 2], [0, 3, 4]
+TOP = 0.1  # levelled placements make no difference within this share of the rows, which analysts may review at once
+TINY = 1e-12
+
+
+def age_table(counters: Counters, higher_is: str) -> Floats:
+    """Work out a period's age table, up to the last class in which a positive came. The ages must be known."""
+    positives, rows = counters.positives, counters.scores
+    if not positives.weight:
+        return np.zeros((1, COLUMNS))
+    late = counters.changes[counters.changes["label"] == POSITIVE]
+    classes = np.minimum(AGES.searchsorted(late["age"]), len(AGES) - 1)
+    scores, places = np.unique(
+        np.concatenate([late["score"], positives.bins.low / 2 + positives.bins.high / 2]), return_inverse=True
+    )
+    arrived = np.zeros((classes.max(initial=0) + 1, len(scores)))
+    np.add.at(arrived, (classes, places[: len(late)]), late["weight"])
+    if positives.count - late["count"].sum() > 0.5:  # the others were known within the period itself
+        arrived[0] = np.bincount(places[len(late) :], positives.bins.mass, len(scores)) - arrived.sum(axis=0)
+
+    known = arrived.cumsum(axis=0)
+    rows_below = rows.weight - (rows.ranks.at_least(scores) + rows.ranks.at_least(np.nextafter(scores, np.inf))) / 2
+    others = np.maximum(rows.weight - known.sum(axis=1, keepdims=True), TINY * rows.weight)
+    placements = np.clip((rows_below - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
+    if higher_is == "negative":
+        placements = 1 - placements
+    table = (arrived[..., None] * table_entries(placements)).sum(axis=1)
+    return np.asarray(table * (positives.effective_count / positives.weight))
+
+
+def table_entries(placements: Floats) -> Floats:
+    """What a positive with each of these placements adds to an age table."""
+    levelled = np.minimum(placements + TOP, 1)
+    return np.stack([np.ones_like(placements), placements, placements**2, levelled, levelled**2], axis=-1)
+
+
+class Tilt(NamedTuple):
+    """How far some positives' placements lie under those of a reference."""
+
+    shortfall: Floats  # summed over the positives
+    variance: Floats  # of that sum, if nothing has changed
+    third_moment: Floats
+    information: Floats  # the shortfall that a tilt of 1 would cause
+    positives: Floats
+
+    @property
+    def size(self) -> Floats:
+        """The tilt itself. It is 0 where nothing is known."""
+        return np.asarray(self.shortfall / np.where(self.information > TINY, self.information, np.inf))
+
+    @property
+    def size_variance(self) -> Floats:
+        """The sampling variance of the tilt."""
+        return np.asarray(np.maximum(self.variance, TINY) / np.maximum(self.information, TINY) ** 2)
+
+    def sureness(self, variance_between_periods: Floats) -> Floats:
+        """The tilt in standard errors. A few low placements are less rare than a normal law has it, so their weight is
+        lessened as in Wilson and Hilferty's approximation."""
+        variance = np.maximum(self.variance, TINY)
+        skew = np.clip(self.third_moment / variance**1.5, 1e-3, 4)
+        plain = self.shortfall / np.sqrt(variance + variance_between_periods * self.information**2)
+        return np.where(plain > 0, 6 / skew * (np.cbrt(1 + skew * plain / 2) - 1), plain)
+
+
+class Level(NamedTuple):
+    """A reference's placements at some ages."""
+
+    positives: Floats
+    mean: Floats
+    variance: Floats  # between positives
+    between_periods: Floats
+
+
+@dataclass(frozen=True)
+class AgeTables:
+    """The age tables of some periods of one segment, in order."""
+
+    periods: Integers
+    tables: Floats  # by period, class and column
+
+    @staticmethod
+    def of(periods: Sequence[int], tables: Sequence[Floats]) -> "AgeTables":
+        """Stack tables of unequal length."""
+        stacked = np.zeros((len(tables), max(map(len, tables), default=1), COLUMNS))
+        for row, table in zip(stacked, tables, strict=True):
+            row[: len(table)] = table
+        return AgeTables(np.array(periods, np.int64), stacked)
+
+    def within(self, first: int, stop: int) -> "AgeTables":
+        """Those of the periods from `first` up to, but not including, `stop`."""
+        rows = slice(*self.periods.searchsorted([first, stop]))
+        return AgeTables(self.periods[rows], self.tables[rows])
+
+    def class_at(self, ages: Integers) -> Integers:
+        """The last class that is complete at each of these ages. It is -1 for a period that has not ended."""
+        return AGES[: self.tables.shape[1]].searchsorted(ages, side="right") - 1
+
+    @cached_property
+    def cumulative(self) -> Floats:
+        """Each period as it stood at the end of each class."""
+        return self.tables.cumsum(axis=1)
+
+    @cached_property
+    def level(self) -> Level:
+        """These periods together, as they stood at the end of each class."""
+        positives, mean, squares = _moments(self.cumulative[..., PLAIN].sum(axis=0))
+        variance = squares / np.maximum(positives - 1, 1)
+        each_count, each_mean, _ = _moments(self.cumulative[..., PLAIN])
+        between = [
+            variance_between(means[counts > 0], (spread + TINY) / counts[counts > 0])
+            for counts, means, spread in zip(each_count.T, each_mean.T, variance, strict=True)
+        ]
+        return Level(positives, mean, variance, np.array(between))
+
+    def tilts(
+        self, reference: "AgeTables", firsts: Integers, lasts: Integers, now: Integers | int, columns: list[int] = PLAIN
+    ) -> tuple[Tilt, Tilt]:
+        """Compare the periods from each of `firsts` to its partner in `lasts`, as known at the end of the period `now`.
+
+        The first result holds each period's positives so far against the reference's at the same age, in these
+        `columns`. The second holds each positive against those of the reference that became known at the same age.
+        """
+        firsts, lasts, now = (each[..., None] for each in np.broadcast_arrays(firsts, lasts, now))
+        classes = np.arange(self.tables.shape[1])
+        starts = self.periods.searchsorted(firsts)
+        # These are the ends of the rows that have been through each class, and through the one after it.
+        stops = np.maximum(self.periods.searchsorted(np.minimum(now - AGES[classes], lasts), side="right"), starts)
+        older = np.concatenate([stops[..., 1:], starts], axis=-1)
+        so_far = Sums(self.cumulative[..., columns])((older, classes), (stops, classes))
+        arrived = Sums(self.tables[..., PLAIN])((starts, classes), (stops, classes))
+        return (
+            _against_same_age(_compared(so_far, reference.cumulative[..., columns].sum(axis=0))),
+            _against_same_arrival(_compared(arrived, reference.tables[..., PLAIN].sum(axis=0))),
+        )
+
+
+def _moments(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    """The count, the mean and the sum of squared deviations. A class in which more labels went than came has none."""
+    count, total, squares = np.moveaxis(sums, -1, 0)
+    count = np.where(count > 1e-6, count, 0.0)
+    mean = np.clip(total / np.maximum(count, TINY), 0, 1)
+    return count, mean, np.clip(squares - count * mean**2, 0, count * mean * (1 - mean))
+
+
+class _Classes(NamedTuple):
+    """Some positives beside the reference's, with a column for each class."""
+
+    positives: Floats
+    usual_positives: Floats
+    fall: Floats  # of the mean
+    usual_variance: Floats
+    variance: Floats  # of both samples together, as in a permutation test
+    third_moment: Floats  # of a beta law with that variance
+
+
+def _compared(sums: Floats, reference: Floats) -> _Classes:
+    (count, mean, squares), (usual_count, usual_mean, usual_squares) = _moments(sums), _moments(reference)
+    count, usual_count = np.where(usual_count > 0, count, 0.0), np.maximum(usual_count, TINY)
+    total, fall = count + usual_count, usual_mean - mean
+    variance = (squares + usual_squares + count * usual_count / total * fall**2) / np.maximum(total - 1, 1)
+    centre = usual_mean - fall * count / total
+    third_moment = 2 * variance**2 * (2 * centre - 1) / (centre * (1 - centre) + variance + TINY)
+    return _Classes(count, usual_count, fall, usual_squares / np.maximum(usual_count - 1, 1), variance, third_moment)
+
+
+def _against_same_age(classes: _Classes) -> Tilt:
+    count, usual_count, fall, usual_variance, variance, third_moment = classes
+    of_reference = np.vecdot(count, np.sqrt(variance / usual_count)) ** 2  # its early positives are in every class
+    return Tilt(
+        shortfall=np.vecdot(count, fall),
+        variance=np.vecdot(count, variance) + of_reference,
+        third_moment=np.vecdot(count, third_moment),
+        information=np.vecdot(count, usual_variance),
+        positives=count.sum(axis=-1),
+    )
+
+
+def _against_same_arrival(classes: _Classes) -> Tilt:
+    count, usual_count, fall, usual_variance, variance, third_moment = classes
+    weight = count * usual_count / (count + usual_count)  # as in van Elteren's stratified test
+    return Tilt(
+        shortfall=np.vecdot(weight, fall),
+        variance=np.vecdot(weight, variance),
+        third_moment=np.vecdot(weight, third_moment * (usual_count - count) / (count + usual_count)),
+        information=np.vecdot(weight, usual_variance),
+        positives=count.sum(axis=-1),
+    )
