@@ -39,6 +39,7 @@ from rocmonitor.queries.tables import (
     read_batches,
     read_history,
 )
+from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store import batches, monitors, silences
 
@@ -245,6 +246,18 @@ class Monitor:
         """Give the histograms of a range of periods, as for `roc`, with the young periods and unlabelled rows too."""
         with self._read() as snapshot:
             return pool_range(snapshot, segment, since, until).whole
+
+    def vintages(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> "pd.DataFrame":
+        """List each period as it stood at each label age, as of the last pass. The arguments are those of `roc`.
+
+        Returns:
+            A row for each `period_start` and `age`, which is in periods after the row's own: `row_count`, the
+            `positives` known by then, their `positive_rate` among all rows and their `auc` against all other rows,
+            with `reference_positive_rate` and `reference_auc` at that age. Periods whose ages are unknown have none.
+        """
+        with self._read() as snapshot:
+            found = read_vintages(snapshot, segment, snapshot.periods(since, until))
+            return _frame(snapshot, vintage_rows(snapshot, found), VINTAGE_COLUMNS)
 
     def alerts(self) -> "pd.DataFrame":
         """Give a row for each incident, oldest first."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.means import Sums, variance_between
-from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats import POSITIVE, Counters, Histogram
 from rocmonitor.stats.arrays import Floats, Integers
 
 # The oldest age of each class, in periods: each of the first 20, and then about a tenth more each time.
@@ -44,13 +44,17 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
         arrived[0] = np.bincount(places[len(late) :], positives.bins.mass, len(scores)) - arrived.sum(axis=0)
 
     known = arrived.cumsum(axis=0)
-    rows_below = rows.weight - (rows.ranks.at_least(scores) + rows.ranks.at_least(np.nextafter(scores, np.inf))) / 2
     others = np.maximum(rows.weight - known.sum(axis=1, keepdims=True), TINY * rows.weight)
-    placements = np.clip((rows_below - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
+    placements = np.clip((rows_below(rows, scores) - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
     if higher_is == "negative":
         placements = 1 - placements
     table = (arrived[..., None] * table_entries(placements)).sum(axis=1)
     return np.asarray(table * (positives.effective_count / positives.weight))
+
+
+def rows_below(rows: Histogram, scores: Floats) -> Floats:
+    """The weight of the rows under each score, where those at the score itself count half."""
+    return rows.weight - (rows.ranks.at_least(scores) + rows.ranks.at_least(np.nextafter(scores, np.inf))) / 2
 
 
 def table_entries(placements: Floats) -> Floats:

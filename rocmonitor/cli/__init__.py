@@ -15,6 +15,7 @@ from rocmonitor.cli import (
     status_command,
     table_commands,
     trial_commands,
+    vintages_command,
 )
 from rocmonitor.cli.options import ConfigPath
 from rocmonitor.cli.output import say
@@ -44,6 +45,7 @@ COMMANDS = (
     analysis_commands.partial_auc,
     analysis_commands.threshold,
     analysis_commands.compare,
+    vintages_command.vintages,
     on_call_commands.silence,
     on_call_commands.accept,
     on_call_commands.test_message,

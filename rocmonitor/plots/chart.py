@@ -71,16 +71,37 @@ class Chart:
 
     def file(self, path: Path, title: str) -> bytes:
         """Draw the chart as PNG, SVG or HTML, by the path's suffix. Only HTML shows the title."""
-        spec = self.altair().to_dict(validate=False)
-        match path.suffix.lower():
-            case ".png":
-                return vl_convert.vegalite_to_png(spec, scale=2)
-            case ".svg":
-                return vl_convert.vegalite_to_svg(spec).encode()
-            case ".html":
-                head = f'<meta charset="utf-8"><title>{html.escape(title)}</title>'
-                return f'<!DOCTYPE html>\n<html lang="en">{head}{vl_convert.vegalite_to_svg(spec)}</html>'.encode()
-        raise InputError(f"{path} names no kind of picture. End it in .png, .svg or .html.")
+        return picture_of(self.altair().to_dict(validate=False), path, title)
+
+
+def picture_of(spec: dict[str, Any], path: Path, title: str) -> bytes:
+    """Draw a Vega-Lite specification in the format that the path's suffix names."""
+    match path.suffix.lower():
+        case ".png":
+            return vl_convert.vegalite_to_png(spec, scale=2)
+        case ".svg":
+            return vl_convert.vegalite_to_svg(spec).encode()
+        case ".html":
+            head = f'<meta charset="utf-8"><title>{html.escape(title)}</title>'
+            return f'<!DOCTYPE html>\n<html lang="en">{head}{vl_convert.vegalite_to_svg(spec)}</html>'.encode()
+    raise InputError(f"{path} names no kind of picture. End it in .png, .svg or .html.")
+
+
+def side_by_side(charts: dict[str, Chart]) -> dict[str, Any]:
+    """Set charts that share their data and legend next to each other, under their titles."""
+    first = next(iter(charts.values()))
+    names, colours, _ = zip(*first.legend, strict=True)
+    keys = alt.Color("name:N", scale=alt.Scale(domain=names, range=colours), title=None)
+    legend = rows_of("keys").mark_line().encode(keys).to_dict(validate=False)
+    panels = [{"title": title, "width": 380, "layer": chart.layout.spec["layer"]} for title, chart in charts.items()]
+    panels[-1] |= {"layer": [*panels[-1]["layer"], {name: legend[name] for name in ("data", "mark", "encoding")}]}
+    panels[-1] |= {"resolve": {"scale": {"color": "independent"}}}
+    return {
+        "hconcat": panels,
+        "config": first.layout.spec["config"],
+        "datasets": first.datasets | {"keys": []},
+        "padding": 12,
+    }
 
 
 def rows_of(dataset: str) -> alt.Chart:

@@ -62,14 +62,10 @@ def pool_range(
         InputError: The monitor has no such segment, or a time cannot be read.
     """
     snapshot.check_segment(segment)
-    calendar = snapshot.calendar
-    start = rollups.EVER.start if since is None else calendar.first_from(calendar.moment(since))
-    stop = rollups.EVER.stop if until is None else calendar.first_from(calendar.moment(until))
+    periods = snapshot.periods(since, until)
     has_pending = with_pending and pending.anything(snapshot.connection, snapshot.name)
     changed = dict(_recount(snapshot, segment)) if has_pending else {}
-    return pool(
-        snapshot, segment, range(start, stop), {period: of for period, of in changed.items() if start <= period < stop}
-    )
+    return pool(snapshot, segment, periods, {period: of for period, of in changed.items() if period in periods})
 
 
 def pool(snapshot: Snapshot, segment: str, periods: range, recounted: Mapping[int, Counters]) -> Pooled:

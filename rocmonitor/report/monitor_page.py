@@ -9,7 +9,7 @@ from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.standing import read_standing
 from rocmonitor.queries.status import read_status
-from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict
+from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict, vintages
 from rocmonitor.report.sections.subject import Subject, Target, Values
 from rocmonitor.report.templating import render
 
@@ -22,6 +22,7 @@ SECTIONS = {
     "incidents": incidents.read,
     "auc": over_time.read_auc,
     "pooled": pooled.read,
+    "vintages": vintages.read,
     "periods": over_time.read_others,
     "batches": batches.read,
     "about": about.read,
@@ -32,6 +33,7 @@ JUMPS = {
     "incidents": "Incidents",
     "auc": "AUC",
     "pooled": "ROC and threshold",
+    "vintages": "Vintages",
     "periods": "Other figures",
     "batches": "Batches",
     "about": "About",

@@ -95,6 +95,14 @@ def _by_segment(rows: Iterable[Record]) -> dict[str, AgeTables]:
     return {segment: AgeTables.of(list(by_period), list(by_period.values())) for segment, by_period in found.items()}
 
 
+def periods_with_ages(connection: sa.Connection, monitor: str, segment: str, periods: range) -> list[int]:
+    """Those of a segment's `periods` that have an age table, in order."""
+    query = sa.select(rollups.c.period).where(
+        _HAS_TABLE, _OF_SEGMENT, rollups.c.period.between(periods.start, periods.stop - 1)
+    )
+    return sorted(connection.scalars(query, {"name": monitor, "of": segment}))
+
+
 def oldest_provisional(connection: sa.Connection, monitor: str) -> int | None:
     """The first period that has an age table and has not settled."""
     query = sa.select(sa.func.min(rollups.c.period)).where(_HAS_TABLE, ~rollups.c.settled)

@@ -21,7 +21,6 @@ class AucDrop(PeriodRule):
 
     name = "auc_drop"
     chart = "auc"
-    explained_by = ("labels_stopped",)
 
     def __init__(self, context: Context) -> None:
         self._context = context

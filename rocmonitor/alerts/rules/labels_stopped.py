@@ -10,11 +10,12 @@ from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, PeriodRule, Reading
 from rocmonitor.alerts.selection import OVERRIDES
-from rocmonitor.alerts.summaries import Summaries
+from rocmonitor.alerts.summaries import Summaries, scored_rows
 from rocmonitor.alerts.wording import show_past, show_span
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.stats import Counters, Roc
+from rocmonitor.stats import Counters, Histogram, Roc
 from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.histogram import EMPTY
 
 CAUGHT = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7])  # of the reference's positives, past each score that is watched
 FEWEST_EXPECTED = 30
@@ -31,15 +32,16 @@ class LabelsStopped(PeriodRule):
         "new `threshold` its date."
     )
     chart = "auc"
-    summary_fields = (("rows_past", "<f4", len(CAUGHT)), ("positives_past", "<f4", len(CAUGHT)))
+    # Past each score: the rows that nobody labelled, and the positives.
+    summary_fields = (("open_past", "<f4", len(CAUGHT)), ("positives_past", "<f4", len(CAUGHT)))
     calm = 0.5  # the excess is the share of the expected positives that is missing
 
     def __init__(self, context: Context) -> None:
         self.series = context.series[context.series.settled].since(context.first_judged)
         self._usual = {name: np.array(values) for name, values in context.learnt(self.name).items()}
         summaries = self.series.summaries
-        self._rows_past, self._past = Sums(summaries["rows_past"]), Sums(summaries["positives_past"])
-        self._positives = Sums(summaries["positives"][:, None])
+        self._open_past, self._past = Sums(summaries["open_past"]), Sums(summaries["positives_past"])
+        self._positives, self._rows = Sums(summaries["positives"][:, None]), Sums(scored_rows(summaries)[:, None])
 
     @classmethod
     def can_run(cls, context: Context) -> bool:
@@ -51,7 +53,9 @@ class LabelsStopped(PeriodRule):
             return {}
         config = baseline.config
         scores = baseline.counters.positives.quantiles(1 - CAUGHT if config.higher_is == "positive" else CAUGHT)
-        positives, rows = _counts_past(baseline.counters, scores, config)
+        positives, rows = (
+            _count_past(part, scores, config) for part in (baseline.counters.positives, baseline.counters.scores)
+        )
         odds = positives / np.maximum(baseline.roc.positives - positives, 1)
         return {"scores": scores.tolist(), "rates": (positives / np.maximum(rows, 1)).tolist(), "odds": odds.tolist()}
 
@@ -60,15 +64,23 @@ class LabelsStopped(PeriodRule):
         usual = baseline.of_rules.get(cls.name) if baseline else None
         if not usual or not (counters.unlabelled.count or config.labels.missing_is_negative):
             return {}  # where every row has its label, a fall is the model's
-        positives, rows = _counts_past(counters, np.array(usual["scores"]), config)
-        return {"positives_past": positives, "rows_past": rows}
+        scores = np.array(usual["scores"])
+        positives, negatives, unlabelled = (_count_past(part, scores, config) for part in counters.histograms)
+        return {
+            "positives_past": positives,
+            "open_past": unlabelled + negatives if config.labels.missing_is_negative else unlabelled,
+        }
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         found, expected = self._counts(starts, stops)
-        missing = np.where(expected >= FEWEST_LABELS, 1 - found / np.maximum(expected, 1), 0)
-        fires = np.asarray(((expected >= FEWEST_EXPECTED) & (missing >= 1 - OVERRIDES)).any(axis=-1))
-        is_told = (expected.max(axis=-1) >= FEWEST_EXPECTED) | (self._rows_past(starts, stops).max(axis=-1) == 0)
-        return Reading(np.where(is_told, missing.max(axis=-1), np.nan), np.full(fires.shape, 0.01), fires)
+        missing = np.where(expected >= FEWEST_LABELS, np.maximum(1 - found / np.maximum(expected, 1), 0), 0)
+        # A model that has merely fallen to chance still has the overall rate of positives there.
+        under_chance = (
+            found * self._rows(starts, stops) <= self._positives(starts, stops) * self._open_past(starts, stops) / 4
+        )
+        fires = np.asarray(((expected >= FEWEST_EXPECTED) & (missing >= 1 - OVERRIDES) & under_chance).any(axis=-1))
+        is_told = self._positives(starts, stops)[..., 0] >= 2 * FEWEST_EXPECTED
+        return Reading(np.where(is_told | fires, missing.max(axis=-1), np.nan), np.full(fires.shape, 0.01), fires)
 
     def figures(self, start: int, stop: int) -> Figures:
         found, expected = self._counts(start, stop)
@@ -87,12 +99,10 @@ class LabelsStopped(PeriodRule):
     def _counts(self, starts: Integers | int, stops: Integers | int) -> tuple[Floats, Floats]:
         """The positives past each score, and the fewer of those that the rows there and the other positives promise."""
         past = self._past(starts, stops)
-        by_rows, before = self._rows_past(starts, stops) * self._usual["rates"], self._positives(starts, stops) - past
+        by_rows, before = self._open_past(starts, stops) * self._usual["rates"], self._positives(starts, stops) - past
         return past, np.minimum(by_rows, before * self._usual["odds"])
 
 
-def _counts_past(counters: Counters, scores: Floats, config: MonitorConfig) -> tuple[Floats, Floats]:
-    """The positives and all rows at or past each score, with weights scaled so that they add up to the counts."""
-    positives, rows = counters.positives, counters.scores
-    caught, flagged = Roc(positives, rows, config.higher_is).counts_at(scores)
-    return caught * positives.count / (positives.weight or 1), flagged * rows.count / (rows.weight or 1)
+def _count_past(rows: Histogram, scores: Floats, config: MonitorConfig) -> Floats:
+    """The rows at or past each score, with their weights scaled to add up to their count."""
+    return Roc(rows, EMPTY, config.higher_is).counts_at(scores)[0] * (rows.count / (rows.weight or 1))

@@ -1,0 +1,91 @@
+"""Vintages: the positive rate and the AUC of each period as they stood at each label age, beside the reference's."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from rocmonitor.alerts.ages import AGES, rows_below
+from rocmonitor.alerts.selection import rows_in_range
+from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.tables import Row
+from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.store import baselines, label_ages, rollups
+
+EVERY_AGE_UP_TO = 400  # periods. Beyond it, as with hours, only the ends of the age classes are listed
+VINTAGE_COLUMNS = {"period_start": datetime, "age": int, "row_count": int, "positives": int} | dict.fromkeys(
+    ["positive_rate", "auc", "reference_positive_rate", "reference_auc"], float
+)
+
+
+class Vintages(NamedTuple):
+    """Some periods by label age. Each has a row for each age, with the sums that `_by_age` gives, or NaN until then."""
+
+    ages: Integers
+    periods: dict[int, Floats]
+    reference: Floats  # the sums of the reference by age, over those of its periods that have reached each age
+
+
+def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
+    """Read those of the `periods` whose labels' ages are known, as of the last pass.
+
+    Raises:
+        InputError: The monitor has no such segment.
+    """
+    snapshot.check_segment(segment)
+    connection, name, config = snapshot.connection, snapshot.name, snapshot.config
+    chosen = label_ages.periods_with_ages(connection, name, segment, periods)
+    if not chosen or snapshot.state is None:
+        return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, 5)))
+    era = next(era for era in baselines.eras(snapshot.state) if chosen[-1] in era)
+    young = label_ages.young_periods(connection, name, era, range(era.stop, era.stop), config, segment).get(segment)
+    usual = young.reference.periods.tolist() if young else []
+    stored = dict(rollups.counters(connection, name, segment, sorted({*chosen, *usual}), config))
+    oldest = max(int(counters.changes["age"].max(initial=0)) for counters in stored.values())
+    oldest = max(oldest, config.labels.wait // config.calendar.length)
+    ages = np.arange(oldest + 1) if oldest <= EVERY_AGE_UP_TO else AGES[: AGES.searchsorted(oldest) + 1]
+    ended = config.calendar.period_of(min(snapshot.now, snapshot.state.evaluated_at or snapshot.now)) - 1
+    sums = {}
+    for period, counters in stored.items():
+        in_range = rows_in_range(counters, snapshot.habits.cutoff_in(period), config.higher_is)
+        sums[period] = np.where(ages[:, None] <= ended - period, _by_age(in_range, ages, config.higher_is), np.nan)
+    reference = np.nansum([np.zeros((len(ages), 5)), *(sums[period] for period in usual)], axis=0)
+    return Vintages(ages, {period: sums[period] for period in chosen}, reference)
+
+
+def vintage_figures(sums: Floats) -> list[tuple[float | None, float | None]]:
+    """The positive rate and the AUC at each age, from the sums of one period or of several."""
+    return [
+        (positives / weight if weight > 0 else None, min(placed / positives, 1.0) if 0 < positives < weight else None)
+        for _, _, weight, positives, placed in sums.tolist()
+    ]
+
+
+def vintage_rows(snapshot: Snapshot, vintages: Vintages) -> list[Row]:
+    """List a row for each period and each age that it has reached."""
+    rows, reference = [], vintage_figures(vintages.reference)
+    for period, sums in vintages.periods.items():
+        start = snapshot.local(snapshot.calendar.start(period))
+        for age, counts, own, usual in zip(vintages.ages, sums[:, :2], vintage_figures(sums), reference, strict=True):
+            if not np.isnan(counts[0]):
+                values = start, int(age), round(counts[0]), round(counts[1]), *own, *usual
+                rows.append(dict(zip(VINTAGE_COLUMNS, values, strict=True)))
+    return rows
+
+
+def _by_age(counters: Counters, ages: Integers, higher_is: str) -> Floats:
+    """At each age: the rows and the positives, the weight of both, and the positives' weight times their AUC.
+
+    That AUC is against all rows not yet known to be positive.
+    """
+    rows, positives, bins = counters.scores, counters.positives, counters.positives.bins
+    late = counters.changes[counters.changes["label"] == POSITIVE]
+    is_later = late["age"] > ages[:, None]
+    count = positives.count - is_later @ late["count"]
+    weight = np.where(count > 0.5, positives.weight - is_later @ late["weight"], 0)
+    outscored = bins.mass @ rows_below(rows, bins.low / 2 + bins.high / 2)
+    outscored = outscored - is_later @ (late["weight"] * rows_below(rows, late["score"]))
+    placed = np.clip((outscored - weight**2 / 2) / np.maximum(rows.weight - weight, 1e-300), 0, weight)
+    placed = placed if higher_is == "positive" else weight - placed
+    return np.stack(np.broadcast_arrays(rows.count, count, rows.weight, weight, placed), axis=-1)

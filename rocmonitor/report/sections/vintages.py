@@ -1,0 +1,22 @@
+"""How recent periods' labels have come in, beside the reference's at the same ages."""
+
+from rocmonitor.queries.vintages import read_vintages
+from rocmonitor.report.charts.vintages import SHADES, vintage_charts
+from rocmonitor.report.sections.subject import Figure, Subject, Values
+
+NOTES = ("The share of rows known to be positive by each age.", "Those positives against all other rows.")
+
+
+def read(subject: Subject) -> Values | None:
+    snapshot, history = subject.snapshot, subject.review.history
+    if not history or not snapshot.habits.has_ages:
+        return None
+    calendar = snapshot.calendar
+    first, last = (calendar.period_of(row["period_start"]) for row in (history[0], history[-1]))
+    if subject.review.selection.since is None:
+        first = last - max(snapshot.config.labels.wait // calendar.length, len(SHADES)) + 1
+    vintages = read_vintages(snapshot, subject.review.selection.segment, range(first, last + 1))
+    if not any(sums[0, 1] < sums[:, 1][sums[:, 1] >= 0].max(initial=0) for sums in vintages.periods.values()):
+        return None  # no positive came late
+    charts = zip(("vintage-rate", "vintage-auc"), vintage_charts(vintages, calendar).items(), NOTES, strict=True)
+    return {"heading": subject.rows_name, "figures": [Figure(key, *chart, note) for key, chart, note in charts]}
