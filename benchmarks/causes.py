@@ -1,6 +1,6 @@
 """How often `explain` puts a broken feature first, and what features cost, both beside NannyML.
 
-    python benchmarks/causes.py [--seed N] [--worlds N]
+python benchmarks/causes.py [--seed N] [--worlds N]
 """
 
 import argparse
@@ -93,7 +93,8 @@ def main():
         pd.DataFrame(columns).assign(time=times, score=rng.beta(1, 20, count)).to_parquet(path)
         ours = cost_of_process([sys.executable, "-c", OURS, path, f"sqlite:///{database}"], repeat=1)
         theirs = cost_of_process([*NANNYML, path], repeat=1)
-        work = f"1M rows, 30 features: ingest, evaluate and explain ({stored_bytes(database) / 60_000:.0f} kB a day in all)"
+        kilobytes = stored_bytes(database) / 60_000
+    work = f"1M rows, 30 features: ingest, evaluate and explain ({kilobytes:.0f} kB a day, scores included)"
     print_row(work, ours, "NannyML, univariate drift", theirs, at_least=5)
 
 

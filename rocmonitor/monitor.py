@@ -26,6 +26,7 @@ from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.inputs import is_path
 from rocmonitor.periods import Moment
+from rocmonitor.queries.causes import CAUSE_COLUMNS, cause_rows, read_explanation
 from rocmonitor.queries.pooling import Pooled, pool_range
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import Snapshot, read_monitor
@@ -263,6 +264,24 @@ class Monitor:
         """Give a row for each incident, oldest first."""
         with self._read() as snapshot:
             return _frame(snapshot, read_alerts(snapshot), ALERT_COLUMNS)
+
+    def explain(self, since: Moment | None = None, until: Moment | None = None) -> "pd.DataFrame":
+        """Name the features and segments that differ from the reference, the likeliest cause first.
+
+        Args:
+            since: The start of the first period. By default it is when the change behind the newest incident that
+                fires began, or else a week before the end.
+            until: The start of the first period to leave out.
+
+        Returns:
+            A row for each: its `kind` ("feature" or "segment"), `name`, `text`, `figures` and `is_likely`. The frame's
+            `attrs["verdict"]` names the likeliest, or says that nothing stands out.
+        """
+        with self._read() as snapshot:
+            explanation = read_explanation(snapshot, since, until)
+        frame = _frame(snapshot, cause_rows(explanation), CAUSE_COLUMNS)
+        frame.attrs["verdict"] = explanation.verdict
+        return frame
 
     def batches(self) -> "pd.DataFrame":
         """Give a row for each batch of scores, oldest first."""

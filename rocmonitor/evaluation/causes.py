@@ -96,12 +96,12 @@ class Comparison:
     @cached_property
     def _counters(self) -> tuple[dict[str, Counters], dict[str, Counters]] | None:
         connection, name = self.connection, self.state.monitor
-        own = [row.period for row in self._outline]
-        wanted = segments.largest(connection, name, self.periods) if self.config.segments else [ALL]
-        sides = (
-            segments.pooled(connection, name, wanted, *self._reference),
-            segments.pooled(connection, name, wanted, own),
-        )
+        places = self._reference, ([row.period for row in self._outline], False)
+        if not all(periods for periods, _ in places):
+            return None
+        wanted = {ALL}.union(*(segments.largest(connection, name, *place) for place in places if self.config.segments))
+        before, after = (segments.pooled(connection, name, sorted(wanted), *place) for place in places)
+        sides = before, after
         return sides if all(ALL in side and side[ALL].scores.weight for side in sides) else None
 
     def _segment_causes(self) -> Iterable[Cause]:

@@ -1,7 +1,7 @@
 """The step of a pass that judges: it reads what the rules need, runs them, and stores their changes and message."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -18,6 +18,7 @@ from rocmonitor.alerts.rules.base import Present
 from rocmonitor.alerts.rules.worse_reference import as_accepted
 from rocmonitor.alerts.series import LONGEST_LOOKBACK
 from rocmonitor.config import ALL
+from rocmonitor.evaluation.causes import with_causes
 from rocmonitor.evaluation.job import Job
 from rocmonitor.evaluation.overdue import Arrivals
 from rocmonitor.store import baselines, incidents, label_ages, monitors, outbox, silences, summaries
@@ -35,10 +36,7 @@ def judge(job: Job) -> list[Event]:
         judged = before.judged if since is None else _newest_judged(connection, job)
         notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
     changes, memory = judging.run()
-    changes = [
-        Change(record.folded(), False) if tell and is_already_told(record, judging.records) else Change(record, tell)
-        for record, tell in changes
-    ]
+    changes = _one_for_each_fault(job, changes, judging.records)
     memory = memory.model_copy(update={"judged": judged, "eras": tuple(job.state.eras)})
     if since is None and not changes and not job.reference_changed and memory == before:
         return []
@@ -106,6 +104,16 @@ def _before_era(
     if previous is None or previous.labels is None:
         return None
     return as_accepted(previous.labels, being_accepted + incidents.accepted_by(connection, job.name, era))
+
+
+def _one_for_each_fault(job: Job, changes: list[Change], stored: Sequence[IncidentRecord]) -> list[Change]:
+    """Add the causes, and keep quiet about what belongs to a fault that people know of."""
+    records = with_causes(job, [change.record for change in changes], stored)
+    return [
+        Change(record.folded(), False) if tell and is_already_told(record, stored) else Change(record, tell)
+        for record, (_, tell) in zip(records, changes, strict=True)
+        if tell or record not in stored
+    ]
 
 
 def _newest_judged(connection: sa.Connection, job: Job) -> NewestJudged:

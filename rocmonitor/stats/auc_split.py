@@ -32,7 +32,9 @@ def split_auc(positives: Floats, negatives: Floats) -> AucSplit:
     mix, own_change = np.zeros((2, positives.shape[1]))
     for shares, own, chances in ((p_shares, p_own, wins), (n_shares, n_own, losses)):
         placements = own @ chances
-        mix += (shares[1] - shares[0]) * (placements.mean(axis=0) - p_whole @ wins)
+        # Any common level leaves the sum as it is. That of the segments that shrank lays it to those that grew.
+        growth, usual = shares[1] - shares[0], placements.mean(axis=0)
+        mix += growth * (usual - np.average(usual, weights=np.maximum(-growth, 1e-300)))
         own_change += shares.mean(axis=0) * (placements[1] - placements[0])
     aucs = (p_own * _below(n_own)).sum(axis=-1)
     within = p_shares.mean(axis=0) * n_shares.mean(axis=0) * (aucs[1] - aucs[0])

@@ -47,10 +47,10 @@ def mean_aucs(
     return found
 
 
-def largest(connection: sa.Connection, monitor: str, periods: range) -> list[str]:
+def largest(connection: sa.Connection, monitor: str, periods: Sequence[int], reference: bool = False) -> list[str]:
     """Of each column, the segments with the most rows in these `periods`, and also "all"."""
-    query = sa.select(rollups.c.segment).filter_by(monitor=monitor, is_reference=False)
-    query = query.where(rollups.c.period.between(periods.start, periods.stop - 1)).group_by(rollups.c.segment)
+    query = sa.select(rollups.c.segment).filter_by(monitor=monitor, is_reference=reference)
+    query = query.where(rollups.c.period.between(periods[0], periods[-1])).group_by(rollups.c.segment)
     by_column = defaultdict(list)
     for segment in connection.scalars(query.order_by(sa.func.sum(rollups.c.row_count).desc(), rollups.c.segment)):
         by_column[segment.partition("=")[0]].append(segment)

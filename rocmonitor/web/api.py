@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError, StoreError, did_you_mean
+from rocmonitor.queries.causes import cause_rows, read_explanation
 from rocmonitor.queries.overview import MonitorSummary, read_summaries, worst_first
 from rocmonitor.queries.pooling import pool_range
 from rocmonitor.queries.status import read_status
@@ -74,6 +75,12 @@ def curve(
 def alerts(name: str, deployment: Current) -> Response:
     with reading(deployment, name) as snapshot:
         return json_response(read_alerts(snapshot))
+
+
+@router.get(f"{OF_MONITOR}/explain")
+def explain(name: str, deployment: Current, since: str | None = None, until: str | None = None) -> Response:
+    with reading(deployment, name) as snapshot:
+        return json_response(cause_rows(read_explanation(snapshot, since, until)))
 
 
 @router.get(f"{OF_MONITOR}/batches")

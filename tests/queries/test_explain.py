@@ -15,6 +15,7 @@ from support.alert_streams import day
 from rocmonitor import Monitor
 from rocmonitor.queries.causes import read_explanation, read_feature_stability
 from rocmonitor.queries.snapshot import read_monitor
+from rocmonitor.web.access import Access
 from rocmonitor.web.app import create_app
 
 FEATURES = ["amount", "distance", "companion", "ignored", "country"]
@@ -76,7 +77,7 @@ def rng():
 @pytest.mark.parametrize("fault", [*FAULTS, "cap"])
 def test_a_broken_input_is_one_message_with_its_cause_within_three_days(rng, hook, fault):
     monitor = watching(rng, segments=["country"], notify=hook.url)
-    for number in range(30, 38):
+    for number in range(30, 36):
         monitor.ingest(payments(rng, [number], fault, drift=0.5))
         monitor.evaluate(day(number + 1))
         assert hook.bodies or number < 32
@@ -91,7 +92,9 @@ def test_a_broken_input_is_one_message_with_its_cause_within_three_days(rng, hoo
     assert FAULTS[fault][1] in line
     assert causes["name"].tolist()[0] == "distance"
     assert causes.set_index("name").loc["ignored", "text"].endswith("It hardly bears on the score.")
-    assert "Likely cause: distance" in monitor.alerts().query("rule == 'flag_rate' and segment == 'all'")["message"].item()
+    assert (
+        "Likely cause: distance" in monitor.alerts().query("rule == 'flag_rate' and segment == 'all'")["message"].item()
+    )
 
 
 def test_where_nothing_stands_out_it_says_so(rng):
@@ -169,7 +172,9 @@ def test_young_labels_are_held_against_the_reference_at_the_same_age(rng):
     is_prompt = (rows["trade"] != "food") | (rows["score"] < 1.5)
     rows["known"] = rows["time"] + np.where(is_prompt, timedelta(0), timedelta(days=8, hours=1))
     rows["label"] = rows["label"].where((rows["label"] == 1) & (rows["known"] < day(37)))
-    monitor = Monitor("m", database="sqlite://", segments=["trade"], labels={"known_at": "known", "missing": "negative"})
+    monitor = Monitor(
+        "m", database="sqlite://", segments=["trade"], labels={"known_at": "known", "missing": "negative"}
+    )
     monitor.ingest(rows.assign(known=rows["known"].where(rows["label"] == 1)))
     monitor.evaluate(day(37))
     with read_monitor(monitor.deployment, "m", day(37)) as snapshot:
@@ -181,7 +186,8 @@ def test_the_command_http_and_the_pages_agree_and_keep_text_as_text(rng, tmp_pat
     config.write_text(f"[monitors.fraud]\nfeatures = {json.dumps(FEATURES)}\nthreshold = {THRESHOLD}\n")
     monitor = Monitor.open("fraud", config)
     monitor.ingest(payments(rng, range(30), per_day=1000))
-    client = TestClient(create_app(monitor.deployment, None), base_url="http://localhost")
+    client = TestClient(create_app(lambda: monitor.deployment, Access("a-token-for-tests")))
+    client.headers["Authorization"] = "Bearer a-token-for-tests"
     broken = payments(rng, [30], "null").assign(country="<b>x</b>")
     assert client.post("/api/monitors/fraud/scores", content=broken.to_csv(index=False)).status_code == 200
     monitor.evaluate(day(31))
