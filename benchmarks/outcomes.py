@@ -90,7 +90,7 @@ def delay(setting, rng, factor, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=60)
     options = parser.parse_args()
     rng, rates = np.random.default_rng(options.seed), []
     print(f"False incidents a monitor-year, of {options.runs} years each; then the median periods to see a factor")

@@ -10,7 +10,7 @@ from rocmonitor.alerts.incidents import ACCEPTED, Finding, Incident
 from rocmonitor.alerts.reference import FIRST_ERA
 from rocmonitor.alerts.rules import PERIOD_RULES
 from rocmonitor.alerts.rules.auc_drop import AucDrop
-from rocmonitor.alerts.rules.base import Context
+from rocmonitor.alerts.rules.base import Context, PeriodRule
 from rocmonitor.alerts.series import Lookbacks, Series, share_false_alerts
 from rocmonitor.alerts.transitions import advance
 from rocmonitor.alerts.young import YoungPeriods
@@ -47,13 +47,40 @@ def replay(era: Era, last: Mapping[Key, Incident], since: int, config: MonitorCo
         baseline, ongoing = era.baselines.get(segment), era.ongoing.get(segment)
         context = Context(segment, era.periods, rows, baseline, config, era.previous, ongoing, era.young.get(segment))
         retirements = _retirements(rows, series[ALL], since, context.lookbacks.patience)
-        for rule in (kind(context) for kind in PERIOD_RULES if kind.can_run(context)):
-            key = segment, rule.name
-            found[key] = advance(rule, rule.lookbacks or context.lookbacks, last.get(key), since, retirements)
-            if type(rule) is AucDrop and segment != ALL:
-                drops[segment] = rule
+        for kind in PERIOD_RULES:
+            key = segment, kind.name
+            if kind.follows_threshold and config.threshold_changes:
+                found[key] = _at_each_threshold(kind, context, last.get(key), since, retirements)
+            elif kind.can_run(context):
+                rule = kind(context)
+                found[key] = advance(rule, rule.lookbacks or context.lookbacks, last.get(key), since, retirements)
+                if type(rule) is AucDrop and segment != ALL:
+                    drops[segment] = rule
     found[ALL, AucDrop.name] = [_with_worst_segment(each, drops, since) for each in found.get((ALL, AucDrop.name), [])]
     return {key: [_ended_with(era, each) for each in incidents] for key, incidents in found.items() if incidents}
+
+
+def _at_each_threshold(
+    kind: type[PeriodRule], context: Context, last: Incident | None, since: int, retirements: list[int]
+) -> list[Incident]:
+    """Judge each dated threshold's periods by themselves. The first period under the next ends what is open."""
+    incidents = []
+    for span in context.config.threshold_spans:
+        found = [last] if last and last.started in span else []
+        then = replace(
+            context,
+            series=context.series[slice(*context.series.periods.searchsorted([span.start, span.stop]))],
+            baseline=context.baseline.as_in(span.start) if context.baseline else None,
+            config=context.config.as_in(span.start),
+            ongoing=context.ongoing if context.ongoing and int(context.ongoing.periods[0]) in span else None,
+        )
+        if span.stop > since and kind.can_run(then):
+            rule, gone = kind(then), [period for period in retirements if period in span]
+            found = advance(rule, rule.lookbacks or then.lookbacks, found[0] if found else None, since, gone)
+        if found and found[-1].resolved is None and len(later := context.series.since(span.stop).periods):
+            found[-1] = Incident(found[-1].findings, int(later[0]), ACCEPTED)
+        incidents += found
+    return incidents
 
 
 def _ended_with(era: Era, incident: Incident) -> Incident:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 OtherScore = Annotated[str | None, typer.Option(metavar="COLUMN", help="Compare with this second model's score.")]
 OtherThreshold = Annotated[
     float | None,
-    typer.Option(metavar="SCORE", help="The other's cut-off. Default: its own, or one that flags as many."),
+    typer.Option(metavar="SCORE", help="The other's cut-off. Default: its own, or one that flags about as many."),
 ]
 
 
@@ -106,3 +106,5 @@ def _print(found: "Paired", models: list[tuple[str, str]], output: Format) -> No
     table += [Column(label, figure(label, ",.0f")) for label in ("positives", "negatives", "unlabelled")]
     print()
     print_table(groups, [*table, Column("bad rate", figure("rate", ".2%"))])
+    if 2 * found.swaps["only_this"]["unlabelled"] > sum(found.swaps["only_this"].values()):
+        say(f"Most rows that only {models[0][0]} flags have no label. AUCs on the rest tend to favour the other model.")

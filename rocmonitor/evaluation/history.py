@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.learning import summarize
+from rocmonitor.alerts.learning import summarize_by_date
 from rocmonitor.alerts.settling import Settling
 from rocmonitor.evaluation.caveats import with_caveats
 from rocmonitor.evaluation.figures import figures, history_key
@@ -108,9 +108,8 @@ class _Restatement:
 
     def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> Iterator[dict[str, Any]]:
         config, habits = self.job.config, self.job.habits
-        changed = [period for period in periods if period in self.summaries]
-        summaries = summarize([self.loaded[period] for period in changed], baseline, config)
-        self.summaries.update(zip(changed, summaries, strict=True))
+        changed = {period: self.loaded[period] for period in periods if period in self.summaries}
+        self.summaries.update(summarize_by_date(changed, baseline, config))
         windows = (_window(period, size) for size in config.window_sizes for period in periods)
         if stale := [window for window in windows if _holds_any(window, self.changed)]:
             for window, row in zip(stale, figures(self.loaded, stale, baseline, config), strict=True):

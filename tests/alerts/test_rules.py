@@ -92,7 +92,8 @@ def test_scores_that_leave_the_reference_range_shift_by_a_finite_psi(rng):
 
 @pytest.mark.parametrize("positives", [10, 1000])
 def test_another_share_of_positives_is_neither_a_drop_nor_a_drift(rng, positives):
-    assert judged([*counted(rng, 30), *counted(rng, 60, positives=positives)]).keys() <= {"score_shift", "flag_rate"}
+    found = judged([*counted(rng, 30), *counted(rng, 60, positives=positives)])
+    assert {"calibration"} <= found.keys() <= {"calibration", "score_shift", "flag_rate"}
 
 
 def test_a_threshold_that_was_never_the_best_is_judged_by_the_growth_of_its_regret(rng):

@@ -2,6 +2,7 @@
 
 from rocmonitor.alerts.rules.auc_drop import AucDrop
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, PeriodRule, PresentRule, Rule
+from rocmonitor.alerts.rules.calibration import Calibration
 from rocmonitor.alerts.rules.fall_in_reference import FallInReference
 from rocmonitor.alerts.rules.flag_rate import FlagRate
 from rocmonitor.alerts.rules.labels_stopped import LabelsStopped
@@ -33,6 +34,7 @@ _LISTED: tuple[type[Rule], ...] = (
     FprCeiling,
     ThresholdDrift,
     ScoreShift,
+    Calibration,
     NoData,
     SourceError,
 )

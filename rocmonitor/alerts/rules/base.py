@@ -92,6 +92,7 @@ class PeriodRule(Rule):
 
     text: ClassVar[str]  # the message, with places for the figures and for {when}
     needs_labels: ClassVar[bool] = True  # so it judges a period once that has settled, and not when it ends
+    follows_threshold: ClassVar[bool] = False  # so it starts afresh when a dated threshold takes effect
     summary_fields: ClassVar[Sequence[tuple[Any, ...]]] = ()  # of a NumPy record, such as ("unscored", "<i8")
     series: Series
     lookbacks: Lookbacks | None = None  # in place of those of the context

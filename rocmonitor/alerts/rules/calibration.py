@@ -21,6 +21,7 @@ SMALLEST_GAP = np.log(1.35)  # of the odds
 CLEARLY, SURELY = 1.0, 3.2  # standard errors, by which a gap must pass that, and by which it must differ from none
 SWING_LENGTH = timedelta(days=90)
 ASSUMED_SWING = 0.3**2  # where the reference has too few periods to show its own, until a lookback has enough
+TINY = 1e-7
 SHORTEST_SPAN = timedelta(days=56)  # half of it is enough for a gap that is twice as large
 
 
@@ -45,7 +46,7 @@ class Calibration(PeriodRule):
         "{observed_rate} of labelled rows were {word}s {when}; the same scores gave {expected_rate} in the reference."
     )
     chart = "positive_rate"
-    explained_by = ("no_positives", "auc_drop", "score_shift", "flag_rate")
+    explained_by = ("no_positives", "labels_stopped", "auc_drop", "score_shift", "flag_rate")
     summary_fields = (("label_weights", "<f8", 2),)
     calm = SMALLEST_GAP / 2
 
@@ -63,7 +64,7 @@ class Calibration(PeriodRule):
 
     @classmethod
     def summarize(cls, counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> dict[str, Any]:
-        return {"label_weights": (counters.positives.weight, counters.negatives.weight)}
+        return {"label_weights": _label_weights(counters)}
 
     @classmethod
     def learn(cls, baseline: Baseline, periods: Sequence[Counters], summaries: Summaries) -> dict[str, Any]:
@@ -72,7 +73,7 @@ class Calibration(PeriodRule):
             return {}
         rising = (1 + np.argsort(baseline.labels.thresholds[1:])).tolist()
         order = rising[::-1] if baseline.config.higher_is == "positive" else rising
-        weights = np.array([(each.positives.weight, each.negatives.weight) for each in periods])
+        weights = np.array([_label_weights(each) for each in periods])
         summaries, weights = summaries[weights.any(axis=1)], weights[weights.any(axis=1)]
         positives, negatives = (label.sum(axis=0) for label in _in_bands(summaries, weights, order))
         filled = np.flatnonzero(positives + negatives > 0)
@@ -112,6 +113,13 @@ class Calibration(PeriodRule):
         return np.asarray(np.clip(SWING_LENGTH / self._length / span, 1 / span, 3))
 
 
+def _label_weights(counters: Counters) -> tuple[float, float]:
+    """Both labels' weights, on a scale where a typical row of the weightier label has 1."""
+    weightier = max(counters.positives, counters.negatives, key=lambda label: label.weight)
+    typical = weightier.weight / weightier.effective_count if weightier.weight else 1.0
+    return counters.positives.weight / typical, counters.negatives.weight / typical
+
+
 def _in_bands(summaries: Summaries, weights: Floats, order: list[int]) -> list[Floats]:
     """For each label, each period's weight between neighbouring thresholds, the riskiest band first."""
     shares = (np.diff(summaries[rate][:, order].astype(float), prepend=0, append=1) for rate in ("tpr", "fpr"))
@@ -120,7 +128,7 @@ def _in_bands(summaries: Summaries, weights: Floats, order: list[int]) -> list[F
 
 def _sums(summaries: Summaries, weights: Floats, order: list[int], rates: list[float]) -> Sums:
     rows = weights.sum(axis=1)
-    chance = np.clip(np.add(*_in_bands(summaries, weights, order)) @ rates / rows, 1e-9, 1 - 1e-9)
+    chance = np.clip(np.add(*_in_bands(summaries, weights, order)) @ rates / rows, TINY, 1 - TINY)
     spread = rows * chance * (1 - chance)
     misses = (weights[:, 0] - rows * chance) ** 2 / spread
     return Sums(np.column_stack([weights, *label_counts(summaries), rows * chance, spread, spread**2, misses]))
@@ -135,7 +143,7 @@ def _gap(sums: Sums, starts: Integers, stops: Integers) -> _Gap:
         np.where(count > 0.5, weight / np.maximum(count, 0.5), overall)
         for weight, count in zip((positives, negatives), counts, strict=True)
     )
-    unit = (negatives * of_positives + positives * of_negatives) / rows
+    unit = np.maximum((negatives * of_positives + positives * of_negatives) / rows, TINY)
     observed_rate, expected_rate = ((each + unit / 2) / (rows + unit) for each in (positives, expected))
     observed_spread, expected_spread = (rate * (1 - rate) for rate in (observed_rate, expected_rate))
     # This is DerSimonian and Laird's estimate, around the lookback's own gap and not the reference's.

@@ -34,6 +34,7 @@ class FlagRate(PeriodRule):
     name = "flag_rate"
     text = "{flag_rate} of rows scored {threshold} or {side} {when}; {reference_flag_rate} is usual."
     chart = "flag_rate"
+    follows_threshold = True
     needs_labels = False
     summary_fields = (("flagged", "<f4", len(RISKIEST)),)  # the share past each cut-off
     calm = 0.75

@@ -65,6 +65,7 @@ class FprCeiling(Limit):
     name = "fpr_ceiling"
     text = "The false-positive rate was {fpr:.3g} {when}, over max_fpr {limit:g} ({negatives:,} negatives)."
     chart = "fp"
+    follows_threshold = True
     figure, direction = "fpr", 1
 
     def __init__(self, context: Context) -> None:

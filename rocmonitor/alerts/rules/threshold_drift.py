@@ -21,6 +21,7 @@ class ThresholdDrift(PeriodRule):
     name = "threshold_drift"
     text = "The threshold {threshold} lost {regret:.3f} of TPR − FPR {when} ({positives:,} positives)."
     chart = "best_threshold"
+    follows_threshold = True
     calm = MIN_REGRET / 2
 
     def __init__(self, context: Context) -> None:
