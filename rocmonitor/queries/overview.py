@@ -12,7 +12,7 @@ from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.periods import Moment
 from rocmonitor.queries.snapshot import Snapshot, monitor_names
 from rocmonitor.queries.standing import Standing, read_standing
-from rocmonitor.store import newest, open_items
+from rocmonitor.store import monitors, newest, open_items
 from rocmonitor.store.schema import Record
 
 WORST_FIRST = ("firing", "unreadable", "no_data", "learning", "healthy")
@@ -49,7 +49,7 @@ def read_summaries(
 
     def summarise(each: str) -> MonitorSummary[Details]:
         try:
-            snapshot = Snapshot(deployment, connection, each, now)
+            snapshot = Snapshot(deployment, connection, each, now, states.get(each))
             standing, details = read_standing(snapshot, items[each]), read_details(snapshot) if read_details else None
         except RocMonitorError as error:
             return MonitorSummary(each, "unreadable", str(error))
@@ -64,7 +64,7 @@ def read_summaries(
         with deployment.store.read() as connection:
             if name is not None:
                 deployment.check_known(name, connection)
-            items = open_items.read(connection, name)
+            states, items = monitors.by_name(connection), open_items.read(connection, name)
             return [summarise(each) for each in (monitor_names(deployment, connection) if name is None else [name])]
     except StoreError as error:
         names = [each for each in deployment.config.monitors if name in (None, each)]

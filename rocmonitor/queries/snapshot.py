@@ -12,23 +12,33 @@ from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
 from rocmonitor.periods import EVER, Moment
 from rocmonitor.store import batches, monitors
+from rocmonitor.store.schema import Record
 
 
 class Snapshot:
     """One monitor as it stood when the transaction began. It can be used until the transaction ends.
 
+    `state` is the monitor's row, if that has been read already.
+
     Raises:
         ConfigError: The monitor is unknown, or its settings do not fit its stored data.
     """
 
-    def __init__(self, deployment: Deployment, connection: sa.Connection, name: str, now: Moment | None = None) -> None:
+    def __init__(
+        self,
+        deployment: Deployment,
+        connection: sa.Connection,
+        name: str,
+        now: Moment | None = None,
+        state: Record | None = None,
+    ) -> None:
         self.connection = connection
         self.name = name
         self.config = deployment.settings(name, connection)
         self.calendar = self.config.calendar
         self.now = self.calendar.now(now)
         self.pass_interval = deployment.config.every
-        self.state = monitors.find(connection, name)  # None until something is stored
+        self.state = state or monitors.find(connection, name)  # None until something is stored
         if self.state:
             monitors.check_meaning(connection, self.state, self.config)
 

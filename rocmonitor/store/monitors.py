@@ -25,6 +25,10 @@ def find(connection: sa.Connection, monitor: str) -> Record | None:
     return connection.execute(_FIND, {"name": monitor}).first()
 
 
+def by_name(connection: sa.Connection) -> dict[str, Record]:
+    return {row.monitor: row for row in connection.execute(sa.select(monitors))}
+
+
 def update(connection: sa.Connection, monitor: str, **values: Any) -> None:
     connection.execute(_UPDATE, {"name": monitor, **values})
 

@@ -1,8 +1,10 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import scored
+from support.late_labels import backfill, payments
 from support.site import charts_of
 
 from rocmonitor import Monitor
@@ -189,3 +191,15 @@ def test_a_scorecard_is_shown_in_its_own_words_and_digits(tmp_path):
 def test_scores_keep_the_digits_that_matter():
     scores = (1234.56, 12.345, 0.123456789, 605.0, 0.99997)
     assert list(map(show_score, scores)) == ["1234.56", "12.345", "0.1235", "605", "0.99997"]
+
+
+def test_young_periods_are_projected_at_the_top_and_count_no_false_positives(tmp_path):
+    labels = {"wait": "30d", "missing": "negative", "known_at": "reported_at"}
+    monitor = Monitor("m", database="sqlite://", windows=[1], labels=labels)
+    backfill(monitor, payments(np.random.default_rng(0), range(70), rows=500), 69)
+    monitor.report(tmp_path / "report.html")
+    top = text_of((tmp_path / "report.html").read_text()).partition("All rows")[0]
+    newest = monitor.history().iloc[-1]
+    assert f"Projected, {newest['period_start']:%Y-%m-%d} {newest['projected_auc']:.3f}" in top
+    *_, last = charts_of(monitor)["fp"].datasets["periods"]
+    assert last["tip"].endswith("(provisional): none")

@@ -80,8 +80,10 @@ class Timeline:
         return self._chart(style, periods, rules_of_chart("best_threshold"), name_in_use, in_use)
 
     def false_positives(self) -> Chart | None:
-        """A period without labels has none to count, which is not the same as 0."""
-        counts = [row["fp"] if row["negatives"] else None for row in self._rows]
+        """A period without labels has none to count, which is not the same as 0. Young labels would count too few."""
+        counts = [
+            row["fp"] if row["negatives"] and (row["settled"] or row["auc"] is not None) else None for row in self._rows
+        ]
         return self._counts("False positives", counts, rules_of_chart("fp"))
 
     def flag_rate(self) -> Chart | None:

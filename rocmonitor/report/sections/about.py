@@ -3,7 +3,7 @@
 from rocmonitor.report.sections.subject import Subject, Values
 from rocmonitor.report.status_text import status_facts
 
-AT_THE_TOP = ("Why", "Latest AUC", "Silenced", "Turned off", "Evaluated")
+AT_THE_TOP = ("Why", "Latest AUC", "Projected AUC", "Silenced", "Turned off", "Evaluated")
 
 
 def read(subject: Subject) -> Values:

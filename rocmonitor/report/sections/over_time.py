@@ -40,12 +40,15 @@ def read_others(subject: Subject) -> Values | None:
     thresholds = timeline.threshold(subject.threshold_name)
     negatives = f"{subject.words.negative}s".capitalize()
     figures = [
-        Figure("flag_rate", "Flagged", timeline.flag_rate(), f"Of all scored rows. {at_threshold}"),
+        Figure("flag_rate", "Flagged", timeline.flag_rate(), f"Of all scored rows, {at_threshold}."),
         Figure("threshold", "Best threshold", thresholds, "It wanders even while the model holds."),
         Figure("fp", "False positives", timeline.false_positives(), f"{negatives} flagged {at_threshold}."),
         Figure("volume", "Rows", timeline.volume(), "With or without a label."),
         Figure("psi", "Score shift", timeline.psi(), "PSI against the reference."),
     ]
+    figures = [figure for figure in figures if figure.chart]
+    if len(figures) % 2:  # they stand in two columns
+        figures[0] = figures[0]._replace(is_wide=True)
     return {"heading": _heading(subject), "figures": figures}
 
 

@@ -18,6 +18,7 @@ def read(subject: Subject) -> Values:
         "label": state_text(standing),
         "reason": status.reason,
         "headline": standing.headline,
+        "projection": standing.projection,
         "reference_auc": status.reference_auc,
         "notes": status_notes(standing),
         "is_selected": is_selected,
@@ -29,7 +30,8 @@ def read(subject: Subject) -> Values:
 
 def _of_selection(subject: Subject) -> Values:
     review = subject.review
-    values: dict[str, object] = {"scope": subject.rows_name, "headline": None, "reference_auc": None, "notes": []}
+    values: dict[str, object] = {"scope": subject.rows_name, "notes": []}
+    values |= dict.fromkeys(["headline", "projection", "reference_auc"])
     if not review.pooled_periods:
         return values | {"state": "no_data", "label": "without data", "reason": "No rows fall in this selection."}
     state, label, reason = _judged(subject)
