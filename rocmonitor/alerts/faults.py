@@ -10,6 +10,7 @@ TOLD_BY = {
     "flag_rate": ("auc_drop", "score_shift"),
     "score_shift": ("auc_drop", "flag_rate"),
     "threshold_drift": ("auc_drop", "flag_rate", "score_shift"),
+    "calibration": ("auc_drop", "flag_rate", "score_shift"),
     "auc_drop": (),
     "missing_scores": (),
 }

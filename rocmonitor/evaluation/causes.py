@@ -154,6 +154,9 @@ def with_causes(
         if old and old.incident.findings[-1] == finding and old.message.startswith(record.message):
             yield replace(record, message=old.message)
         elif record.segment == ALL and record.rule in EXPLAINED_RULES:
-            yield replace(record, message=record.message + cause_in(range(finding.since, finding.period + 1)))
+            cause, worst = cause_in(range(finding.since, finding.period + 1)), finding.worst_segment
+            if worst and worst not in cause and (auc := finding.figures["worst_segment_auc"]) < finding.figures["auc"]:
+                cause += f" Worst: {worst}, {auc:.3f}."
+            yield replace(record, message=record.message + cause)
         else:
             yield record

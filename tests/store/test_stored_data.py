@@ -75,7 +75,8 @@ def test_its_counters_give_the_same_history_again(dumped):
     url, expected = dumped
     monitor = Monitor("fraud", database=url, **KEYS | {"windows": [2, 3]})
     assert monitor.evaluate(NOW).periods == 3
-    assert_holds(stated(monitor), expected)
+    alerts = [{key: value for key, value in row.items() if key != "message"} for row in expected["alerts"]]
+    assert_holds(stated(monitor), expected | {"alerts": alerts})  # a message is written anew, in today's words
 
 
 def test_its_batches_and_ids_are_recognised(dumped):

@@ -5,9 +5,9 @@ import numpy as np
 from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import arcsine
 from rocmonitor.alerts.rules.base import Context, PeriodRule, Reading, auc_means
-from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift, describe_best_threshold
+from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift, describe_best_threshold, describe_catch
 from rocmonitor.alerts.series import Lookbacks
-from rocmonitor.alerts.wording import period_word, show_span
+from rocmonitor.alerts.wording import label_words, period_word, show_span
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Integers
 
@@ -52,11 +52,12 @@ class AucDrop(PeriodRule):
 
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
-        is_young = "label_age" in finding.figures
-        sentences = [(YoungDrop if is_young else SettledDrop).describe(finding, config)]
-        if finding.worst_segment:
-            sentences.append(f"Worst: {finding.worst_segment}, {finding.figures['worst_segment_auc']:.3f}.")
-        return " ".join(sentences if is_young else [*sentences, describe_best_threshold(finding.figures)])
+        if "label_age" in finding.figures:
+            return YoungDrop.describe(finding, config)
+        fall = SettledDrop.describe(finding, config)
+        if config.threshold is None:
+            return f"{fall} {describe_best_threshold(finding.figures)}"
+        return f"{fall} {describe_catch(finding.figures, config)}".rstrip()
 
     def _both(self, starts: Integers, stops: Integers) -> tuple[Reading, Reading]:
         firsts, lasts = np.broadcast_arrays(self.series.periods[starts], self.series.periods[stops - 1])
@@ -67,7 +68,7 @@ class AucDrop(PeriodRule):
 class SettledDrop(PeriodRule):
     """Holds the mean of the settled periods' AUCs against the baseline's."""
 
-    text = "AUC fell to {auc:.3f} {when} (reference {reference_auc:.3f}; {positives:,} positives)."
+    text = "AUC fell to {auc:.3f} {when} (reference {reference_auc:.3f}; {positives:,} {positive}s)."
 
     def __init__(self, context: Context) -> None:
         self.series, self._context = context.series.ranked.since(context.first_judged), context
@@ -140,7 +141,7 @@ class YoungDrop(PeriodRule):
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
         figures = finding.figures
         age = f"{figures['label_age']:,} {period_word(config)}{'' if figures['label_age'] == 1 else 's'}"
-        so_far = f"{figures['positives']:,} positives so far, labels up to {age} old"
+        so_far = f"{figures['positives']:,} {label_words(config).positive}s so far, labels up to {age} old"
         text = cls.text if "reference_auc" in figures else cls.text_while_maturing
         return text.format(**figures, when=show_span(finding.since, finding.period, config), so_far=so_far)
 

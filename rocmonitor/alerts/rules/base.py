@@ -15,7 +15,7 @@ from rocmonitor.alerts.means import Means, RateBaseline, Sums
 from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.series import Flags, Lookbacks, Series
 from rocmonitor.alerts.summaries import Summaries, auc_variances, label_counts
-from rocmonitor.alerts.wording import show_span
+from rocmonitor.alerts.wording import label_words, show_span
 from rocmonitor.alerts.young import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
@@ -90,7 +90,7 @@ class PeriodRule(Rule):
     period may depend only on the baseline and on the summaries within `Lookbacks.reach` of that period.
     """
 
-    text: ClassVar[str]  # the message, with places for the figures and for {when}
+    text: ClassVar[str]  # the message, with places for the figures, {when}, {positive} and {negative}
     needs_labels: ClassVar[bool] = True  # so it judges a period once that has settled, and not when it ends
     follows_threshold: ClassVar[bool] = False  # so it starts afresh when a dated threshold takes effect
     summary_fields: ClassVar[Sequence[tuple[Any, ...]]] = ()  # of a NumPy record, such as ("unscored", "<i8")
@@ -128,7 +128,8 @@ class PeriodRule(Rule):
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
         """The message for a `finding`. It gives dates, not "the last days", as it is read while the incident lasts."""
-        return cls.text.format(**finding.figures, when=show_span(finding.since, finding.period, config))
+        when = show_span(finding.since, finding.period, config)
+        return cls.text.format(**finding.figures, **label_words(config)._asdict(), when=when)
 
     def _bar(self, error: Floats, starts: Integers, stops: Integers) -> Floats:
         """The excess that chance seldom reaches."""

@@ -44,7 +44,7 @@ class AucFloor(Limit):
     """Fires when the AUC is under `min_auc`."""
 
     name = "auc_floor"
-    text = "AUC was {auc:.3f} {when}, under min_auc {limit:g} ({positives:,} positives)."
+    text = "AUC was {auc:.3f} {when}, under min_auc {limit:g} ({positives:,} {positive}s)."
     chart = "auc"
     figure, direction = "auc", -1
 
@@ -63,7 +63,7 @@ class FprCeiling(Limit):
     """Fires when the false-positive rate at the threshold in use is over `max_fpr`."""
 
     name = "fpr_ceiling"
-    text = "The false-positive rate was {fpr:.3g} {when}, over max_fpr {limit:g} ({negatives:,} negatives)."
+    text = "The false-positive rate was {fpr:.3g} {when}, over max_fpr {limit:g} ({negatives:,} {negative}s)."
     chart = "fp"
     follows_threshold = True
     figure, direction = "fpr", 1

@@ -18,7 +18,7 @@ class ReferenceAtChance(ReferenceFlaw):
 
     name = "reference_at_chance"
     text = (
-        "The reference has an AUC of {reference_auc:.3f} ({positives:,} positives), which is no better than chance. "
+        "The reference has an AUC of {reference_auc:.3f} ({positives:,} {positive}s), which is no better than chance. "
         "Check the score, the label and higher_is. Once the model is mended, run `accept`."
     )
 

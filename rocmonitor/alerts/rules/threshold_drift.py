@@ -8,7 +8,7 @@ from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import Sums, share_in_mean
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, PeriodRule, Reading
 from rocmonitor.alerts.summaries import gains_over_first, label_counts
-from rocmonitor.alerts.wording import show_scores, show_span
+from rocmonitor.alerts.wording import label_words, show_scores, show_share
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
@@ -19,13 +19,14 @@ class ThresholdDrift(PeriodRule):
     """Judges the TPR − FPR that is lost by keeping the threshold, since even a sound model's best threshold wanders."""
 
     name = "threshold_drift"
-    text = "The threshold {threshold} lost {regret:.3f} of TPR − FPR {when} ({positives:,} positives)."
+    text = "Another threshold would have done better {when}, by {regret:.3f} of TPR − FPR ({positives:,} {positive}s)."
     chart = "best_threshold"
     follows_threshold = True
     calm = MIN_REGRET / 2
 
     def __init__(self, context: Context) -> None:
         self.series, self._baseline = context.series.ranked.since(context.first_judged), context.labels
+        self._context = context
         positives, negatives = label_counts(self.series.summaries)
         self._weights = 1 / (1 / positives + 1 / negatives)  # the same for both rates
 
@@ -46,7 +47,17 @@ class ThresholdDrift(PeriodRule):
             moved_to = np.average(self.series.summaries["best_threshold"][start:stop], weights=weights)
         else:
             moved_to = self._baseline.thresholds[best[0]]
+        assert self._context.baseline and self._context.baseline.roc
+        usual, summaries = (
+            self._context.baseline.roc.at(self._baseline.thresholds[0]),
+            self.series.summaries[start:stop],
+        )
+        positives, negatives = label_counts(summaries)
         return self._label_figures(start, stop) | {
+            "tpr": float(np.average(summaries["tpr"][:, 0], weights=positives)),
+            "fpr": float(np.average(summaries["fpr"][:, 0], weights=negatives)),
+            "reference_tpr": usual.tpr or 0.0,
+            "reference_fpr": usual.fpr or 0.0,
             "regret": float(regret[0]),
             "threshold": self._baseline.thresholds[0],
             "best_threshold": float(moved_to),
@@ -55,9 +66,8 @@ class ThresholdDrift(PeriodRule):
 
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
-        when = show_span(finding.since, finding.period, config)
-        lost = cls.text.format(**finding.figures | _shown_thresholds(finding.figures), when=when)
-        return f"{lost} {describe_best_threshold(finding.figures)}"
+        catch, regret = describe_catch(finding.figures, config), super().describe(finding, config)
+        return f"{catch} {regret} {describe_best_threshold(finding.figures)}".lstrip()
 
     @cached_property
     def _sums(self) -> list[Sums]:
@@ -74,6 +84,20 @@ class ThresholdDrift(PeriodRule):
         share = share_in_mean(squares / weight**2) + baseline.auc.share_in_mean
         between_periods = np.take(baseline.gains_between_periods, best) * share
         return regret, np.sqrt(sampling + np.take(baseline.gain_variances, best) + between_periods), best
+
+
+def describe_catch(figures: Figures, config: MonitorConfig) -> str:
+    """A sentence on what the threshold in use now flags. Empty for the figures that the first release stored."""
+    if "tpr" not in figures:
+        return ""
+    words, threshold = label_words(config), _shown_thresholds(figures)["threshold"]
+    tpr, usual_tpr, fpr, usual_fpr = (
+        show_share(figures[name]) for name in ("tpr", "reference_tpr", "fpr", "reference_fpr")
+    )
+    return (
+        f"The threshold {threshold} now catches {tpr} of {words.positive}s ({usual_tpr} is usual) "
+        f"and flags {fpr} of {words.negative}s ({usual_fpr})."
+    )
 
 
 def describe_best_threshold(figures: Figures) -> str:

@@ -18,7 +18,7 @@ class WorseReference(PeriodRule):
 
     name = "worse_reference"
     text = (
-        "AUC was {auc:.3f} {when}, against {previous_auc:.3f} before the last `accept` ({positives:,} positives). "
+        "AUC was {auc:.3f} {when}, against {previous_auc:.3f} before the last `accept` ({positives:,} {positive}s). "
         "If this is the new normal, run `accept` again."
     )
     chart = "auc"
