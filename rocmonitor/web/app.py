@@ -52,7 +52,9 @@ def _refusal(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     if "text/html" in request.headers.get("accept", ""):
         suggestion = error.suggestion if isinstance(error, NoSuchMonitor) else None
-        page = render("error", message=message, suggestion=suggestion, is_outage=status == 503, as_of=datetime.now(UTC))
+        page = render(
+            "error", message=message, suggestion=suggestion, is_blind=status in (409, 503), as_of=datetime.now(UTC)
+        )
         response: Response = HTMLResponse(page, status)
     else:
         response = api.json_response({"error": message}, status)

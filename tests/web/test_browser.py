@@ -56,9 +56,10 @@ def line_of(page, chart):
     return page.locator(f"#{chart} .mark-line.role-mark path").last.get_attribute("d")
 
 
-def assert_charts_are_drawn(page):
-    assert page.locator("figure").evaluate_all("figures => figures.map(figure => figure.id)") == CHARTS
-    for chart in CHARTS:
+def assert_charts_are_drawn(page, causes=("cause-1",)):
+    charts = [*causes, *CHARTS]
+    assert page.locator("figure").evaluate_all("figures => figures.map(figure => figure.id)") == charts
+    for chart in charts:
         assert page.locator(f"#{chart} svg.marks:visible .role-mark path").count() > 0
     worst = page.locator("#segments svg.marks:visible").get_by_text("channel=").first.text_content()
     assert worst.startswith("channel=<script>")  # a phone has no room for the rest
@@ -94,7 +95,7 @@ def test_the_controls_change_the_charts_and_stay_in_the_url(page, rows):
 def test_on_a_phone_the_slider_counts_the_rows_and_times_are_the_monitors(page, rows):
     page.set_viewport_size({"width": 360, "height": 700})
     change(page, lambda: page.goto("/monitors/fraud?since=2020-01-01"))
-    assert_charts_are_drawn(page)
+    assert_charts_are_drawn(page, causes=())
     assert page.inner_text("[data-shows=label]") == "0.5"
     markers = set()
     for stop in ("0", "60", page.get_attribute("#slider", "max")):

@@ -82,7 +82,8 @@ def test_a_monitor_whose_settings_do_not_fit_spoils_no_other(client_for, site):
     assert gauges(client)['state{monitor="fraud",state="unreadable"}'] == 1
     assert gauges(client)['state{monitor="empty",state="no_data"}'] == 1
     assert "timezone cannot become" in client.get("/").text
-    assert client.get("/monitors/fraud").status_code == 409
+    page = client.get("/monitors/fraud", headers={"Accept": "text/html"})
+    assert (page.status_code, "<h1>Cannot tell" in page.text) == (409, True)
 
 
 def test_nor_does_a_fault_of_our_own(reader, monkeypatch):
