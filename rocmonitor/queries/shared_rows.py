@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from rocmonitor.alerts.selection import is_past
 from rocmonitor.alerts.settling import Settling, missing_counts_as_negative
 from rocmonitor.config import ALL
 from rocmonitor.ingest.hashes import hash_columns
@@ -16,7 +17,7 @@ from rocmonitor.ingest.row_sets import Positions, concatenate
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import to_micros
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED
+from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 from rocmonitor.stats.paired import Paired, Pairs, compare_paired, signs_of
 from rocmonitor.store import kept, labels, rollups
 
@@ -36,8 +37,7 @@ class SharedRows:
         self._disputed = 0
         # Early labels favour the model that chose which rows were reviewed.
         outline = rollups.outline(first.connection, first.name, ALL, periods)
-        settling = Settling.at(first.now, first.config, first.habits)
-        young = {row.period for row in outline if row.unlabelled and row.period >= settling.waited}
+        young = {row.period for row in outline if not (row.settled or row.is_decided)}
         mature = [period for period in self._periods if period not in young]
         self.awaits_labels = not mature
         self.periods_left_out = len(self._periods) - len(mature) if mature else 0
@@ -68,9 +68,9 @@ class SharedRows:
             rows, others = (side.take(at) for side, at in zip((rows, others), _partners(rows, others), strict=True))
             codes = rows.labels
             if (others.labels == POSITIVE).any():  # a challenger need not be given the labels
-                codes = np.where(codes == UNLABELLED, others.labels, codes)
+                codes = others.labels if (codes == UNLABELLED).all() else codes
                 differs = (codes == POSITIVE) != (others.labels == POSITIVE)
-                self._disputed += int(np.count_nonzero(differs & (others.labels != UNLABELLED)))
+                self._disputed += int(np.count_nonzero(differs & (others.labels != UNLABELLED) & (codes != UNLABELLED)))
             yield Pairs.of([rows.scores, others.scores], self._signs, codes, rows.weights)
 
     def _others_between(self, start: datetime, end: datetime) -> Rows | None:
@@ -94,11 +94,12 @@ def _labelled_rows(snapshot: Snapshot, period: int) -> Rows:
     chunks = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in kept.of_period(connection, name, period)}
     late = unpack_labels(chunk.packed for chunk in labels.of_periods(connection, name, [period]))
     rows = join(chunks, late, is_live=False).rows
-    if missing_counts_as_negative(
-        Settling.at(snapshot.now, config, snapshot.habits).is_settled(period, awaits_labels=True), config
-    ):
-        return replace(rows, labels=np.where(rows.labels == UNLABELLED, np.int8(NEGATIVE), rows.labels))
-    return rows
+    codes, settling = rows.labels.copy(), Settling.at(snapshot.now, config, snapshot.habits)
+    if missing_counts_as_negative(settling.is_settled(period, awaits_labels=True), config):
+        codes[codes == UNLABELLED] = NEGATIVE
+    if (cutoff := snapshot.habits.cutoff_in(period)) is not None:
+        codes[is_past(rows.scores, cutoff, config.higher_is) & (codes != IGNORED)] = UNLABELLED
+    return replace(rows, labels=codes)
 
 
 def _in_segment(rows: Rows, segment: str) -> Rows:

@@ -8,8 +8,11 @@ from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.reference import BATCHES
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.config import ALL
+from rocmonitor.queries.causes import read_feature_stability
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.tables import Row
+from rocmonitor.queries.vintages import Vintages, read_vintages
 from rocmonitor.stats import Comparison, Counters, Roc
 from rocmonitor.store import baselines, pending, rollups
 from rocmonitor.store.schema import Record
@@ -49,7 +52,8 @@ class Validation:
         self.baseline = self.review.references.before(end)
         self.periods = [row for row in stored if row.period >= self._era]
         self.earlier_periods = len(stored) - len(self.periods)
-        self.mature = [row for row in self.periods if row.settled]
+        self.mature = [row for row in self.periods if row.settled or row.is_decided]
+        self.label_cutoff = snapshot.habits.cutoff_in(stored[-1].period) if stored else None
 
     def pooled(self, periods: Sequence[Record], segment: str | None = None) -> Counters:
         """Pool some of the `periods`, by default of the selected segment."""
@@ -78,6 +82,23 @@ class Validation:
         found = [self._ranked(name, self.pooled(self.mature, name), of_era.get(name)) for name in names]
         labelled = (each for each in found if each.roc.positives + each.roc.negatives)
         return sorted(labelled, key=lambda each: change.difference if (change := each.change) else 1)
+
+    @cached_property
+    def features(self) -> list[Row]:
+        """How stable each feature is. Features are counted only for the whole monitor."""
+        if not self.periods or self.segment != ALL:
+            return []
+        calendar = self.snapshot.calendar
+        since, until = calendar.start(self.periods[0].period), calendar.end(self.periods[-1].period)
+        return read_feature_stability(self.snapshot, since, until)
+
+    @cached_property
+    def vintages(self) -> Vintages | None:
+        """The periods by label age, if some positives came late."""
+        if not (self.periods and self.snapshot.habits.has_ages):
+            return None
+        found = read_vintages(self.snapshot, self.segment, range(self.periods[0].period, self.periods[-1].period + 1))
+        return found if any((sums[:, 1] > sums[0, 1]).any() for sums in found.periods.values()) else None
 
     @property
     def has_stated_rates(self) -> bool:

@@ -11,6 +11,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from rocmonitor import Monitor
 from rocmonitor.errors import InputError
 
+OUTCOMES = ["Outcomes against the reference", "Outcomes against the scores"]
 AWKWARD = ["=1+1", "<b>x</b>", "#N/A", "bell\x07"]
 
 
@@ -68,9 +69,9 @@ def lights(book):
     ("truth", "not_green"),
     [
         ({}, {}),
-        ({"odds": 1.87}, {"Outcomes against the reference": "red", "Outcomes against the scores": "red"}),
-        ({"odds": 0.5}, {"Outcomes against the reference": "amber", "Outcomes against the scores": "amber"}),
-        ({"noise": 0.6}, {"Ranking": "red"}),
+        ({"odds": 1.87}, dict.fromkeys(OUTCOMES, "red")),
+        ({"odds": 0.5}, dict.fromkeys(OUTCOMES, "amber")),
+        ({"noise": 0.6}, {"Ranking": "red"} | dict.fromkeys(OUTCOMES, "amber")),
         ({"riskier": 0.45}, {"Score stability": "amber"}),
     ],
 )
@@ -191,3 +192,30 @@ def test_the_gap_of_the_hotel_data_shows_and_opens_no_incident(shared_data, shee
         in line(sheets(monitor, "2016")["Summary"], "Outcomes against the scores")[1]
     )
     assert "calibration" not in set(monitor.alerts()["rule"])
+
+
+def test_a_scorecard_with_declined_applicants_late_defaults_and_a_feature_that_moved(sheets, tmp_path):
+    rows = pd.concat([REFERENCE, loans("2025-07", 6)], ignore_index=True).reset_index(names="id")
+    random, is_recent = np.random.default_rng(0), rows["time"] >= "2025-07"
+    rows = rows.assign(income=random.normal(0.8 * is_recent), age=random.normal(size=len(rows)))
+    known = rows["time"] + pd.to_timedelta(np.where(rows["label"], random.integers(32, 119, len(rows)), 119), "D")
+    labels = rows.assign(known=known).query("score < 0.3 and known < '2026-01-02'")[["id", "label", "known"]]
+    keys = {"threshold": 0.3, "features": ["age", "income"], "labels": {"wait": "120d", "known_at": "known"}}
+    monitor = Monitor("m", database="sqlite://", period="month", **keys)
+    monitor.ingest(rows.drop(columns="label"))
+    monitor.add_labels(labels)
+    monitor.evaluate("2026-01-02")
+    book = sheets(monitor)
+    assert {check: colour for check, colour in lights(book).items() if colour != "green"} == {
+        "Feature stability": "red"
+    }
+    assert table(book["Features"], "Feature")["Feature"].tolist() == ["income", "age"]
+    assert "get no label" in book["Summary"][4][0]
+    cutoff = table(book["Ranking"], "Cut-off").iloc[0]
+    assert cutoff["Rows flagged"] == pytest.approx((rows["score"][is_recent] >= 0.3).mean())
+    assert cutoff["Positives caught"] is None
+    oldest = table(book["Vintages"], "Age in months").iloc[-1]
+    approved = rows[is_recent][: int(oldest["Periods that old"]) * 1500].query("score < 0.3")
+    assert oldest["Positive rate"] == pytest.approx(approved["label"].mean(), rel=0.05)
+    monitor.report(tmp_path / "pack.html", since="2025-07")
+    assert "Label age in months" in (tmp_path / "pack.html").read_text()

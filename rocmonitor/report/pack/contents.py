@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rocmonitor.alerts.wording import period_word
+from rocmonitor.alerts.wording import period_word, show_labelled_range
 from rocmonitor.config import ALL
 from rocmonitor.queries.validation import Validation
 from rocmonitor.report.formatting import counted
@@ -35,6 +35,8 @@ def _scope(found: Validation) -> str:
     sentences = [f"{counted(found.counters.row_count, 'row')} in {counted(len(found.periods), word)}."]
     if found.mature and len(found.mature) < len(found.periods):
         sentences.append(f"Labels are judged only where they are mature: {found.show_span(found.mature)}.")
+    if found.label_cutoff is not None:
+        sentences.append(f"{show_labelled_range(found.label_cutoff, found.config).capitalize()}.")
     if found.earlier_periods:
         sentences.append(f"Left out, as a new normal was accepted since: {counted(found.earlier_periods, word)}.")
     if baseline:

@@ -3,21 +3,26 @@
 A test on many rows finds gaps that do not matter, and a gap on few rows may be chance. So a light needs both.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules.score_shift import FEWEST_SCORES, SHIFTED_PSI, STABLE_PSI
+from rocmonitor.alerts.selection import rows_in_range
 from rocmonitor.queries.validation import Ranked, Validation
 from rocmonitor.report.formatting import counted
 from rocmonitor.stats import Roc
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 RED, AMBER, GREY, GREEN = WORST_FIRST = "red", "amber", "not judged", "green"
 P_VALUES = 0.05, 0.01  # each pair of limits is for amber and for red
 AUC_FALLS, ODDS_RATIOS, MISSING_SHARES = (0.01, 0.03), (1.1, 1.25), (0.05, 0.25)
+BAND_ODDS_RATIO = 1.5
 AUC_LIMITS = "Amber: a fall of {0} with p < {2}. Red: {1} with p < {3}.".format(*AUC_FALLS, *P_VALUES)
-ODDS_LIMITS = "Amber: odds {0} times higher or lower with p < {2}. Red: {1} times higher with p < {3}.".format(
-    *ODDS_RATIOS, *P_VALUES
-)
+ODDS_LIMITS = (
+    "Amber: odds off by a factor of {0} with p < {2}, or in a band by {4}. Red: {1} times higher with p < {3}."
+).format(*ODDS_RATIOS, *P_VALUES, BAND_ODDS_RATIO)
 MISSING_LIMITS = "Amber: {:.0%} of either. Red: {:.0%}.".format(*MISSING_SHARES)
 
 
@@ -37,6 +42,7 @@ def read_lights(found: Validation) -> list[Light]:
         ("Outcomes against the reference", _outcomes(found), ODDS_LIMITS),
         ("Outcomes against the scores", _stated(found) if found.has_stated_rates else None, "As above."),
         ("Score stability", _stability(found), f"Amber: a PSI of {STABLE_PSI}. Red: {SHIFTED_PSI}."),
+        ("Feature stability", _features(found), "As above."),
         ("Segments", _segments(found), "As for the ranking, with p multiplied by the number of segments."),
         ("Completeness", _completeness(found), MISSING_LIMITS),
         ("Incidents", _incidents(found), "Amber: one in the range. Red: one open at its end."),
@@ -59,6 +65,11 @@ def ranking_colour(ranked: Ranked, tests: int = 1) -> str:
     """Judge the fall of an AUC, as one of so many `tests`."""
     change = ranked.change
     return _colour(-change.difference, AUC_FALLS, change.p_value * tests) if change else GREY
+
+
+def psi_colour(psi: float) -> str:
+    """Judge the PSI of the scores or of a feature."""
+    return _colour(psi, (STABLE_PSI, SHIFTED_PSI))
 
 
 def show_p(p_value: float) -> str:
@@ -109,17 +120,33 @@ def _stated(found: Validation) -> tuple[str, str]:
 
 
 def _level(roc: Roc, reference: Roc | None, expectation: str) -> tuple[str, str]:
-    whole = roc.calibration([], reference).iloc[0]
-    expected, observed, p_value = (float(whole[name]) for name in ("expected_rate", "observed_rate", "p_value"))
-    ratio = _odds(observed) / _odds(expected)
-    p_value = 2 * min(p_value, 1 - p_value)
-    colour = _colour(max(ratio, 1 / ratio), ODDS_RATIOS, p_value)
-    finding = f"{observed:.2%} were positive, where {expectation.format(expected)} ({show_p(p_value)})."
-    return AMBER if colour == RED and ratio < 1 else colour, finding
+    """Judge all rows together and then each band, as gaps in opposite directions cancel out."""
+    (whole,), bands = (_gaps(roc.calibration(each, reference)) for each in (list[float](), 10))
+    colour = _colour(whole.factor, ODDS_RATIOS, whole.p_value)
+    finding = f"{whole.observed:.2%} were positive, where {expectation.format(whole.expected)}"
+    finding += f" ({show_p(whole.p_value)})."
+    far_off = [band for band in bands if band.factor >= BAND_ODDS_RATIO and band.p_value * len(bands) < P_VALUES[1]]
+    if colour == GREEN and far_off:
+        worst = min(far_off, key=lambda band: band.p_value)
+        return AMBER, f"{finding} But one band had {worst.observed:.2%} for {worst.expected:.2%}."
+    return AMBER if colour == RED and whole.observed < whole.expected else colour, finding
 
 
-def _odds(rate: float) -> float:
-    return max(rate, 1e-12) / max(1 - rate, 1e-12)
+class _Gap(NamedTuple):
+    expected: float
+    observed: float
+    p_value: float  # two-sided
+
+    @property
+    def factor(self) -> float:
+        """By how much the higher odds exceed the lower."""
+        low, high = sorted(max(rate, 1e-12) / max(1 - rate, 1e-12) for rate in (self.expected, self.observed))
+        return high / low
+
+
+def _gaps(bands: "pd.DataFrame") -> list[_Gap]:
+    rows = bands[["expected_rate", "observed_rate", "p_value"]].dropna().to_numpy().tolist()
+    return [_Gap(expected, observed, 2 * min(p_value, 1 - p_value)) for expected, observed, p_value in rows]
 
 
 def _stability(found: Validation) -> tuple[str, str]:
@@ -128,7 +155,17 @@ def _stability(found: Validation) -> tuple[str, str]:
         return GREY, f"It takes a reference and {FEWEST_SCORES} scored rows."
     if found.in_reference(found.periods) == len(found.periods):
         return GREY, "These periods are the reference."
-    return _colour(psi, (STABLE_PSI, SHIFTED_PSI)), f"PSI {psi:.3f} over the reference’s deciles."
+    return psi_colour(psi), f"PSI {psi:.3f} over the reference’s deciles."
+
+
+def _features(found: Validation) -> tuple[str, str] | None:
+    if not found.features:
+        return None
+    if (scores := _stability(found))[0] == GREY:
+        return scores
+    worst, moved = found.features[0], sum(row["psi"] >= STABLE_PSI for row in found.features)
+    finding = f"{moved or 'None'} of {counted(len(found.features), 'feature')} moved."
+    return psi_colour(worst["psi"]), f"{finding} The highest PSI is {worst['psi']:.3f}, of {worst['name']}."
 
 
 def _segments(found: Validation) -> tuple[str, str] | None:
@@ -147,10 +184,12 @@ def _segments(found: Validation) -> tuple[str, str] | None:
 
 
 def _completeness(found: Validation) -> tuple[str, str]:
-    unscored, mature = found.counters.unscored / found.counters.row_count, found.mature_counters
+    unscored = found.counters.unscored / found.counters.row_count
+    mature = rows_in_range(found.mature_counters, found.label_cutoff, found.config.higher_is)
     unlabelled = mature.unlabelled.count / (mature.row_count or 1)
     finding = f"{unscored:.1%} of rows have no score"
-    finding += f", and {unlabelled:.1%} of the mature ones no label." if found.mature else "."
+    which = "mature ones" if found.label_cutoff is None else "mature ones before the cut-off"
+    finding += f", and {unlabelled:.1%} of the {which} no label." if found.mature else "."
     return _colour(max(unscored, unlabelled), MISSING_SHARES), finding
 
 

@@ -6,6 +6,7 @@ from rocmonitor.plots.calibration_plot import reliability_chart
 from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.queries.validation import Validation
 from rocmonitor.report.charts.timelines import Timeline
+from rocmonitor.report.charts.vintages import vintage_charts
 from rocmonitor.report.pack.contents import Pack
 from rocmonitor.report.pack.sections import LIGHT, P_VALUE, TEXT, is_undefined
 from rocmonitor.report.sections.subject import Figure
@@ -31,6 +32,9 @@ def _figures(found: Validation) -> dict[str, list[Figure]]:
     if found.ranked.change:
         chart = reliability_chart(roc.calibration(reference=reference))
         figures.setdefault("Calibration", []).append(Figure("meant", "Against the reference", chart))
+    if found.vintages:
+        charts = vintage_charts(found.vintages, found.snapshot.calendar).items()
+        figures["Vintages"] = [Figure(f"vintage-{place}", *chart) for place, chart in enumerate(charts)]
     return figures
 
 

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.incidents import RESTATED
+from rocmonitor.alerts.selection import is_past
 from rocmonitor.alerts.wording import period_word
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries.validation import Validation
+from rocmonitor.queries.vintages import vintage_figures
 from rocmonitor.report.formatting import counted, flagged, incident_word
-from rocmonitor.report.pack.lights import ranking_colour
+from rocmonitor.report.pack.lights import psi_colour, ranking_colour
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.stats.histogram import EMPTY
 from rocmonitor.stats.profile import stability_index
@@ -50,6 +52,8 @@ def read_sections(found: Validation) -> list[Section]:
         "Ranking": _ranking,
         "Bands": _bands,
         "Calibration": _calibration,
+        "Features": _features,
+        "Vintages": _vintages,
         "Segments": _segments,
         "Incidents": _incidents,
         "Method": _method,
@@ -63,7 +67,7 @@ def _population(found: Validation) -> Iterable[str | Table]:
         rate = positives.weight / (positives.weight + negatives.weight or np.nan)
         return [name, counters.row_count, positives.count, negatives.count, unlabelled.count, counters.unscored, rate]
 
-    word, young = period_word(found.config), [each for each in found.periods if not each.settled]
+    word, young = period_word(found.config), [each for each in found.periods if each not in found.mature]
     rows = [row(f"Mature: {counted(len(found.mature), word)}", found.mature_counters)]
     if young:
         rows.append([*row(f"Immature: {counted(len(young), word)}", found.pooled(young))[:-1], None])
@@ -97,6 +101,8 @@ def _ranking(found: Validation) -> Iterable[str | Table]:
     if rows := list(_cutoffs(found)):
         rates = dict.fromkeys(["Rows flagged", "Positives caught", "Negatives flagged"], RATE)
         yield Table({"Cut-off": TEXT, "Applied to": TEXT, **rates}, rows)
+        if found.label_cutoff is not None:
+            yield "What a cut-off catches is unknown where the rows that it flags get no label."
 
 
 def _cutoffs(found: Validation) -> Iterable[list[Any]]:
@@ -105,12 +111,14 @@ def _cutoffs(found: Validation) -> Iterable[list[Any]]:
     def row(threshold: float, name: str, everything: Counters, mature: Counters) -> list[Any]:
         share = Roc(everything.scores, EMPTY, config.higher_is).at(threshold).tpr
         point = mature.roc(config.higher_is).at(threshold)
-        return [flagged(show_score(threshold), config.higher_is), name, share, point.tpr, point.fpr]
+        is_unseen = found.label_cutoff is not None and is_past(threshold, found.label_cutoff, config.higher_is)
+        rates = (None, None) if is_unseen else (point.tpr, point.fpr)
+        return [flagged(show_score(threshold), config.higher_is), name, share, *rates]
 
     for threshold, group in groupby(found.periods, lambda each: config.threshold_in(each.period)):
         if threshold is not None:
             periods = list(group)
-            mature = found.pooled([each for each in periods if each.settled])
+            mature = found.pooled([each for each in periods if each in found.mature])
             yield row(threshold, found.show_span(periods), found.pooled(periods), mature)
             if baseline:
                 yield row(threshold, "Reference", baseline.counters, baseline.counters)
@@ -177,6 +185,35 @@ def _calibration(found: Validation) -> Iterable[str | Table]:
     if found.has_stated_rates:
         briers = [[name, each.brier] for name, each in (("This range", roc), ("Reference", reference)) if each]
         yield Table({"": TEXT, "Brier score": ".5f"}, briers)
+
+
+def _features(found: Validation) -> Iterable[str | Table]:
+    shares = {"missing_share": "Missing", "reference_missing_share": "Missing in the reference"}
+    shares |= {"out_of_range_share": "Out of range", "new_share": "New values"}
+    rows = [
+        [row["name"], psi_colour(row["psi"]), row["psi"], *map(row.get, shares), ", ".join(row["new_values"][:3])]
+        for row in found.features
+    ]
+    if rows:
+        rates = dict.fromkeys(shares.values(), RATE)
+        yield Table({"Feature": TEXT, "": LIGHT, "PSI": FIGURE, **rates, "Such as": TEXT}, rows)
+
+
+def _vintages(found: Validation) -> Iterable[str | Table]:
+    if (vintages := found.vintages) is None:
+        return
+    sums = np.array(list(vintages.periods.values()))
+    reached = np.count_nonzero(~np.isnan(sums[..., 0]), axis=0)
+    now, usual = vintage_figures(np.nansum(sums, axis=0)), vintage_figures(vintages.reference)
+    quarters = np.unique(np.linspace(0, len(vintages.ages) - 1, 5).round().astype(int)[1:])
+    rows = [
+        [int(vintages.ages[at]), int(reached[at]), now[at][0], usual[at][0], now[at][1], usual[at][1]]
+        for at in quarters
+        if reached[at]
+    ]
+    yield "The positives known by each age, against all other rows. Immature periods count as far as they have come."
+    columns = {f"Age in {period_word(found.config)}s": COUNT, "Periods that old": COUNT, "Positive rate": RATE}
+    yield Table(columns | {"Rate in the reference": RATE, "AUC": FIGURE, "AUC in the reference": FIGURE}, rows)
 
 
 def _segments(found: Validation) -> Iterable[str | Table]:
