@@ -18,7 +18,8 @@ from rocmonitor import Monitor
 CHARGEBACK_DAYS, LABELS_A_DAY, TRIES = 90, 500, 3
 JOINED = """
 CREATE OR REPLACE TEMP TABLE joined AS
-SELECT time, score, region, (chargebacks.id IS NOT NULL)::INT AS label FROM read_parquet(?) LEFT JOIN chargebacks USING (id)
+SELECT time, score, region, (chargebacks.id IS NOT NULL)::INT AS label
+FROM read_parquet(?) LEFT JOIN chargebacks USING (id)
 """
 RANKED = """
 WITH ranked AS (

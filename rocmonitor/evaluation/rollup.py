@@ -20,6 +20,7 @@ from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_labels, unpack_labels
 from rocmonitor.ingest.tally import Cell, Tally, count_cells
 from rocmonitor.periods import MICROSECOND, Calendar
 from rocmonitor.stats import Counters
+from rocmonitor.stats.label_changes import UNKNOWN_AGE
 from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
 from rocmonitor.store.schema import Record
 
@@ -122,6 +123,14 @@ class Portion:
             self._stored[row.period][Cell(row.period, row.segment)] = Counters.from_bytes(row.counters)
             if row.segment == ALL:
                 self._facts[row.period] = {name: getattr(row, name) for name in PERIOD_FACTS}
+        for period in self._stored:  # a backfill that dated its labels goes on as a live period while it awaits more
+            ages = self._whole(period).changes["age"]
+            if (
+                len(ages)
+                and UNKNOWN_AGE not in ages
+                and self._now < self._config.calendar.end(period) + self._config.labels.wait
+            ):
+                self._facts[period]["is_live"] = True
         if new := [period for period in periods if period not in self._stored and not self._is_reference]:
             for period in _live_periods(self._connection, self._monitor, new, self._config.calendar, self._now):
                 self._facts[period]["is_live"] = True

@@ -94,6 +94,17 @@ def test_labels_that_are_0_until_a_chargeback(monitor, way):
     assert_ages_are(monitor, rows, starts_negative=True)
 
 
+def test_a_dated_backfill_goes_on_with_the_times_of_receipt(monitor):
+    rows = day_of_rows()
+    monitor.ingest(rows.drop(columns="label"))
+    for age in AGES:
+        now, is_backfill = END + timedelta(age), age <= 3
+        monitor.add_labels(rows[rows["age"] == age][["id", "label"]], at=now if is_backfill else None)
+        if age >= 3:
+            monitor.evaluate(now)
+    assert_ages_are(monitor, rows)
+
+
 def test_a_backfill_that_does_not_say_has_unknown_ages(monitor):
     rows = day_of_rows()
     monitor.ingest(rows.drop(columns="label"))
