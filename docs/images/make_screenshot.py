@@ -16,7 +16,9 @@ def main(out=HERE / "dashboard.png"):
     from browser import DRAWN, chromium
 
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        deployment = demo_data.build(Path(folder)).deployment
+        demo = demo_data.Demo(Path(folder))
+        list(demo.play())
+        deployment = demo.monitor.deployment
         with serving(lambda: deployment, "127.0.0.1", 0) as url:
             page = browser.new_page(viewport={"width": WIDTH, "height": 800})
             page.goto(f"{url}/monitors/{demo_data.NAME}")

@@ -1,43 +1,85 @@
-"""A made-up fraud model that degrades, sent through the real ingest and evaluation."""
+"""A made-up fraud model with two faults, sent through the real ingest and evaluation as the days pass."""
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rocmonitor.alerts.messages import Event
+from rocmonitor.config import ALL
 from rocmonitor.deployment import config_file
 from rocmonitor.monitor import Monitor
 
 NAME = "fraud"
-DAYS = 70
-BAD_DAYS = 9
-PAYMENTS_A_DAY = 8000
+DAYS, BROKEN_DAY, NEW_FRAUD_DAY = 85, 48, 73
+PAYMENTS_A_DAY = 5000
 FRAUD_RATE = 0.015
-CHANNELS = ("app", "web", "store")
+LONGEST_DELAY = 30  # of a chargeback, in days
+SETTINGS = {
+    "segments": ["channel"],
+    "features": ["amount", "distance", "card_age", "country"],
+    "positive": ["fraud"],
+    "threshold": 0.5,
+    "labels": {"missing": "negative", "known_at": "reported_at", "wait": f"{LONGEST_DELAY}d"},
+}
 
 
-def build(folder: Path) -> Monitor:
-    """The stream ends yesterday. In its last days, fraud in the app has learnt to look like honest traffic."""
-    config = folder / "rocmonitor.toml"
-    config_file.add_monitor(config, NAME, {"segments": ["channel"]})
-    monitor, random = Monitor.open(NAME, config), np.random.default_rng(7)
-    today = datetime.now(UTC).date()
-    for days_ago in range(DAYS, 0, -1):
-        day = (today - timedelta(days=days_ago)).isoformat()
-        monitor.ingest(_payments(random, day, is_degraded=days_ago <= BAD_DAYS), batch=f"payments-{day}")
-    monitor.evaluate()
-    return monitor
+class Demo:
+    """The stream ends yesterday. Times are counted in days from its start."""
+
+    def __init__(self, folder: Path) -> None:
+        config = folder / "rocmonitor.toml"
+        config_file.add_monitor(config, NAME, SETTINGS)
+        self.monitor = Monitor.open(NAME, config)
+        self._start = datetime.combine(datetime.now(UTC).date() - timedelta(days=DAYS), time(), UTC)
+        self._payments, self._scored, self._reported = _payments(np.random.default_rng(1))
+
+    def moment(self, day: float) -> datetime:
+        """The time so many days in."""
+        return self._start + timedelta(days=day)
+
+    def play(self) -> Iterator[tuple[float, Event]]:
+        """Let the days pass, the quiet ones in long steps, and yield each alert on all payments with its time."""
+        previous = 0.0
+        for now in (BROKEN_DAY, BROKEN_DAY + 0.5, *range(NEW_FRAUD_DAY + 2, DAYS + 1, 2)):
+            new, until = (previous <= self._scored) & (self._scored < now), f"{self.moment(now):%Y-%m-%dT%H}"
+            rows = {name: column[new] for name, column in self._payments.items()}
+            self.monitor.ingest(rows | {"time": self._times(self._scored[new])}, f"payments until {until}")
+            new = (previous <= self._reported) & (self._reported < now)
+            labels = {"id": self._payments["id"][new], "label": ["fraud"] * new.sum()}
+            self.monitor.add_labels(labels | {"reported_at": self._times(self._reported[new])}, f"fraud until {until}")
+            events, previous = self.monitor.evaluate(self.moment(now)).events, now
+            yield from ((now, event) for event in events[:1] if (event.state, event.segment) == ("firing", ALL))
+
+    def reported_share(self, now: float) -> float:
+        """The share of the chargebacks since the new fraud began that had come by then."""
+        reported = self._reported[(self._scored >= NEW_FRAUD_DAY) & (self._scored < now)]
+        return float(np.mean(reported[np.isfinite(reported)] < now))
+
+    def _times(self, days: Any) -> Any:
+        return np.datetime64(self._start.replace(tzinfo=None), "s") + (days * 86_400).astype(int)
 
 
-def _payments(random: np.random.Generator, day: str, *, is_degraded: bool) -> dict[str, Any]:
-    channel = random.choice(CHANNELS, PAYMENTS_A_DAY, p=(0.45, 0.35, 0.2))
-    is_fraud = random.random(PAYMENTS_A_DAY) < FRAUD_RATE
-    signal = np.where(is_degraded & (channel == "app"), 1.05, 1.85)
-    logit = 1.3 * (random.normal(size=PAYMENTS_A_DAY) + is_fraud * signal) - 2.2
-    return {
-        "time": np.datetime64(day, "s") + random.integers(86_400, size=PAYMENTS_A_DAY),
-        "score": (1 / (1 + np.exp(-logit))).round(4),
-        "label": is_fraud,
+def _payments(random: np.random.Generator) -> tuple[dict[str, Any], Any, Any]:
+    """The columns, and when each payment was scored and reported as fraud, which for an honest one is never."""
+    count = DAYS * PAYMENTS_A_DAY
+    scored = np.sort(random.uniform(0, DAYS, count))
+    channel = random.choice(["app", "web", "store"], count, p=(0.45, 0.35, 0.2))
+    is_fraud = random.random(count) < FRAUD_RATE
+    telltale = np.where((scored >= NEW_FRAUD_DAY) & (channel == "app"), 0.3, 1.1)
+    amount, distance, newness = random.normal(size=(3, count)) + np.where(is_fraud, telltale, 0)
+    in_metres = (scored.astype(int) == BROKEN_DAY) & (random.random(count) < 0.03)
+    distance[in_metres] += np.log(1000)
+    columns = {
+        "id": np.arange(count),
+        "score": (1 / (1 + np.exp(5.9 - 1.1 * (amount + distance + newness)))).round(5),
         "channel": channel,
+        "amount": (40 * np.exp(amount)).round(2),
+        "distance": (8 * np.exp(distance)).round(1),
+        "card_age": (400 * np.exp(-newness / 2)).round(),
+        "country": random.choice(["de", "fr", "nl"], count),
     }
+    delays = np.minimum(random.lognormal(np.log(9), 0.7, count), LONGEST_DELAY - 1)
+    return columns, scored, np.where(is_fraud, scored + delays, np.inf)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -26,40 +27,40 @@ if TYPE_CHECKING:
     from rocmonitor.evaluation.file_check import Checked
     from rocmonitor.monitor import Monitor
 
-DEMO_DAYS_SHOWN = 14
 SEGMENTS_SHOWN = 20
 
 
 def demo() -> None:
-    """Watch a made-up fraud model degrade."""
-    from rocmonitor.cli import demo_data
-    from rocmonitor.queries.snapshot import read_monitor
-    from rocmonitor.queries.tables import read_alerts, read_history
+    """Watch a made-up fraud model break, and then meet a new kind of fraud."""
+    from rocmonitor.cli.demo_data import BROKEN_DAY, LONGEST_DELAY, NEW_FRAUD_DAY, PAYMENTS_A_DAY, Demo
 
-    logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # the incident is printed below
+    logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # the alerts are printed below
     folder = Path(tempfile.mkdtemp(prefix="rocmonitor-demo-"))
-    print(f"A made-up fraud model scores {demo_data.PAYMENTS_A_DAY:,} payments a day for {demo_data.DAYS} days.")
-    print(
-        f"In the last {demo_data.BAD_DAYS}, fraud in the app learns to look honest. The last two weeks:\n", flush=True
+    _tell(
+        f"A made-up fraud model scores {PAYMENTS_A_DAY:,} payments a day. Chargebacks take up to {LONGEST_DELAY} days."
     )
-    monitor = demo_data.build(folder)
-    with read_monitor(monitor.deployment, monitor.name) as snapshot:
-        history, incidents = read_history(snapshot, last=DEMO_DAYS_SHOWN), read_alerts(snapshot)
-    print_history(history, snapshot.calendar, Format.TABLE)
-    print("\nThe alert:\n")
-    print_table(incidents, columns.alerts_table(snapshot.calendar))
-    print(f"""
-{_demo_report(monitor, folder / "report.html")}
+    story = Demo(folder)
+    for now, event in story.play():
+        if now < NEW_FRAUD_DAY:
+            fault = f"On {story.moment(BROKEN_DAY):%Y-%m-%d}, a bug sends some distances in metres."
+            _tell(f"{fault} At {story.moment(now):%H:%M} that day, with no labels:", event.text)
+        else:
+            fault = f"From {story.moment(NEW_FRAUD_DAY):%Y-%m-%d}, fraud in the app looks more honest."
+            delay = f"After {now - NEW_FRAUD_DAY:.0f} days, with {story.reported_share(now):.0%} of the chargebacks in:"
+            _tell(f"{fault} {delay}", event.text)
+    print(f"""{_demo_report(story.monitor, folder / "report.html")}
+Try next:  cd {shlex.quote(str(folder))}
+           rocmonitor status, explain fraud, history fraud, or serve
+Your own:  rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
 
-Try next, on this data:
-  cd {shlex.quote(str(folder))}
-  rocmonitor status
-  rocmonitor history fraud --window 7 --segment channel=app
-  rocmonitor threshold fraud --fpr 0.01
-  rocmonitor serve
 
-Or on a file of your own:
-  rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
+def _tell(story: str, alert: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 100)
+    print(textwrap.fill(story, width, break_on_hyphens=False))
+    if alert:
+        lines = textwrap.wrap(f"fraud: {alert}", width - 4, break_on_hyphens=False)
+        typer.secho("\n".join(f"  | {line}" for line in lines), bold=True)
+    print(flush=True)
 
 
 def _demo_report(monitor: "Monitor", path: Path) -> str:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from rocmonitor.alerts.causes.cause import CAUSE, Cause, Explanation
 from rocmonitor.alerts.causes.features import LIKELY_EFFECT, feature_causes
 from rocmonitor.alerts.causes.segments import SegmentChanges
-from rocmonitor.alerts.incidents import IncidentRecord
+from rocmonitor.alerts.incidents import Finding, IncidentRecord
 from rocmonitor.alerts.reference import BATCHES, learning_periods
 from rocmonitor.alerts.rules.flag_rate import RISKIEST
 from rocmonitor.alerts.wording import show_share
@@ -138,25 +138,36 @@ class Comparison:
 
 
 def with_causes(
-    job: Job, records: Iterable[IncidentRecord], stored: Iterable[IncidentRecord]
+    job: Job, records: Sequence[IncidentRecord], stored: Sequence[IncidentRecord]
 ) -> Iterator[IncidentRecord]:
     """Yield the `records`, with the cause after the message of those that have one. It is sought once for a finding."""
     known = {record.id: record for record in stored}
+    wholes = (each for each in (*records, *stored) if each.segment == ALL and each.rule in EXPLAINED_RULES)
+    whole_fires = any(each.state == "firing" for each in wholes)
 
     @cache
-    def cause_in(periods: range) -> str:
+    def explain(periods: range) -> Explanation:
         with job.read() as connection:
-            verdict = Comparison(connection, job.state, job.config, periods, job.now).explain().verdict
-        return f" {verdict}" if verdict.startswith(CAUSE) else ""
+            return Comparison(connection, job.state, job.config, periods, job.now).explain()
+
+    def cause_of(record: IncidentRecord, finding: Finding) -> str:
+        is_whole = record.segment == ALL
+        is_alone = record.state == "firing" and not whole_fires and job.config.features
+        if not (is_whole or is_alone):
+            return ""
+        found = explain(range(finding.since, finding.period + 1))
+        if not is_whole:  # a feature may have broken in that segment alone
+            found = replace(found, causes=[cause for cause in found.causes if cause.kind == "feature"])
+        cause, worst = f" {found.verdict}" if found.verdict.startswith(CAUSE) else "", finding.worst_segment
+        if worst and worst not in cause and (auc := finding.figures["worst_segment_auc"]) < finding.figures["auc"]:
+            cause += f" Worst: {worst}, {auc:.3f}."
+        return cause
 
     for record in records:
         old, finding = known.get(record.id), record.incident.findings[-1]
-        if old and old.incident.findings[-1] == finding and old.message.startswith(record.message):
-            yield replace(record, message=old.message)
-        elif record.segment == ALL and record.rule in EXPLAINED_RULES:
-            cause, worst = cause_in(range(finding.since, finding.period + 1)), finding.worst_segment
-            if worst and worst not in cause and (auc := finding.figures["worst_segment_auc"]) < finding.figures["auc"]:
-                cause += f" Worst: {worst}, {auc:.3f}."
-            yield replace(record, message=record.message + cause)
-        else:
+        if record.rule not in EXPLAINED_RULES:
             yield record
+        elif old and old.incident.findings[-1] == finding and old.message.startswith(record.message):
+            yield replace(record, message=old.message)
+        else:
+            yield replace(record, message=record.message + cause_of(record, finding))

@@ -97,6 +97,18 @@ def test_a_broken_input_is_one_message_with_its_cause_within_three_days(rng, hoo
     )
 
 
+def test_a_feature_that_breaks_in_one_small_segment_is_named_in_its_message(rng):
+    def with_shops(rows):
+        return rows.assign(shop=np.where(rows.index % 20, "large", "small"))
+
+    monitor = Monitor("fraud", database="sqlite://", features=FEATURES, segments=["shop"], threshold=0.05)
+    sound, broken = with_shops(payments(rng, range(31))), with_shops(payments(rng, range(31), "units"))
+    monitor.ingest(sound.mask((sound["shop"] == "small") & (sound["time"] == day(30)), broken))
+    first = monitor.evaluate(day(31)).events[0]
+    assert first.segment == "shop=small"
+    assert "Likely cause: distance" in first.text
+
+
 def test_where_nothing_stands_out_it_says_so(rng):
     monitor = watching(rng)
     monitor.ingest(payments(rng, range(30, 37)))

@@ -28,7 +28,7 @@ def cause_chart(cause: Cause) -> Chart:
 @lru_cache
 def _layout(count: int, is_auc: bool) -> Layout:
     """Each label starts with its rank, which keeps the order and tells equal labels apart."""
-    labels = alt.Axis(title=None, labelExpr="slice(datum.label, 4)", labelLimit=130)
+    labels = alt.Axis(title=None, labelExpr="slice(datum.label, 4)", labelLimit=110, minExtent=125)
     rows = rows_of("bars").encode(alt.Y("label:N", axis=labels), tooltip="tip:N")
     axis = alt.Axis(title=None, tickCount=4, format=".2~f" if is_auc else ".2~p")
     before, after = (alt.X(f"{side}:Q", axis=axis) for side in ("before", "after"))
