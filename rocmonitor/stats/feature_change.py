@@ -122,7 +122,7 @@ class ScoreEffect:
         sums -= counts * sums[BEFORE].sum() / change.rows[BEFORE]
         means, overlap = sums / np.maximum(counts, 1), counts.prod(axis=0) / counts.sum(axis=0)
         offset = overlap @ (means[AFTER] - means[BEFORE]) / (overlap.sum() + PRIOR_ROWS)
-        self._curve = (sums.sum(axis=0) - offset * counts[AFTER]) / (counts.sum(axis=0) + PRIOR_ROWS)
+        self.curve = (sums.sum(axis=0) - offset * counts[AFTER]) / (counts.sum(axis=0) + PRIOR_ROWS)
         self._shares = counts / change.rows[:, None]
         self.score_move = float(sums[AFTER].sum() / change.rows[AFTER])
         # The correlation ratio, less what chance gives it. A broken feature may bear more now than it ever did.
@@ -151,6 +151,6 @@ class ScoreEffect:
         there were none, and for little where there were many.
         """
         usual = self._shares[BEFORE]
-        move = float((shares - usual) @ self._curve)
-        whole = (np.sqrt(shares) - np.sqrt(usual)) ** 2 @ self._curve**2
+        move = float((shares - usual) @ self.curve)
+        whole = (np.sqrt(shares) - np.sqrt(usual)) ** 2 @ self.curve**2
         return move, float(np.sqrt(max(whole - move**2, 0)))

@@ -58,13 +58,14 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
             is_sharp = (
                 is_sure & (shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE))
             ).any()
-            found.append((name, change, size, float(effect.bearings[BEFORE]), is_sharp))
+            found.append((name, change, size, effect, is_sharp))
 
     # A feature that offsets others seems not to bear on the score. It is suspect if it broke and nothing else did it.
     unexplained = max(np.hypot(move, widening) - max((size for _, _, size, *_ in found), default=0), 0)
     causes = []
-    for name, change, size, bearing, is_sharp in found:
-        text, broken_share = _describe(change)
+    for name, change, size, effect, is_sharp in found:
+        text, broken_share = _describe(change, effect)
+        bearing = float(effect.bearings[BEFORE])
         suspicion = max(BREAK_FACTOR * size, broken_share * unexplained) if broken_share else size
         is_likely = bool(suspicion >= max(least_effect, FAIR_PART * abs(move)))
         if is_likely or is_sharp or change.psi >= SHIFTED_PSI:
@@ -80,13 +81,17 @@ def _mean_and_spread(parts: Sequence[Features]) -> tuple[float, float]:
     return total / rows, max(squares / rows - (total / rows) ** 2, 0) ** 0.5
 
 
-def _describe(change: FeatureChange) -> tuple[str, float]:
+def _describe(change: FeatureChange, effect: ScoreEffect) -> tuple[str, float]:
     """Tell of a break if one is a fair part of the change, and otherwise of the drift. Give the share that broke."""
     under, over = change.beyond
     is_value = (change.keys < OTHER) & (
         change.has_few_numbers | ~change.is_number | (change.shares.max(axis=0) > LARGE_SHARE)
     )
-    moved = int(np.where(is_value, np.abs(np.diff(np.sqrt(change.shares), axis=0)[0]), -1).argmax())
+    # Of the single values, the one to tell of has moved most, and the more so the more it adds to the score.
+    moves = np.abs(np.diff(np.sqrt(change.shares), axis=0)[0]) * (
+        np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT
+    )
+    moved = int(np.where(is_value, moves, -1).argmax())
     breaks = {  # the first of equals is told
         "are missing": change.keys == MISSING,
         f"are new: {_listed(change, change.is_new)}": change.is_new,
