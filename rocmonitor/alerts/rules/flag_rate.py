@@ -50,6 +50,7 @@ class FlagRate(PeriodRule):
         self.series = self._all.since(learnt["first_judged"])
         self._skipped, self._reach = len(self._all.periods) - len(self.series.periods), context.lookbacks.reach
         self._tails = [_Tail(self._all, place, tail, context.config) for place, tail in enumerate(learnt["tails"])]
+        self.lookbacks = context.lookbacks._replace(per_doubling=2)  # so that three days are judged together too
         self._has_ongoing = ongoing is not None and ongoing.periods[0] in self.series.periods[-1:]
 
     @classmethod
