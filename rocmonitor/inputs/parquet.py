@@ -10,18 +10,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rocmonitor.inputs.chunks import Chunk, Progress, chunk_rows, counting_from
-from rocmonitor.inputs.columns import COPY, Wanted
+from rocmonitor.inputs.columns import COPY, FEATURE, Wanted
 from rocmonitor.inputs.refusals import UnreadableError, quoted
 
 MAX_VALUE_BYTES = 4096
 SMALL_COLUMN_BYTES = 16 << 20
 BUFFERED = {"pre_buffer": False, "buffer_size": 1 << 20}  # or else a whole row group would sit in memory
 pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' types, so that Arrow knows periods in Parquet files
+OPTIONS = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us", **BUFFERED}
 
 
 def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
     try:
-        parquet = pq.ParquetFile(file, page_checksum_verification=True, coerce_int96_timestamp_unit="us", **BUFFERED)
+        parquet = pq.ParquetFile(file, **OPTIONS)
         names, leaves = parquet.schema_arrow.names, {leaf.path: leaf for leaf in parquet.schema}
         found = wanted.find_in(names, lambda: next((row.to_pylist()[0] for row in parquet.iter_batches(1)), {}))
         if any(COPY in role for role in found):
@@ -29,7 +30,12 @@ def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Itera
         # Of a record, only the field that a path names is read.
         fields = {role: ".".join(map(str, (names[at], *wanted.steps[role]))) for role, at in found.items()}
         paths = {role: field if field in leaves else names[found[role]] for role, field in fields.items()}
-        _refuse_long_values(file, parquet.metadata, set(paths.values()))
+        # A feature's texts stay in their dictionary, where a long one is held once, and so does no harm.
+        packed = set(paths.values()) - {path for role, path in paths.items() if not role.startswith(FEATURE)}
+        packed &= {name for name in names if name in leaves}
+        _refuse_long_values(file, parquet.metadata, set(paths.values()), packed)
+        if packed:
+            parquet = pq.ParquetFile(file, metadata=parquet.metadata, read_dictionary=sorted(packed), **OPTIONS)
         is_int96 = paths.get("time") in leaves and leaves[paths["time"]].physical_type == "INT96"
         rows_before = 0
         for batch in parquet.iter_batches(
@@ -46,7 +52,7 @@ def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Itera
         raise UnreadableError("the Parquet file is cut short or damaged. Copy or export it again.") from None
 
 
-def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, paths: set[str]) -> None:
+def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, paths: set[str], packed: set[str]) -> None:
     """A long text is stored once however many rows repeat it, so a few kilobytes can unpack to gigabytes."""
     for position, leaf in enumerate(metadata.schema):
         if leaf.physical_type != "BYTE_ARRAY" or not any(f"{leaf.path}.".startswith(f"{path}.") for path in paths):
@@ -55,7 +61,8 @@ def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, paths: set[s
         for group in range(metadata.num_row_groups):
             stored = metadata.row_group(group).column(position)
             is_long = stored.total_uncompressed_size > max(SMALL_COLUMN_BYTES, MAX_VALUE_BYTES * stored.num_values)
-            if is_long or (stored.has_dictionary_page and _longest(probe, group, leaf.path) > MAX_VALUE_BYTES):
+            is_repeated = stored.has_dictionary_page and leaf.path not in packed
+            if is_long or (is_repeated and _longest(probe, group, leaf.path) > MAX_VALUE_BYTES):
                 raise UnreadableError(f"{quoted(leaf.path)} has values of over {MAX_VALUE_BYTES:,} bytes. Cut them.")
 
 

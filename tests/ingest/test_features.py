@@ -108,6 +108,12 @@ def test_no_value_and_no_absent_column_refuses_a_batch(watcher):
     assert stored_values(watcher, "country") == {None: len(odd)}
 
 
+def test_a_long_text_in_a_parquet_file_is_counted_under_its_start(watcher, tmp_path):
+    scored().assign(items=1, country="x" * 100_000).to_parquet(tmp_path / "rows.parquet")
+    watcher.ingest(tmp_path / "rows.parquet")
+    assert stored_values(watcher, "country") == {"x" * 60: 300}
+
+
 def test_ids_by_mistake_stay_small_and_are_not_stored(watcher):
     for rows in (3, 50_000):
         frame = scored(1, rows)
