@@ -95,3 +95,8 @@ def hook():
     with Hook() as server:
         yield server
         server.shutdown()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A file's bytes may hold the time when it was made, and parallel workers must agree on each test's name."""
+    return argname if isinstance(val, bytes) else None
