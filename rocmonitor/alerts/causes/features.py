@@ -87,10 +87,9 @@ def _describe(change: FeatureChange, effect: ScoreEffect) -> tuple[str, float]:
     is_value = (change.keys < OTHER) & (
         change.has_few_numbers | ~change.is_number | (change.shares.max(axis=0) > LARGE_SHARE)
     )
-    # Of the single values, the one to tell of has moved most, and the more so the more it adds to the score.
-    moves = np.abs(np.diff(np.sqrt(change.shares), axis=0)[0]) * (
-        np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT
-    )
+    # Of the single values, tell of one that has moved far, by choice a risen one that adds much to the score.
+    gains = np.diff(np.sqrt(change.shares), axis=0)[0]
+    moves = np.maximum(gains, -gains / 3) * (np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT)
     moved = int(np.where(is_value, moves, -1).argmax())
     breaks = {  # the first of equals is told
         "are missing": change.keys == MISSING,
@@ -107,8 +106,8 @@ def _describe(change: FeatureChange, effect: ScoreEffect) -> tuple[str, float]:
     if before or phrase == "are missing":
         told += f", against {show_share(before)}"
     usual, now = change.quartiles(BEFORE), change.quartiles(AFTER)
-    is_break = phrase == "are missing" or after > SHARP_FACTOR * before or after > 0.99 > before
-    broken_share = abs(after - before) if is_break else 0.0
+    is_break = phrase == "are missing" or after > SHARP_FACTOR * before or after > 0.99
+    broken_share = max(after - before, 0.0) if is_break else 0.0
     if not (usual and now) or change.has_few_numbers or _span(now) == _span(usual):
         return told if sizes[phrase] else "whose values have changed", broken_share
     drift = f"middle half of values is {_span(now)}, against {_span(usual)}"
