@@ -5,14 +5,15 @@ from functools import lru_cache
 import numpy as np
 
 from rocmonitor.alerts.means import DAY
+from rocmonitor.alerts.rhythm import SATURDAY
 from rocmonitor.periods import Calendar
 from rocmonitor.stats.arrays import Floats, Integers
 
-CYCLES = (7, 24)  # the weekdays and the hours
+CYCLES = (2, 7, 24)  # weekend or not, which takes few rows to learn; then the weekdays and the hours
 
 
 def learn_seasons(periods: Integers, shares: Floats, rows: Floats, calendar: Calendar) -> list[list[float]]:
-    """The factors of the weekdays and of the hours. Each is drawn towards 1 as far as chance may have made it."""
+    """The factors of each cycle. Each is drawn towards 1 as far as chance may have made it."""
     if calendar.length > DAY or (periods[-1] - periods[0] + 1) * calendar.length < 14 * DAY or not shares.any():
         return []
     seasons, hits, expected = [], shares * rows, rows * np.average(shares, weights=rows)
@@ -31,15 +32,14 @@ def seasonal_factors(seasons: list[list[float]], periods: Integers, calendar: Ca
     """How many times its mean the share usually is in each of the `periods`."""
     if not seasons:
         return np.ones(len(periods))
-    weekdays, hours = _slots(periods, calendar)
-    return np.asarray(np.take(seasons[0], weekdays) * np.take(seasons[1], hours))
+    return np.asarray(np.prod(list(map(np.take, seasons, _slots(periods, calendar))), axis=0))
 
 
 def _slots(periods: Integers, calendar: Calendar) -> Integers:
-    return np.array([_weekday_and_hour(period, calendar) for period in periods.tolist()], np.int64).reshape(-1, 2).T
+    return np.array([_slots_of(period, calendar) for period in periods.tolist()], np.int64).reshape(-1, len(CYCLES)).T
 
 
 @lru_cache(maxsize=4096)
-def _weekday_and_hour(period: int, calendar: Calendar) -> tuple[int, int]:
+def _slots_of(period: int, calendar: Calendar) -> tuple[int, int, int]:
     start = calendar.start(period).astimezone(calendar.zone)
-    return start.weekday(), start.hour if calendar.within_day else 0
+    return start.weekday() >= SATURDAY, start.weekday(), start.hour if calendar.within_day else 0

@@ -178,6 +178,14 @@ def test_a_new_version_is_named(rng, share):
     assert cause.text.startswith(f"version=v2, which is new ({share:.0%} of rows) and holds")
 
 
+def test_a_segment_whose_scores_jump_holds_the_change_in_flags(rng):
+    before, after = labelled(rng, range(30), [2, 2, 2]), labelled(rng, range(30, 33), [2, 2, 2]).assign(label=None)
+    after.loc[after["trade"] == "food", "score"] += 1
+    (cause,) = explained(before.assign(label=None), after, threshold=2.5).itertuples()
+    assert cause.text.startswith("trade=food, which holds") and "of the change in flags" in cause.text
+    assert cause.figures["flag_rate"] == pytest.approx((after.query("trade == 'food'")["score"] >= 2.5).mean())
+
+
 def test_young_labels_are_held_against_the_reference_at_the_same_age(rng):
     """In food the labels of low scores come first, so its young AUC is poor though nothing has changed."""
     rows = labelled(rng, range(37), [2, 2, 2])

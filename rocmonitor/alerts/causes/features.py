@@ -55,10 +55,8 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
         is_sure = sureness(shares[BEFORE], shares[AFTER], change.rows) > SURELY
         if is_sure.any() or change.psi > 3 * SURELY**2 * (1 / change.rows).sum():
             size = effect.size([each.counts[name] for each in before if name in each.counts], periods)
-            is_sharp = (
-                is_sure & (shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE))
-            ).any()
-            found.append((name, change, size, effect, is_sharp))
+            is_far = shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE)
+            found.append((name, change, size, effect, (is_sure & is_far).any()))
 
     # A feature that offsets others seems not to bear on the score. It is suspect if it broke and nothing else did it.
     unexplained = max(np.hypot(move, widening) - max((size for _, _, size, *_ in found), default=0), 0)
@@ -84,9 +82,8 @@ def _mean_and_spread(parts: Sequence[Features]) -> tuple[float, float]:
 def _describe(change: FeatureChange, effect: ScoreEffect) -> tuple[str, float]:
     """Tell of a break if one is a fair part of the change, and otherwise of the drift. Give the share that broke."""
     under, over = change.beyond
-    is_value = (change.keys < OTHER) & (
-        change.has_few_numbers | ~change.is_number | (change.shares.max(axis=0) > LARGE_SHARE)
-    )
+    is_common = change.shares.max(axis=0) > LARGE_SHARE
+    is_value = (change.keys < OTHER) & (change.has_few_numbers | ~change.is_number | is_common)
     # Of the single values, tell of one that has moved far, by choice a risen one that adds much to the score.
     gains = np.diff(np.sqrt(change.shares), axis=0)[0]
     moves = np.maximum(gains, -gains / 3) * (np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT)

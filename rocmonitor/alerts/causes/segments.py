@@ -87,9 +87,8 @@ class SegmentChanges:
             rows, late = positives + negatives + unlabelled, counters.changes[counters.changes["label"] == POSITIVE]
             if side == 0:  # like with like: the reference's positives as they were known at the range's ages
                 awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
-                positives = positives - np.bincount(
-                    self._edges.searchsorted(late["score"], "right") - 1, awaited, len(rows)
-                )
+                bands = self._edges.searchsorted(late["score"], "right") - 1
+                positives = positives - np.bincount(bands, awaited, len(rows))
             sides.append([rows, positives, rows - positives if self._others_are_negative else negatives])
         weights = np.array(sides).swapaxes(0, 1)
         return weights if self._rising else weights[..., ::-1]
@@ -112,25 +111,19 @@ class SegmentChanges:
             before, after = (None if np.isnan(auc) else float(auc) for auc in split.aucs[:, at])
             figures = {"auc": after, "reference_auc": before, "auc_change": change}
             figures |= {part: float(getattr(split, part)[at]) for part in ("mix", "within", "between")}
-            share = max(split.shares[at], in_segment[0, :, at].mean())
-            excess = share * change - parts[at]
-            is_whole = name not in self._sides[0] and parts[at] < change / 2
-            if not (
-                has_fallen and (is_whole or excess > max(FALL_SURELY * errors[at], -FAIR_PART * change * (1 - share)))
-            ):
+            part, share = parts[at] / (change or 1), max(split.shares[at], in_segment[0, :, at].mean())
+            is_sure = (share - part) * change > FALL_SURELY * errors[at]
+            if not (has_fallen and self._stands_out(name, part, share, is_sure)):
                 claims.append(Claim(figures=figures))
                 continue
-            bars = "AUC", Bar(name, before, after), Bar("All rows", *whole.tolist())
-            how = "" if after is None else f": its AUC is {after:.3f}" + (f", against {before:.3f}" if before else "")
+            how, bars = "", ("AUC", Bar(name, before, after), Bar("All rows", *whole.tolist()))
             if split.mix[at] < parts[at] / 2:
                 label = int(np.abs(np.diff(in_segment[:, :, at])).argmax())
-                was, now = in_segment[label, :, at].tolist()
-                noun = label_words(self._config)[label]
-                how = f" by a change of mix: it has {show_share(now)} of the {noun}s, against {show_share(was)}"
-                bars = f"Share of {noun}s", Bar(name, was, now), Bar("The others", 1 - was, 1 - now)
+                how, bars = _mix(name, f"{label_words(self._config)[label]}s", *in_segment[label, :, at].tolist())
             elif before and after and before - after < -change / 2:
                 how = ": its scores have moved against those of the other segments"
-            part = parts[at] / change
+            elif after is not None:
+                how = f": its AUC is {after:.3f}" + (f", against {before:.3f}" if before else "")
             claims.append(Claim(_weight(part, share), f"holds {_much(part)} of the fall in AUC{how}", figures, bars))
         return claims
 
@@ -142,27 +135,34 @@ class SegmentChanges:
         has_moved = sureness(whole[0], whole[1], counts) > SURELY and whole.max() > SMALLEST_FACTOR * whole.min()
         claims = []
         for at, name in enumerate(names):
-            before, after = (float(flagged[s, at] / rows[s, at]) if rows[s, at] else None for s in range(2))
+            before, after = (float(flagged[side, at] / rows[side, at]) if rows[side, at] else None for side in range(2))
             figures = {"flag_rate": after, "reference_flag_rate": before}
-            if not has_moved or after is None:
+            was, now = (rows[:, at] / totals).tolist()
+            usual = whole[0] * now if before is None else parts[0, at]  # a new segment is held against the whole
+            part, share = (parts[1, at] - usual) / (whole[1] - whole[0] or 1), usual / (whole[0] or 1)
+            is_sure = sureness(share * whole[1], parts[1, at], counts) > FALL_SURELY
+            if after is None or not (has_moved and self._stands_out(name, part, share, is_sure)):
                 claims.append(Claim(figures=figures))
                 continue
-            # What it would flag had it moved as the whole did. A new segment is held against the whole reference.
-            usual = whole[0] * rows[1, at] / totals[1] if before is None else parts[0, at]
-            part, share = (parts[1, at] - usual) / (whole[1] - whole[0]), usual / (whole[0] or 1)
-            is_sure = before is None or sureness(share * whole[1], parts[1, at], counts) > FALL_SURELY
-            if is_sure and part - share > FAIR_PART * (1 - share) - (1e-6 if before is None else 0):
-                against = show_share(whole[0]) + " of all before" if before is None else show_share(before)
-                text = f"holds {_much(part)} of the change in flags: {show_share(after)} of its rows, against {against}"
-                was, now = (rows[:, at] / totals).tolist()
-                if before is not None and abs((now - was) * before) > abs(parts[1, at] - usual) / 2:
-                    text = f"holds {_much(part)} of the change in flags by a change of mix: it has "
-                    text += f"{show_share(now)} of the rows, against {show_share(was)}"
-                bars = "Share flagged", Bar(name, before, after), Bar("All rows", *whole.tolist())
-                claims.append(Claim(_weight(part, share), text, figures, bars))
-            else:
-                claims.append(Claim(figures=figures))
+            how = f": {show_share(after)} of its rows, against {show_share(whole[0] if before is None else before)}"
+            bars = "Share flagged", Bar(name, before, after), Bar("All rows", *whole.tolist())
+            if before is not None and abs((now - was) * before) > abs(parts[1, at] - usual) / 2:
+                how, bars = _mix(name, "rows", was, now)
+            claims.append(
+                Claim(_weight(part, share), f"holds {_much(part)} of the change in flags{how}", figures, bars)
+            )
         return claims
+
+    def _stands_out(self, name: str, part: float, share: float, is_sure: bool) -> bool:
+        """Whether a segment's `part` of a change is far over its `share`. For a new one, most of it is enough."""
+        if name not in self._sides[0] and part > 0.5:
+            return True
+        return is_sure and part - share > FAIR_PART * (1 - share)
+
+
+def _mix(name: str, nouns: str, was: float, now: float) -> tuple[str, tuple[str, Bar, Bar]]:
+    how = f" by a change of mix: it has {show_share(now)} of the {nouns}, against {show_share(was)}"
+    return how, (f"Share of {nouns}", Bar(name, was, now), Bar("The others", 1 - was, 1 - now))
 
 
 def _rows_per_weight(counters: Counters) -> float:

@@ -22,7 +22,7 @@ RISKIEST = np.array([0.01, 0.001])  # the shares of the reference that are watch
 # The factors by which the odds of a flag must move: in a step, in a slow drift, and in a period that has not ended.
 STEP, DRIFT, EARLY = 1.5, 3.0, 2.0
 CLEARLY = 2.0  # standard errors, by which a step or a drift must pass its factor
-LEAST_VARIATION, ASSUMED_VARIATION = 0.08, 0.2  # of the odds between periods: at least, and until it can be measured
+LEAST_VARIATION, ASSUMED_VARIATION = 0.12, 0.2  # of the odds between periods: at least, and until it can be measured
 
 
 class FlagRate(PeriodRule):
@@ -154,12 +154,13 @@ class _Tail:
         baseline = RateBaseline.learn(periods, shares / factors, 0.25 / (rows * factors), config.calendar)
         half_a_row = 0.5 / (rows.sum() + 1)
         mean = float(np.clip(baseline.mean, half_a_row, 1 - half_a_row))
-        variation = LEAST_VARIATION if len(periods) >= FEW_PERIODS else ASSUMED_VARIATION
-        least = variation**2 * mean * (1 - mean) / 4  # on the arcsine-root scale
+        to_arcsine = mean * (1 - mean) / 4  # from the variance of the log-odds
+        least, assumed = LEAST_VARIATION**2 * to_arcsine, ASSUMED_VARIATION**2 * to_arcsine
         baseline = baseline._replace(
             mean=mean,
-            between_periods=max(baseline.between_periods, least),
-            between_days=max(baseline.between_days, least) if config.calendar.within_day else 0.0,
+            between_periods=max(baseline.between_periods, least if len(periods) >= FEW_PERIODS else assumed),
+            # The two weeks of a reference of hours cannot tell how much days differ.
+            between_days=max(baseline.between_days, assumed) if config.calendar.within_day else 0.0,
             periods=max(baseline.periods, FEW_PERIODS),
         )
         return {"cutoff": cutoff, "seasons": seasons, "baseline": list(baseline)}

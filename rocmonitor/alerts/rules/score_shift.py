@@ -12,6 +12,7 @@ from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_SCORES = 100
 SHIFTED_PSI, STABLE_PSI = 0.25, 0.1
+BRIEF_PSI = 0.6  # in less than a day, as nights differ by more than a small reference can show
 CLEAR_MOVE = 0.05  # of the mean rank, which is 0.5 in the reference
 
 
@@ -39,7 +40,9 @@ class ScoreShift(PeriodRule):
     def read(self, starts: Integers, stops: Integers) -> Reading:
         psi, error = self._psi(starts, stops)
         excess = np.sqrt(psi)
-        return Reading(excess, error, excess > self._shifted + self._bar(error, starts, stops) / 2)
+        is_brief = self.series.periods[stops - 1] - self.series.periods[starts] + 1 < self.series.per_day
+        shifted = np.where(is_brief, max(self._shifted, BRIEF_PSI**0.5), self._shifted)
+        return Reading(excess, error, excess > shifted + self._bar(error, starts, stops) / 2)
 
     def figures(self, start: int, stop: int) -> Figures:
         psi, _ = self._psi(np.array([start]), np.array([stop]))
