@@ -129,20 +129,25 @@ class ScoreEffect:
         between = (sums * means).sum(axis=1) - sums.sum(axis=1) ** 2 / change.rows - np.count_nonzero(counts, axis=1)
         self.bearings: Floats = np.sqrt(np.maximum(between, 0) / change.rows)
 
-    def size(self, periods: Sequence[FeatureCounts], length: int) -> float:
-        """The effect, less the most that any `length` of the reference's `periods` show, as with a weekend."""
+    def weigh(self, periods: Sequence[FeatureCounts], length: int) -> tuple[float, bool]:
+        """The effect beyond what any `length` of the reference's `periods` show, and whether the change is unusual.
+
+        So a weekend, which every week has, is no cause.
+        """
         change = self._change
         move, reshaping = self._distance(self._shares[AFTER])
         # A move counts as far as the scores did move so. A mere companion of the true cause foretells a wrong one.
         confirmed = max(abs(self.score_move) - abs(self.score_move - move), 0)
-        effect = np.hypot(min(confirmed, 3 * self.bearings.max()), reshaping)
-        if len(periods) < 2 or not effect:
-            return float(effect)
+        effect = float(np.hypot(min(confirmed, 3 * self.bearings.max()), reshaping))
+        if len(periods) < 2:
+            return effect, True
         each = [np.bincount(change.fine_bands, change.aligned(period, period.counts)) for period in periods]
         length = min(length, len(each) // 2)
-        stretches = (np.sum(each[first : first + length], axis=0) for first in range(0, len(each), length))
-        usual = np.quantile([np.hypot(*self._distance(rows / rows.sum())) for rows in stretches], 0.9)
-        return float(np.sqrt(max(effect**2 - usual**2, 0)))
+        stretches = np.add.reduceat(each, np.arange(0, len(each), length))
+        stretches /= stretches.sum(axis=1, keepdims=True)
+        usual = np.quantile([np.hypot(*self._distance(shares)) for shares in stretches], 0.9)
+        *usual_gaps, gap = np.abs(np.vstack([stretches, self._shares[AFTER]]) - self._shares[BEFORE]).sum(axis=1)
+        return float(np.sqrt(max(effect**2 - usual**2, 0))), bool(gap > 1.2 * np.quantile(usual_gaps, 0.9))
 
     def _distance(self, shares: Floats) -> tuple[float, float]:
         """How far these `shares` move the mean of what the feature adds, and how far they change its spread besides.

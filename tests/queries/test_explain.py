@@ -122,7 +122,7 @@ def test_where_nothing_stands_out_it_says_so(rng):
 def test_a_weekend_is_no_cause(rng):
     def rows(days):
         found = payments(rng, days, per_day=1000)
-        is_weekend = found["time"].dt.weekday >= 5
+        is_weekend = found["time"].dt.day_of_week >= 5
         return found.assign(country=np.where(is_weekend, "away", "home"), score=found["score"] ** (1 - is_weekend / 4))
 
     monitor = Monitor("fraud", database="sqlite://", features=FEATURES)

@@ -52,19 +52,23 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
     for name, change in compare_features(before, after).items():
         effect = ScoreEffect(change, spread or 1)
         shares = effect.counts / change.rows[:, None]
-        is_sure = sureness(shares[BEFORE], shares[AFTER], change.rows) > SURELY
+        # A band that is all but empty looks surer than it is unless it gets a row.
+        cautious = np.minimum(shares + 1 / change.rows[:, None], shares.max(axis=0))
+        is_sure = sureness(cautious[BEFORE], cautious[AFTER], change.rows) > SURELY
         if is_sure.any() or change.psi > 3 * SURELY**2 * (1 / change.rows).sum():
-            size = effect.size([each.counts[name] for each in before if name in each.counts], periods)
+            size, is_unusual = effect.weigh([each.counts[name] for each in before if name in each.counts], periods)
             is_far = shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE)
-            found.append((name, change, size, effect, (is_sure & is_far).any()))
+            found.append((size, name, change, effect, is_unusual, (is_sure & is_far).any()))
 
     # A feature that offsets others seems not to bear on the score. It is suspect if it broke and nothing else did it.
-    unexplained = max(np.hypot(move, widening) - max((size for _, _, size, *_ in found), default=0), 0)
+    unexplained = max(np.hypot(move, widening) - max((size for size, *_ in found), default=0), 0)
     causes = []
-    for name, change, size, effect, is_sharp in found:
+    for size, name, change, effect, is_unusual, is_sharp in found:
         text, broken_share = _describe(change, effect)
         bearing = float(effect.bearings[BEFORE])
-        suspicion = max(BREAK_FACTOR * size, broken_share * unexplained) if broken_share else size
+        suspicion = BREAK_FACTOR * size if broken_share else size
+        if is_unusual:
+            suspicion = max(suspicion, broken_share * unexplained)
         is_likely = bool(suspicion >= max(least_effect, FAIR_PART * abs(move)))
         if is_likely or is_sharp or change.psi >= SHIFTED_PSI:
             aside = " It hardly bears on the score." if bearing < SLIGHT_BEARING and not is_likely else ""
