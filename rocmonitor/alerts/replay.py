@@ -67,13 +67,7 @@ def _at_each_threshold(
     incidents = []
     for span in context.config.threshold_spans:
         found = [last] if last and last.started in span else []
-        then = replace(
-            context,
-            series=context.series[slice(*context.series.periods.searchsorted([span.start, span.stop]))],
-            baseline=context.baseline.as_in(span.start) if context.baseline else None,
-            config=context.config.as_in(span.start),
-            ongoing=context.ongoing if context.ongoing and int(context.ongoing.periods[0]) in span else None,
-        )
+        then = context.at_threshold_of(span.start)
         if span.stop > since and kind.can_run(then):
             rule, gone = kind(then), [period for period in retirements if period in span]
             found = advance(rule, rule.lookbacks or then.lookbacks, found[0] if found else None, since, gone)

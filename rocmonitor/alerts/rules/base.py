@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -68,6 +68,17 @@ class Context:
     def lookbacks(self) -> Lookbacks:
         """How far back the rules look in this segment."""
         return Lookbacks.of(self.baseline, self.config)
+
+    def at_threshold_of(self, period: int) -> "Context":
+        """The part of the context that lies under the same dated threshold as this period."""
+        span = next(span for span in self.config.threshold_spans if period in span)
+        return replace(
+            self,
+            series=self.series[slice(*self.series.periods.searchsorted([span.start, span.stop]))],
+            baseline=self.baseline.as_in(period) if self.baseline else None,
+            config=self.config.as_in(period),
+            ongoing=self.ongoing if self.ongoing and int(self.ongoing.periods[0]) in span else None,
+        )
 
     def learnt(self, rule: str) -> dict[str, Any]:
         """What the named rule's `learn` gave for this baseline. It is empty if there is none."""
