@@ -30,6 +30,7 @@ bench: .venv-bench/peers.done .venv-nannyml/peer.done .venv-evidently/peer.done
 
 calibrate: .venv-bench/peers.done
 	.venv-bench/bin/python benchmarks/calibration.py
+	.venv-bench/bin/python benchmarks/young_labels.py
 	.venv-bench/bin/python benchmarks/flag_rate.py
 	.venv-bench/bin/python benchmarks/outcomes.py
 

@@ -1,6 +1,6 @@
 """How often the alert rules cry wolf and how soon they catch a drop, on simulated monitors.
 
-    python benchmarks/calibration.py [--seed N] [--runs N] [--only-blind]
+    python benchmarks/calibration.py [--seed N] [--runs N] [--only blind|drops]
 
 Simulated rows go through the real counters, reference, summaries, rules and transitions. Only the database is left out.
 """
@@ -14,6 +14,7 @@ from itertools import product
 from statistics import NormalDist, median
 
 import numpy as np
+from changepoint_online import Focus, Gaussian
 
 from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.memory import AlertMemory
@@ -29,9 +30,10 @@ from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 CONFIG = MonitorConfig()
 YEAR, CALM_DAYS, DROP_DAYS = 365, 30, 60
 DROPS = (0.02, 0.05, 0.10)
+SLOW_DECLINE = 0.1
 SEGMENT_SHARES = 1 / np.arange(1, 11) / (1 / np.arange(1, 11)).sum()
 PERSISTENCE = 0.3  # the correlation of one day's true AUC with the next day's
-RULES = ("auc_drop", "threshold_drift", "score_shift")
+RULES = ("auc_drop", "threshold_drift")
 BLIND_RULES = (
     "missing_scores",
     "no_positives",
@@ -41,7 +43,8 @@ BLIND_RULES = (
     "worse_reference",
 )
 BASE_RATES = {"steady": (0.0, 0.0), "swinging": (0.7, 0.9), "in bursts": (1.5, 0.5)}  # the swing, and its persistence
-RIVALS = {"mean − 3σ": 3.0, "0.05 below": 0.05}
+USUAL_RULE, SIGMAS = "mean − 3σ", 3.0
+CUSUM_SLACKS = (0.25, 0.5, 1.0)  # in standard deviations. The table shows the one that does best
 
 
 @dataclass(frozen=True)
@@ -102,12 +105,20 @@ class History:
     def detections(self, summaries, start):
         return [i for i in self.incidents(summaries).get((ALL, "auc_drop"), []) if i.started >= start]
 
-    def shortfalls(self, summaries):
-        """The judged days that have an AUC, and for each rival how far that lies under the reference's mean."""
+    def rival_statistics(self, summaries):
+        """The judged days that have an AUC, and each rival's statistic. All start from the standardised daily AUC."""
         series = self.series({ALL: summaries[ALL]})[ALL].ranked
         aucs, judged = series.summaries["auc"].astype(float), series.periods >= self.first_judged
-        below = aucs[~judged].mean() - aucs[judged]
-        return series.periods[judged], dict(zip(RIVALS, (below / aucs[~judged].std(ddof=1), below), strict=True))
+        below = (aucs[~judged].mean() - aucs[judged]) / aucs[~judged].std(ddof=1)
+        detector, focus = Focus(Gaussian(loc=0), side="right"), []
+        for value in below.tolist():
+            detector.update(value)
+            focus.append(detector.statistic())
+        statistics = {USUAL_RULE: below, "FOCuS": np.array(focus)}
+        for slack in CUSUM_SLACKS:
+            running = np.cumsum(below - slack)
+            statistics[f"CUSUM {slack}"] = running - np.minimum(np.minimum.accumulate(running), 0)
+        return series.periods[judged], statistics
 
 
 def calm_history(setting, rng, judged_days, segments=False):
@@ -119,46 +130,46 @@ def calm_history(setting, rng, judged_days, segments=False):
     return history
 
 
-def rival_incidents(shortfalls, bar):
-    """A run of days past the bar counts as one incident."""
-    return int((np.diff((shortfalls > bar).astype(int), prepend=0) == 1).sum())
+def rival_starts(statistic, bar):
+    """The days on which a rival opens an incident. It lasts until the statistic has fallen under half the bar."""
+    decided = np.flatnonzero((statistic > bar) | (statistic < bar / 2))
+    is_open = statistic[decided] > bar
+    return decided[np.diff(is_open, prepend=False) & is_open]
 
 
 def false_incidents(histories):
     counts = Counter()
     for history in histories:
         for (_, rule), incidents in history.incidents(history.summaries).items():
-            counts.update({rule: len(incidents), "all rules": len(incidents)})
-        for rival, shortfalls in history.shortfalls(history.summaries)[1].items():
-            counts[rival] += rival_incidents(shortfalls, RIVALS[rival])
+            counts.update({rule: len(incidents), "these rules": len(incidents) if rule in RULES else 0})
+        history.rivals = history.rival_statistics(history.summaries)[1]
+        counts[USUAL_RULE] += len(rival_starts(history.rivals[USUAL_RULE], SIGMAS))
     return counts
 
 
 def equal_bars(histories, rate):
-    """The lowest bar at which each rival raises no more than `rate` false incidents a year on these very histories."""
-    bars, calm = {}, [history.shortfalls(history.summaries)[1] for history in histories]
-    for rival in RIVALS:
-        joined = np.concatenate([[*shortfalls[rival], -np.inf] for shortfalls in calm])
-        for bar in np.sort(joined)[::-1]:
-            if rival_incidents(joined, bar) > math.ceil(rate * len(histories)):
+    """For each rival, the one bar for all settings at which it raises `rate` false incidents a year, as we do."""
+    bars = {}
+    for rival in histories[0].rivals:
+        joined = np.concatenate([[*history.rivals[rival], -np.inf] for history in histories])
+        for bar in np.geomspace(joined.max(), 1, 400):
+            if len(rival_starts(joined, bar)) > math.ceil(rate * len(histories)):
                 break
             bars[rival] = bar
     return bars
 
 
 def days_to_detect(setting, histories, drop, bars, rng):
-    """For each method, the day of the drop on which each history first alerted."""
+    """For each method, the day of the drop on which each history first opened an incident."""
     found = {}
     for history in histories:
         start = history.first_judged + CALM_DAYS
         summaries = history.then(start, setting.days(rng, DROP_DAYS, drop))
         alerts = {"rocmonitor": [incident.started for incident in history.detections(summaries, start)]}
-        periods, shortfalls = history.shortfalls(summaries)
-        for rival, bar in RIVALS.items():
-            for name, height in ((rival, bar), (f"{rival}, equal rate", bars[rival])):
-                alerts[name] = periods[(shortfalls[rival] > height) & (periods >= start)]
+        periods, statistics = history.rival_statistics(summaries)
+        alerts |= {rival: periods[rival_starts(statistics[rival], bar)] for rival, bar in bars.items()}
         for name, days in alerts.items():
-            found.setdefault(name, []).append(min(days, default=math.inf) - start + 1)
+            found.setdefault(name, []).append(min((day for day in days if day >= start), default=math.inf) - start + 1)
     return found
 
 
@@ -169,7 +180,7 @@ def table(title, header, rows):
 
 
 def report_false_incidents(calm, segmented):
-    columns = (*RULES, "all rules", *RIVALS)
+    columns = (*RULES, "these rules", USUAL_RULE)
     counted = [
         (s, in_segments, len(h), false_incidents(h))
         for in_segments, group in enumerate((calm, segmented))
@@ -186,31 +197,47 @@ def report_false_incidents(calm, segmented):
         years, counts = sum(years for years, _ in members), sum((counts for _, counts in members), Counter())
         rows.append([name, years, *(f"{counts[column] / years:.2f}" for column in columns)])
     table("False incidents a monitor-year", ["monitors", "years", *columns], rows)
-    return {s: counts["auc_drop"] / years for s, in_segments, years, counts in counted if not in_segments}
+    alone = [(years, counts["auc_drop"]) for _, in_segments, years, counts in counted if not in_segments]
+    return sum(count for _, count in alone) / sum(years for years, _ in alone)
 
 
-def report_detection(calm, false_rates, rng):
-    days, gains = {}, []
-    for setting, histories in calm.items():
-        # A setting's own count is small and may be 0, which would be too hard on the rivals.
-        bars = equal_bars(histories, max(false_rates[setting], np.mean(list(false_rates.values()))))
-        for drop in DROPS:
-            found = days_to_detect(setting, histories, drop, bars, rng)
-            ours, theirs = (sum(day <= 30 for day in found[name]) for name in ("rocmonitor", "mean − 3σ, equal rate"))
-            gains.append(ours / theirs if theirs else math.inf if ours else 1.0)
-            for name, values in found.items():
-                days.setdefault((setting.positives, drop), {}).setdefault(name, []).extend(values)
+def report_detection(calm, false_rate, rng):
+    bars = equal_bars([history for histories in calm.values() for history in histories], false_rate)
+    days = {}
+    for (setting, histories), drop in product(calm.items(), DROPS):
+        for name, values in days_to_detect(setting, histories, drop, bars, rng).items():
+            days.setdefault((setting.positives, drop), {}).setdefault(name, []).extend(values)
+
+    def mean_days(name):
+        return np.mean([np.minimum(found[name], DROP_DAYS) for found in days.values()])
 
     def cell(values):
-        typical = f"{median(values):.0f}" if median(values) <= DROP_DAYS else f">{DROP_DAYS}"
+        typical = f"{median(values):g}" if median(values) <= DROP_DAYS else f">{DROP_DAYS}"
         return f"{typical} ({np.mean(np.array(values) <= 30):.0%})"
 
-    rows = [[positives, f"{drop:.2f}", *map(cell, found.values())] for (positives, drop), found in days.items()]
-    table("Median days to detect (caught within 30 days)", ["positives a day", "drop", *found], rows)
-    print(f"\nAt an equal rate, the median setting catches {median(gains):.2f} times as many as mean − 3σ in 30 days.")
-    print(
-        f"Of {len(gains)} settings, {sum(g >= 2 for g in gains)} gain 2 or more and {sum(g < 1 for g in gains)} lose."
-    )
+    names = ["rocmonitor", min((name for name in bars if "CUSUM" in name), key=mean_days), "FOCuS", USUAL_RULE]
+    rows = [[count, f"{drop:.2f}", *(cell(found[name]) for name in names)] for (count, drop), found in days.items()]
+    title = f"Median days to detect (caught within 30 days), all at {false_rate:.2f} false incidents a year"
+    table(title, ["positives a day", "drop", *names], rows)
+    for rival in names[1:]:
+        pairs = [[min(median(found[name]), DROP_DAYS + 1) for name in (names[0], rival)] for found in days.values()]
+        ratios = [ours / theirs for ours, theirs in pairs if min(ours, theirs) <= DROP_DAYS]
+        print(f"\nOur days over those of {rival}: {median(ratios):.2f} in the median row, {max(ratios):.2f} at most.")
+
+
+def report_slow_decline(runs, rng):
+    rows = []
+    for positives in (10, 50, 200):
+        setting, lost = Setting(positives, 0.87, varies=True), []
+        for _ in range(runs):
+            history = calm_history(setting, rng, 0)
+            start = history.first_judged
+            days = [next(setting.days(rng, 1, SLOW_DECLINE * number / YEAR)) for number in range(YEAR)]
+            found = history.detections(history.then(start, days), start)
+            lost.append(SLOW_DECLINE * (found[0].started - start) / YEAR if found else math.inf)
+        rows.append([positives, runs, sum(map(math.isfinite, lost)), f"{median(lost):.3f}"])
+    header = ["positives a day", "runs", "caught within the year", "median AUC lost by then"]
+    table(f"A steady decline of {SLOW_DECLINE} over a year, from 0.87", header, rows)
 
 
 def report_one_fall(runs, rng):
@@ -327,19 +354,21 @@ def report_going_blind(runs, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--runs", type=int, default=24, help="years for each setting; a quarter as many with segments")
-    parser.add_argument("--only-blind", action="store_true", help="print only the table about going blind")
+    parser.add_argument("--only", choices=["blind", "drops"], help="print only these tables")
     arguments = parser.parse_args()
     rng, runs = np.random.default_rng(arguments.seed), arguments.runs
-    report_going_blind(runs, np.random.default_rng(arguments.seed))
-    if arguments.only_blind:
+    if arguments.only != "drops":
+        report_going_blind(runs, np.random.default_rng(arguments.seed))
+    if arguments.only == "blind":
         return
     settings = [Setting(*values) for values in product((2, 10, 50, 200), (0.75, 0.87, 0.97), (False, True))]
     calm = {s: [calm_history(s, rng, YEAR) for _ in range(runs)] for s in settings}
     segmented = {s: [calm_history(s, rng, YEAR, segments=True) for _ in range(max(runs // 4, 1))] for s in settings}
     report_detection(calm, report_false_incidents(calm, segmented), rng)
-    report_one_fall(8 * runs, rng)
+    report_slow_decline(runs, rng)
+    report_one_fall(4 * runs, rng)
     report_detectable(calm, rng)
 
 

@@ -97,13 +97,35 @@ class Means:
 
     def over(self, starts: Integers, stops: Integers) -> Estimate:
         """Estimate the rate over the rows from each of `starts` up to its partner in `stops`."""
+        mean, sampling, variance = self._of_rows(starts, stops, stops)
+        return Estimate(mean, np.sqrt(sampling), np.sqrt(variance + self._baseline_variance(stops)))
+
+    def grown_baseline(self, firsts: Integers, starts: Integers, stops: Integers) -> tuple[Floats, Floats]:
+        """Pool the baseline with the rows from `firsts` up to each lookback's start.
+
+        Return the pooled mean, and the standard error of the lookback's distance from it.
+        """
+        earlier, _, variance = self._of_rows(firsts, np.maximum(starts, firsts + 1), stops)
+        of_baseline = self._baseline_variance(stops)
+        share = np.where(firsts < starts, of_baseline / (of_baseline + variance), 0)
+        error = np.sqrt(self._of_rows(starts, stops, stops)[2] + (1 - share) * of_baseline)
+        return self._baseline.mean + share * (earlier - self._baseline.mean), error
+
+    def _of_rows(self, starts: Integers, stops: Integers, judged: Integers) -> tuple[Floats, Floats, Floats]:
+        """The mean, its sampling variance and its whole variance, as that is known before the rows `judged`."""
         weight, total, sampling, squares = np.moveaxis(self._sums(starts, stops), -1, 0)
-        baseline, sampling = self._baseline, sampling / weight**2
-        by_period = self._between_periods[stops - 1] * (share_in_mean(squares / weight**2) + baseline.share_in_mean)
-        days = np.maximum(self._days[stops - 1] - self._days[starts], 1)
-        by_day = baseline.between_days * (share_in_mean(1 / days) + share_in_mean(1 / baseline.days))
-        variance = sampling + baseline.sampling_variance + np.maximum(by_period, by_day)
-        return Estimate(total / weight, np.sqrt(sampling), np.sqrt(variance))
+        by_period = self._between_periods[judged - 1] * share_in_mean(squares / weight**2)
+        by_day = self._baseline.between_days * share_in_mean(
+            1 / np.maximum(self._days[stops - 1] - self._days[starts], 1)
+        )
+        return total / weight, sampling / weight**2, sampling / weight**2 + np.maximum(by_period, by_day)
+
+    def _baseline_variance(self, judged: Integers) -> Floats:
+        baseline = self._baseline
+        by_day = baseline.between_days * share_in_mean(1 / baseline.days)
+        return baseline.sampling_variance + np.maximum(
+            self._between_periods[judged - 1] * baseline.share_in_mean, by_day
+        )
 
     def of_one(self, start: int, stop: int) -> float:
         """The mean over one lookback."""

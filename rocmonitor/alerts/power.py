@@ -9,7 +9,7 @@ from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, auc_means
 from rocmonitor.alerts.summaries import auc_variances, label_counts
 
 HORIZONS = {"day": DAY, "week": 7 * DAY, "month": timedelta(days=31)}
-MARGIN = 1.1  # standard errors. In theory 0.84 catches four in five, but the error is itself an estimate
+MARGIN = 0.84  # standard errors, which catch four in five
 YOUNG_MARGIN = 2.0  # two comparisons must agree, and early labels show only a part of a fall
 
 

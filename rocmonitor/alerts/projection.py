@@ -12,6 +12,7 @@ FEWEST_KNOWN = 20  # positives
 STEADY_TILT = 150  # the tilt is read from enough periods to be worth so many settled positives
 NEIGHBOURS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64])
 TILT_ERROR = 0.15  # of its size: no real change is quite a tilt
+IN_NEIGHBOURS = 0.25  # of the variance between periods is left in the tilt
 Z_95 = 1.96
 
 
@@ -63,7 +64,7 @@ def project(
     widening = np.maximum((1 - auc) / max(1 - settled_auc, TINY), 1)  # lower placements vary more
     variance = widening * to_come * known / count + to_come**2 * (tilt_variance + (TILT_ERROR * tilt) ** 2)
     variance += unknown * spread / positives
-    variance += unknown**2 * between_periods * share_in_mean(1 / (lasts - firsts + 1))
+    variance += unknown**2 * between_periods * (share_in_mean(1 / (lasts - firsts + 1)) + IN_NEIGHBOURS)
     variance += spread / positives / 10  # a placement is not quite a share of the final negatives
     reach = Z_95 * np.sqrt(variance / np.maximum(4 * auc * (1 - auc), 1e-3))
     angles = np.clip(arcsine(auc) + np.array([[0], [-1], [1]]) * reach, 0, np.pi / 2)

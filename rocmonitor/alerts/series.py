@@ -19,7 +19,7 @@ from rocmonitor.alerts.summaries import Summaries, has_auc, scored_rows
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
-LONGEST_LOOKBACK = 1024
+LONGEST_LOOKBACK = 8192
 STRICTNESS = 4.1  # standard errors, for a lookback of one day
 OVERLAP = 1.2  # how fast that falls as lookbacks grow: to 2.9 at 32 days
 
@@ -36,14 +36,22 @@ class Lookbacks(NamedTuple):
     @staticmethod
     def of(baseline: Baseline | None, config: MonitorConfig) -> "Lookbacks":
         """They reach back a month. A reference that took longer to fill means rare positives, which need as long."""
-        most = LONGEST_LOOKBACK if config.calendar.within_day else 128
-        wanted = max(32, 32 * DAY // config.calendar.length)
+        most = 1024 if config.calendar.within_day else 128
+        span = Lookbacks.span_of(baseline)
+        wanted = max(32, 32 * DAY // config.calendar.length, span)
         if baseline and baseline.reference.origin == BATCHES:
             wanted = most
-        elif baseline:
-            wanted = max(wanted, baseline.reference.periods[-1] - baseline.reference.periods[0] + 1)
+        elif baseline and not config.calendar.within_day and span > 2 * len(baseline.reference.periods):
+            wanted, most = 4 * wanted, LONGEST_LOOKBACK  # most periods are empty, so long lookbacks cost little
         longest = min(1 << (wanted - 1).bit_length(), most)  # the next power of two
         return Lookbacks(longest, min(longest, learning_periods(config)))
+
+    @staticmethod
+    def span_of(baseline: Baseline | None) -> int:
+        """The periods from the first of a reference to its last, or 0 for one that stands outside the history."""
+        if baseline is None or baseline.reference.origin == BATCHES:
+            return 0
+        return baseline.reference.periods[-1] - baseline.reference.periods[0] + 1
 
     @property
     def lengths(self) -> Integers:

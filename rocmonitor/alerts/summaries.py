@@ -76,7 +76,8 @@ def auc_variances(summaries: Summaries, spreads: Sequence[float] = (USUAL_SPREAD
     The `spreads` of the placements are the reference's, as a period's own collapse when its positives are few.
     """
     positives, negatives = label_counts(summaries)
-    return (spreads[0] / positives + spreads[1] / negatives) / 4
+    of_pairs = max(1 - spreads[0] - spreads[1], 0) / (positives * negatives)  # it matters only in tiny periods
+    return (spreads[0] / positives + spreads[1] / negatives + of_pairs) / 4
 
 
 def gains_over_first(

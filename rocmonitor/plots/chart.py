@@ -96,12 +96,8 @@ def side_by_side(charts: dict[str, Chart]) -> dict[str, Any]:
     panels = [{"title": title, "width": 380, "layer": chart.layout.spec["layer"]} for title, chart in charts.items()]
     panels[-1] |= {"layer": [*panels[-1]["layer"], {name: legend[name] for name in ("data", "mark", "encoding")}]}
     panels[-1] |= {"resolve": {"scale": {"color": "independent"}}}
-    return {
-        "hconcat": panels,
-        "config": first.layout.spec["config"],
-        "datasets": first.datasets | {"keys": []},
-        "padding": 12,
-    }
+    shared = {name: first.layout.spec[name] for name in ("config", "data") if name in first.layout.spec}
+    return shared | {"hconcat": panels, "datasets": first.datasets | {"keys": []}, "padding": 12}
 
 
 def rows_of(dataset: str) -> alt.Chart:

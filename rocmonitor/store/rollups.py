@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.alerts.habits import LabelHabits
+from rocmonitor.alerts.reference import batch_periods
 from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import EVER as EVER
@@ -129,8 +130,15 @@ def counters(
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
         for period, settled, packed, habits in sorted(connection.execute(_COUNTERS, values)):
-            cutoff = LabelHabits.of(habits).cutoff_in(EVER.start if reference else period) if habits else None
+            cutoff = _cutoff(LabelHabits.of(habits), period, reference, config) if habits else None
             yield period, as_judged(Counters.from_bytes(packed), settled, config, cutoff)
+
+
+def _cutoff(habits: LabelHabits, period: int, reference: bool, config: MonitorConfig) -> float | None:
+    """Reference batches are cut to the range that has labels in their era."""
+    if not reference:
+        return habits.cutoff_in(period)
+    return next((cutoff for start, cutoff in habits.cutoffs if period in batch_periods(start, config)), None)
 
 
 def pooled(

@@ -1,15 +1,28 @@
 """The AUC is under the reference's."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
+from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import Figures, Finding
-from rocmonitor.alerts.means import arcsine
+from rocmonitor.alerts.means import RECENT, arcsine
+from rocmonitor.alerts.normal_scores import learn_normal_scores, normal_score_means
 from rocmonitor.alerts.rules.base import Context, PeriodRule, Reading, auc_means
 from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift, describe_best_threshold, describe_catch
-from rocmonitor.alerts.series import Lookbacks
+from rocmonitor.alerts.series import Flags, Lookbacks
+from rocmonitor.alerts.summaries import Summaries
 from rocmonitor.alerts.wording import label_words, period_word, show_span
-from rocmonitor.config import MonitorConfig
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Integers
+
+FEWEST_ROWS = 50  # of both labels together, in a settled lookback
+STEADY_BAR = 16  # days. A grown baseline moves, so a longer lookback gives chance no fewer tries against it
+# These are in standard errors. All the ways to fire share one allowance of false incidents.
+WITH_KEENER_TEST = 2.0
+ALONE, IN_SEGMENT, BESIDE_YOUNG = 0.4, 0.25, 0.2  # each is added to the usual bar
 
 
 class AucDrop(PeriodRule):
@@ -29,12 +42,20 @@ class AucDrop(PeriodRule):
         tests = [test for test in (self._settled, self._young) if test]
         self.series = context.series[np.isin(context.series.periods, np.concatenate([t.series.periods for t in tests]))]
         self.calm = tests[0].calm
+        longest, patience, _ = context.lookbacks
+        self.lookbacks = Lookbacks(longest, max(patience, min(Lookbacks.span_of(context.baseline), longest)), 2)
         if self._young:  # the oldest periods of a lookback say the most, so it must start close to the change
-            self.lookbacks = Lookbacks(context.lookbacks.reach, context.lookbacks.patience, per_doubling=4)
+            self.lookbacks = self.lookbacks._replace(longest=context.lookbacks.reach, per_doubling=4)
 
     @classmethod
     def can_run(cls, context: Context) -> bool:
         return context.has_labels or context.young is not None
+
+    @classmethod
+    def learn(cls, baseline: Baseline, periods: Sequence[Counters], summaries: Summaries) -> dict[str, Any]:
+        if baseline.labels is None:
+            return {}
+        return learn_normal_scores(np.array(baseline.reference.periods), summaries, baseline.config.calendar)
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         if self._settled and not self._young:
@@ -66,13 +87,21 @@ class AucDrop(PeriodRule):
 
 
 class SettledDrop(PeriodRule):
-    """Holds the mean of the settled periods' AUCs against the baseline's."""
+    """Holds the mean of the settled periods' AUCs against the baseline's.
+
+    A smaller fall of it is enough if a keener test agrees. That one reads normal scores where it can, and pools the
+    reference with the periods before the lookback. Those would follow a slow decline, which the fixed baseline catches.
+    """
 
     text = "AUC fell to {auc:.3f} {when} (reference {reference_auc:.3f}; {positives:,} {positive}s)."
 
     def __init__(self, context: Context) -> None:
         self.series, self._context = context.series.ranked.since(context.first_judged), context
         self._means = auc_means(self.series, context.labels, context.config)
+        learnt = context.learnt(AucDrop.name)
+        self._keener = normal_score_means(self.series, learnt, context.config.calendar) if learnt else self._means
+        self._alone = ALONE if learnt else 0.0
+        self._extra = (0 if context.segment == ALL else IN_SEGMENT) + (BESIDE_YOUNG if context.young else 0)
         self._usual, self._min_drop = context.labels.auc.mean, context.config.alerts.min_drop
         self.calm = float(arcsine(self._usual) - arcsine(self._usual - self._min_drop / 2))
 
@@ -83,8 +112,18 @@ class SettledDrop(PeriodRule):
     def read(self, starts: Integers, stops: Integers) -> Reading:
         auc, _, error = self._means.over(starts, stops)
         excess = self._where_enough_labels(arcsine(self._usual) - arcsine(auc), starts, stops)
-        matters = self._usual - auc >= self._min_drop
-        return Reading(excess, error, matters & (excess > self._bar(error, starts, stops)))
+        bar = self.series.strictness(stops - 1, stops - starts) + self._extra
+        fires = excess > (bar + self._alone) * error
+        fires |= (excess > WITH_KEENER_TEST * error) & self._is_under_grown_baseline(starts, stops)
+        has_rows = self._label_sums(starts, stops).sum(axis=-1) >= FEWEST_ROWS
+        return Reading(excess, error, fires & has_rows & (self._usual - auc >= self._min_drop))
+
+    def _is_under_grown_baseline(self, starts: Integers, stops: Integers) -> Flags:
+        periods = self.series.periods
+        firsts = periods.searchsorted(periods[stops - 1] - self._context.lookbacks.longest - RECENT + 1)
+        usual, error = self._keener.grown_baseline(*np.broadcast_arrays(firsts, starts, stops))
+        bar = self.series.strictness(stops - 1, np.minimum(stops - starts, STEADY_BAR * self.series.per_day))
+        return arcsine(usual) - arcsine(self._keener.over(starts, stops).mean) > (bar + self._extra) * error
 
     def figures(self, start: int, stop: int) -> Figures:
         thresholds = ThresholdDrift(self._context).figures(start, stop)
