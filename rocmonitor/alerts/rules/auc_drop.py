@@ -7,7 +7,7 @@ import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import Figures, Finding
-from rocmonitor.alerts.means import RECENT, arcsine
+from rocmonitor.alerts.means import DAY, RECENT, arcsine
 from rocmonitor.alerts.normal_scores import learn_normal_scores, normal_score_means
 from rocmonitor.alerts.rules.base import Context, PeriodRule, Reading, auc_means
 from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift, describe_best_threshold, describe_catch
@@ -100,7 +100,7 @@ class SettledDrop(PeriodRule):
         self._means = auc_means(self.series, context.labels, context.config)
         learnt = context.learnt(AucDrop.name)
         self._keener = normal_score_means(self.series, learnt, context.config.calendar) if learnt else self._means
-        self._alone = ALONE if learnt else 0.0
+        self._alone = ALONE if learnt and context.config.calendar.length <= DAY else 0.0  # weeks are few tries
         self._extra = (0 if context.segment == ALL else IN_SEGMENT) + (BESIDE_YOUNG if context.young else 0)
         self._usual, self._min_drop = context.labels.auc.mean, context.config.alerts.min_drop
         self.calm = float(arcsine(self._usual) - arcsine(self._usual - self._min_drop / 2))
