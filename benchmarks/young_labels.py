@@ -32,7 +32,7 @@ from rocmonitor.stats.label_changes import changes_of
 DAILY = MonitorConfig(labels={"wait": "60d", "missing": "negative"})
 MONTHLY = MonitorConfig(period="month", labels={"wait": "365d", "missing": "negative"})
 RULES = ("auc_drop", "threshold_drift", "labels_stopped")
-CHANGE_AT, FOLLOWED = 100, 120  # days
+CHANGE_AT, FOLLOWED = 100, 90  # days
 TOP_2, TOP_8, BLOCKED = (NormalDist().inv_cdf(share) for share in (0.98, 0.92, 0.995))
 DISGUISED = "disguised"  # a quarter more positives, which score almost as negatives do: from 0.94 to 0.86
 
@@ -204,11 +204,13 @@ def report_detection(runs, rng):
     cases = [(50, DISGUISED, name) for name in shapes]
     cases += [(count, change, "gamma, median 20") for count in (10, 200) for change in (DISGUISED, 0.03, 0.06, 0.15)]
     cases += [(50, change, "gamma, median 20") for change in (0.03, 0.06, 0.15)]
-    rows = [
-        [count, change, name, *days_to_alert(Setting(count, shapes[name]), change, runs * (1 + (count == 50)), rng)]
-        for count, change, name in sorted(cases, key=lambda case: case[0])
-    ]
-    table("Median days to the alert", ["positives a day", "drop", "delays", "by age", "settled periods only"], rows)
+    rows = []
+    for count, change, name in sorted(cases, key=lambda case: case[0]):
+        # The case that the docs lead with gets more runs.
+        many = 4 * runs if (count, change) == (50, DISGUISED) else runs
+        rows.append([count, change, name, many, *days_to_alert(Setting(count, shapes[name]), change, many, rng)])
+    header = ["positives a day", "drop", "delays", "runs", "by age", "settled periods only"]
+    table("Median days to the alert", header, rows)
     rows = [
         [count, drop, *days_to_alert(Setting(count, defaults, 0.78, config=MONTHLY), drop, 2 * runs, rng, 24, 24)]
         for count in (100, 500)
@@ -222,7 +224,7 @@ def report_detectable(runs, rng):
     rows = []
     for count in (10, 50, 200):
         drops, caught, setting = [], [], Setting(count)
-        for _ in range(runs):
+        for _ in range(3 * runs):
             calm = list(setting.periods(rng, range(CHANGE_AT)))
             history = History(calm, DAILY)
             young, series = YoungPeriods.of(history.tables[ALL], DAILY), history.series(ALL, settled_before=0)
@@ -270,7 +272,7 @@ def main():
     reports["projection"] = [report_projections]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2028)
-    parser.add_argument("--runs", type=int, default=12, help="monitors for each setting")
+    parser.add_argument("--runs", type=int, default=6, help="monitors for each setting")
     parser.add_argument("--only", choices=list(reports), help="print only these tables")
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else reports:

@@ -25,6 +25,7 @@ AGES = np.unique(np.concatenate([np.arange(20), np.round(20 * 1.1 ** np.arange(1
 COLUMNS = 5
 COUNT, PLAIN, LEVELLED = 0, [0, 1, 2], [0, 3, 4]
 TOP = 0.1  # levelled placements make no difference within this share of the rows, which analysts may review at once
+REGULAR = 3  # positives of one class in the median period, so that their absence tells of a stall
 TINY = 1e-12
 
 
@@ -130,6 +131,18 @@ class AgeTables:
         return self.tables.cumsum(axis=1)
 
     @cached_property
+    def usual_arrivals(self) -> Floats:
+        """These periods' plain tables, without what came later for those that missed their usual first labels.
+
+        Once a stalled feed catches up, the reviews of the first day would pass for chargebacks with very high scores.
+        """
+        tables, usual = self.tables[..., PLAIN], np.median(self.tables[..., COUNT], axis=0)
+        if (usual >= REGULAR).any():
+            first = int((usual >= REGULAR).argmax())
+            tables[self.cumulative[:, first, COUNT] < usual[first] / 4, first + 1 :] = 0
+        return tables
+
+    @cached_property
     def level(self) -> Level:
         """These periods together, as they stood at the end of each class."""
         positives, mean, squares = _moments(self.cumulative[..., PLAIN].sum(axis=0))
@@ -142,13 +155,16 @@ class AgeTables:
         return Level(positives, mean, variance, np.array(between))
 
     def tilts(
-        self, reference: "AgeTables", firsts: Integers, lasts: Integers, now: Integers | int, columns: list[int] = PLAIN
+        self, reference: "AgeTables", firsts: Integers, lasts: Integers, now: Integers | int, *, to_judge: bool = False
     ) -> tuple[Tilt, Tilt]:
         """Compare the periods from each of `firsts` to its partner in `lasts`, as known at the end of the period `now`.
 
-        The first result holds each period's positives so far against the reference's at the same age, in these
-        `columns`. The second holds each positive against those of the reference that became known at the same age.
+        The first result holds each period's positives so far against the reference's at the same age. The second holds
+        each positive against those of the reference that became known at the same age. `to_judge`, the first reads
+        levelled placements, and both read only the reference's periods before the lookback.
         """
+        columns = LEVELLED if to_judge else PLAIN
+        used = reference.periods.searchsorted(firsts) if to_judge else len(reference.periods)
         firsts, lasts, now = (each[..., None] for each in np.broadcast_arrays(firsts, lasts, now))
         classes = np.arange(self.tables.shape[1])
         starts = self.periods.searchsorted(firsts)
@@ -158,8 +174,8 @@ class AgeTables:
         so_far = Sums(self.cumulative[..., columns])((older, classes), (stops, classes))
         arrived = Sums(self.tables[..., PLAIN])((starts, classes), (stops, classes))
         return (
-            _against_same_age(_compared(so_far, reference.cumulative[..., columns].sum(axis=0))),
-            _against_same_arrival(_compared(arrived, reference.tables[..., PLAIN].sum(axis=0))),
+            _against_same_age(_compared(so_far, Sums(reference.cumulative[..., columns])(0, used))),
+            _against_same_arrival(_compared(arrived, Sums(reference.usual_arrivals)(0, used))),
         )
 
 

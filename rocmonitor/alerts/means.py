@@ -15,6 +15,7 @@ from rocmonitor.stats.arrays import Floats, Integers
 
 DAY = timedelta(days=1)
 RECENT = 32  # the periods that say how production usually behaves
+STUDENT = 0.15  # the variance between periods is an estimate, so an error that is all of it is widened by this share
 FEW_PERIODS = 6  # with fewer, the variance between periods cannot be measured
 ASSUMED_BETWEEN_PERIODS = 0.015**2  # until it is measured: about 0.01 of an AUC of 0.85
 
@@ -108,7 +109,8 @@ class Means:
         earlier, _, variance = self._of_rows(firsts, np.maximum(starts, firsts + 1), stops)
         of_baseline = self._baseline_variance(stops)
         share = np.where(firsts < starts, of_baseline / (of_baseline + variance), 0)
-        error = np.sqrt(self._of_rows(starts, stops, stops)[2] + (1 - share) * of_baseline)
+        _, sampling, own = self._of_rows(starts, stops, stops)
+        error = np.sqrt(own + (1 - share) * of_baseline) * (1 + STUDENT * (1 - sampling / own) ** 2)
         return self._baseline.mean + share * (earlier - self._baseline.mean), error
 
     def _of_rows(self, starts: Integers, stops: Integers, judged: Integers) -> tuple[Floats, Floats, Floats]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.ages import COUNT, LEVELLED, TINY, AgeTables
+from rocmonitor.alerts.ages import COUNT, TINY, AgeTables
 from rocmonitor.alerts.means import DAY, share_in_mean
 from rocmonitor.alerts.reference import FIRST_ERA, LABELS_NEEDED, learning_periods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_POSITIVES = 10
+SUSPECT = 2.0  # standard errors
 YOUNG_PACE = 2.5  # a young lookback changes so much faster from one period to the next than a settled one
 
 
@@ -46,6 +47,7 @@ class YoungPeriods:
 
     tables: AgeTables
     reference: AgeTables
+    longest_reference: int  # in periods
 
     @staticmethod
     def of(tables: AgeTables, config: MonitorConfig) -> "YoungPeriods | None":
@@ -59,8 +61,8 @@ class YoungPeriods:
         known = np.where(ages >= 0, counts, 0).sum(axis=1)
         is_enough = (known >= LABELS_NEEDED) & (opening.periods - first + 1 >= learning_periods(config))
         if is_enough.any():
-            return YoungPeriods(tables, tables.within(first, int(opening.periods[is_enough.argmax()]) + 1))
-        return YoungPeriods(tables, opening) if tables.periods[-1] >= first + most else None
+            return YoungPeriods(tables, tables.within(first, int(opening.periods[is_enough.argmax()]) + 1), most)
+        return YoungPeriods(tables, opening, most) if tables.periods[-1] >= first + most else None
 
     @property
     def first_judged(self) -> int:
@@ -81,12 +83,23 @@ class YoungPeriods:
 
         The size is that of a fall at the age which the whole reference had reached by then.
         """
-        firsts = np.maximum(firsts, self.first_judged)
-        same_age, same_arrival = self.tables.tilts(self.reference, firsts, lasts, lasts, LEVELLED)
+        firsts, lasts = np.broadcast_arrays(np.maximum(firsts, self.first_judged), lasts)
+        fall = self._against(self.reference, firsts, lasts)
+        # A larger reference is surer, but may hold the start of a fall. So it can confirm one, and cannot end one.
+        if (is_suspect := fall.sureness.min(axis=0) > SUSPECT).any():
+            first = int(self.reference.periods[0])
+            grown = self.tables.within(first, first + self.longest_reference)
+            fall.sureness[:, is_suspect] = self._against(grown, firsts[is_suspect], lasts[is_suspect]).sureness
+        return fall
+
+    def _against(self, reference: AgeTables, firsts: Integers, lasts: Integers) -> Fall:
+        same_age, same_arrival = self.tables.tilts(reference, firsts, lasts, lasts, to_judge=True)
         reached = self.reference.class_at(np.maximum(lasts - self.first_judged + 1, 0))
         _, level, spread, between_periods = (column[reached] for column in self.reference.level)
         # Most of what is known comes from the older half of a lookback.
-        share = share_in_mean(2 / np.maximum(lasts - firsts + 1, 1)) + share_in_mean(1 / len(self.reference.periods))
+        share = share_in_mean(2 / np.maximum(lasts - firsts + 1, 1)) + share_in_mean(
+            1 / reference.periods.searchsorted(firsts)
+        )
         of_tilt = between_periods * share / np.maximum(spread, TINY) ** 2
         is_enough = (same_arrival.positives >= FEWEST_POSITIVES) & (same_arrival.information > TINY)
         return Fall(
