@@ -58,3 +58,14 @@ def test_the_incidents_are_the_same_day_by_day_as_at_once(gap):
     daily.evaluate("2026-03-07")
     found, expected = (each.alerts()[[*COLUMNS[:2], "resolved_at", "resolution"]] for each in (daily, at_once))
     assert sorted(map(str, found.values.tolist())) == sorted(map(str, expected.values.tolist()))
+
+
+def test_a_past_fall_is_told_at_the_cut_off_of_its_time():
+    rows = pd.concat([scored(40, 600), scored(25, 600, start="2026-02-10", auc=0.75, seed=1)])
+    messages = []
+    for threshold in (0.5, DATED):
+        monitor = monitor_of("sqlite://", threshold, rows)
+        monitor.evaluate("2026-03-07")
+        messages.append(monitor.alerts().query("rule == 'auc_drop'")["message"].item())
+    assert "threshold 0.5 " in messages[0]
+    assert messages[0] == messages[1]

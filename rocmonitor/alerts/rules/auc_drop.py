@@ -77,7 +77,7 @@ class AucDrop(PeriodRule):
         if "label_age" in finding.figures:
             return YoungDrop.describe(finding, config)
         fall = SettledDrop.describe(finding, config)
-        if config.threshold is None:
+        if config.threshold_in(finding.period) is None:
             return f"{fall} {describe_best_threshold(finding.figures)}"
         return f"{fall} {describe_catch(finding.figures, config)}".rstrip()
 
@@ -127,7 +127,10 @@ class SettledDrop(PeriodRule):
         return arcsine(usual) - arcsine(self._keener.over(starts, stops).mean) > (bar + self._extra) * error
 
     def figures(self, start: int, stop: int) -> Figures:
-        thresholds = ThresholdDrift(self._context).figures(start, stop)
+        first, last = self.series.periods[[start, stop - 1]].tolist()
+        drift = ThresholdDrift(self._context.at_threshold_of(last))
+        thresholds = drift.figures(*drift.series.periods.searchsorted([first, last + 1]).tolist())
+        thresholds |= self._label_figures(start, stop)
         return {"auc": self._means.of_one(start, stop), "reference_auc": self._usual, **thresholds}
 
 
