@@ -13,6 +13,7 @@ PARTS = (
     "passes",
     "small_batches",
     "late_labels",
+    "interfaces",
     "dashboard",
     "fleet",
     "posting",
