@@ -23,7 +23,7 @@ def main(out=HERE / "dashboard.png"):
             page = browser.new_page(viewport={"width": WIDTH, "height": 800})
             page.goto(f"{url}/monitors/{demo_data.NAME}")
             page.wait_for_selector(DRAWN)
-            last = page.locator("#roc").bounding_box()
+            last = page.locator("#auc").bounding_box()
             area = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + 10}
             page.screenshot(path=out, full_page=True, clip=area)
 

@@ -67,6 +67,8 @@ class Timeline:
         """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
         estimates = [awaited_estimate(row) for row in self._rows]
         extras = {"estimate": estimates, "projected": list(map(shown_projection, self._rows))}
+        if any(auc is not None for auc in extras["projected"]):
+            del extras["estimate"]  # it is blind to a fall that young labels show, so it would look like a recovery
         for end in ("low", "high"):
             extras[end] = [row[f"projected_auc_{end}" if row["auc"] is None else f"auc_ci_{end}"] for row in self._rows]
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
