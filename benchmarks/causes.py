@@ -26,9 +26,11 @@ NANNYML = [HERE.parent / ".venv-nannyml" / "bin" / "python", HERE / "peers" / "w
 LEARNING, BROKEN_DAYS = 30, 3
 RANKINGS = ("explain", "alert count", "largest distance")
 OURS = """
-import sys, pyarrow.parquet, rocmonitor
+import pathlib, sys, pyarrow.parquet, rocmonitor
+for stored in pathlib.Path(sys.argv[2]).parent.glob("m.db*"):
+    stored.unlink()
 features = [name for name in pyarrow.parquet.read_schema(sys.argv[1]).names if name not in ("time", "score")]
-monitor = rocmonitor.Monitor("m", database=sys.argv[2], features=features)
+monitor = rocmonitor.Monitor("m", database=f"sqlite:///{sys.argv[2]}", features=features)
 monitor.ingest(sys.argv[1])
 monitor.evaluate()
 print(monitor.explain(since="2026-02-04"))
@@ -91,8 +93,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path, database = Path(folder, "rows.parquet"), Path(folder, "m.db")
         pd.DataFrame(columns).assign(time=times, score=rng.beta(1, 20, count)).to_parquet(path)
-        ours = cost_of_process([sys.executable, "-c", OURS, path, f"sqlite:///{database}"], repeat=1)
-        theirs = cost_of_process([*NANNYML, path], repeat=1)
+        ours = cost_of_process([sys.executable, "-c", OURS, path, database])
+        theirs = cost_of_process([*NANNYML, path])
         kilobytes = stored_bytes(database) / 60_000
     work = f"1M rows, 30 features: ingest, evaluate and explain ({kilobytes:.0f} kB a day, scores included)"
     print_row(work, ours, "NannyML, univariate drift", theirs, at_least=5)

@@ -23,6 +23,7 @@ DROPPED_BITS = 8  # of a float32, which leaves about five digits
 FIRST_TEXT, OTHER, MISSING = 2**24, 2**31 - 2, 2**31 - 1
 SMALLEST_CHANCE, LARGEST_SCORE = 1e-6, 1e15
 SAMPLE = 1024
+ODD, SLOT_BITS = np.uint32(0x9E3779B1), 13
 
 Keys = NDArray[np.int32]
 
@@ -78,10 +79,15 @@ class FeatureCounts:
                 used = np.flatnonzero(counts)
                 cells = np.where(used + lowest > highest, MISSING, (used + lowest) << shift)
                 return FeatureCounts(cells, counts[used], sums[used].astype(float), shift).within_limits()
-        cells = np.unique(keys)
-        slots = cells.searchsorted(keys)
-        counted = cells.astype(np.int64), np.bincount(slots), np.bincount(slots, scores).astype(float)
-        return FeatureCounts(*counted, names=column.names).within_limits()
+        # Few values get a slot each by their hash. Only if two meet in one are the rows sorted.
+        slots, cells = ((keys.view(np.uint32) * ODD) >> (32 - SLOT_BITS)).astype(np.intp), np.zeros(2**SLOT_BITS, int)
+        cells[slots] = keys
+        if (cells.take(slots) != keys).any():
+            cells, slots = np.unique(keys, return_inverse=True)
+        counts, sums = np.bincount(slots), np.bincount(slots, scores).astype(float)
+        used = np.flatnonzero(counts)
+        used = used[cells[used].argsort()]
+        return FeatureCounts(cells[used].astype(np.int64), counts[used], sums[used], 0, column.names).within_limits()
 
     @staticmethod
     def merge(parts: Sequence["FeatureCounts"]) -> "FeatureCounts":

@@ -221,3 +221,18 @@ def test_the_command_http_and_the_pages_agree_and_keep_text_as_text(rng, tmp_pat
         assert rows[0]["text"] in page.partition('id="cause-1"')[2]
         assert "&lt;b&gt;x&lt;/b&gt;" in page
         assert "<b>x" not in page
+
+
+def test_the_winter_of_the_hotels_is_told_as_its_rows_have_it(shared_data):
+    summer, later = (pd.read_parquet(shared_data / f"hotel_{part}.parquet") for part in ("reference", "monitored"))
+    winter = later[later["timestamp"].between("2016-12", "2017-02")]
+    keys = {"score": "y_pred_proba", "label": "is_canceled", "time": "timestamp", "period": "month"}
+    monitor = Monitor("hotel", database="sqlite://", features=list(summer.columns[:25]), **keys)
+    monitor.ingest(summer, reference=True)
+    monitor.ingest(winter)
+    monitor.evaluate("2017-02")
+    lead_time, country = monitor.explain("2016-12")["text"][:2]
+    now, usual = ("{:.2g} to {:.0f}".format(*rows["lead_time"].quantile([0.25, 0.75])) for rows in (winter, summer))
+    assert lead_time.startswith(f"lead_time, whose middle half of values is {now}, against {usual[:-1]}")
+    now, usual = ((rows["country"] == "PRT").mean() for rows in (winter, summer))
+    assert country == f"country, where {now:.0%} of values are PRT, against {usual:.0%}."
