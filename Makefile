@@ -3,7 +3,7 @@ PYTHON ?= python3
 EXTRAS ?= postgresql,mysql,excel,notify,server
 BIN := .venv/bin
 
-.PHONY: demo test lint test-lowest bench calibrate
+.PHONY: demo test lint test-lowest bench calibrate drills
 
 demo: .venv/demo.done
 	@$(BIN)/rocmonitor demo
@@ -33,6 +33,9 @@ calibrate: .venv-bench/peers.done
 	.venv-bench/bin/python benchmarks/young_labels.py
 	.venv-bench/bin/python benchmarks/flag_rate.py
 	.venv-bench/bin/python benchmarks/outcomes.py
+
+drills: .venv-bench/peers.done .venv-nannyml/peer.done
+	.venv-bench/bin/python benchmarks/causes.py
 
 .PRECIOUS: %/pip.done
 %/pip.done:
