@@ -1,7 +1,9 @@
 """How a monitor stands, and why. It is "healthy" only where the rules had what they need to look."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -34,13 +36,13 @@ class Verdict:
     reason: str
     reference: str | None = None
     reference_auc: float | None = None
-    recent: Context | None = None
+    read_recent: Callable[[], Context | None] | None = None
     young: Context | None = None  # the newest periods, where labels are late
 
     @property
     def detectable(self) -> dict[str, float | None]:
-        """The fall in AUC that each horizon would show. It is worked out on demand, as lists of monitors omit it."""
-        return detectable_drops(self.recent, self.young)
+        """The fall in AUC that each horizon would show. Lists omit it, so it is read on demand, in the transaction."""
+        return detectable_drops(self.read_recent() if self.read_recent else None, self.young)
 
 
 def verdict(
@@ -52,14 +54,15 @@ def verdict(
     era = baselines.eras(state)[-1]
     baseline = baselines.of_segment(connection, name, ALL, config).get(era.start)
     habits = LabelHabits.of(state.label_habits)
-    recent = _recent(connection, name, config, era, baseline)
+    read_recent = partial(_recent, connection, name, config, era, baseline)
     young = _young(connection, name, config, era, baseline) if habits.has_ages else None
     found = (
         (_firing(connection, name) if is_firing else None)
         or _overdue(connection, name, config, state, now)
         or _by_young_periods(young)
         or _learning(connection, name, config, era, baseline)
-        or _by_recent_periods(recent, config)
+        or _by_newest_period(read_recent(count=1), config)
+        or _by_recent_periods(read_recent(), config)
     )
     if _looks_reversed(connection, name, baseline):
         other = "negative" if config.higher_is == "positive" else "positive"
@@ -68,17 +71,22 @@ def verdict(
         found = replace(found, reason=f"{found.reason} {show_labelled_range(cutoff, config).capitalize()}.")
     if baseline and baseline.labels:
         found = replace(found, reference=baseline.describe(), reference_auc=baseline.auc)
-    return replace(found, recent=recent, young=young)
+    return replace(found, read_recent=read_recent, young=young)
 
 
 def _recent(
-    connection: sa.Connection, name: str, config: MonitorConfig, era: range, baseline: Baseline | None
+    connection: sa.Connection,
+    name: str,
+    config: MonitorConfig,
+    era: range,
+    baseline: Baseline | None,
+    count: int | None = None,
 ) -> Context | None:
-    """The whole monitor over the longest lookback that ends at the newest settled period, if there is one."""
+    """The whole monitor over `count` periods, or the longest lookback, up to the newest settled period, if any."""
     last = summaries.newest_with(connection, name, "settled", era)
     if last is None:
         return None
-    periods = range(max(last + 1 - Lookbacks.of(baseline, config).longest, era.start), last + 1)
+    periods = range(max(last + 1 - (count or Lookbacks.of(baseline, config).longest), era.start), last + 1)
     series = summaries.series(connection, name, periods, config, ALL).get(ALL)
     return Context(ALL, era, series, baseline, config) if series else None
 
@@ -143,6 +151,14 @@ def _learning(
     progress = learning_progress(summaries.counts(connection, name, ALL, era, config), config)
     watched = " The scores are already watched for a shift." if baseline else ""
     return Verdict("learning", f"Learning what is normal: {progress or 'ready at the next pass'}.{watched}")
+
+
+def _by_newest_period(newest_alone: Context | None, config: MonitorConfig) -> Verdict | None:
+    """Healthy, if one fully labelled period is enough to say so. That is usual, and spares reading those before it."""
+    if newest_alone is None or newest_alone.series.summaries["unlabelled"].any():
+        return None
+    found = _by_recent_periods(newest_alone, config)
+    return found if found.state == "healthy" else None
 
 
 def _by_recent_periods(recent: Context | None, config: MonitorConfig) -> Verdict:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -51,6 +52,12 @@ _LABEL_TOTALS = sa.select(
 ).where(_HISTORY, _OF_SEGMENT)
 
 
+@cache
+def _series_query(only_ended: bool, of_one_segment: bool) -> sa.Executable:
+    query = _SUMMARIES.where(rollups.c.ended) if only_ended else _SUMMARIES
+    return query.where(_OF_SEGMENT) if of_one_segment else query
+
+
 def series(
     connection: sa.Connection,
     monitor: str,
@@ -61,8 +68,7 @@ def series(
     only_ended: bool = True,
 ) -> dict[str, Series]:
     """The summaries of these `periods` by segment: of one `segment`, or of all."""
-    query = _SUMMARIES.where(rollups.c.ended) if only_ended else _SUMMARIES
-    query = query if segment is None else query.where(_OF_SEGMENT)
+    query = _series_query(only_ended, segment is not None)
     by_segment = defaultdict(list)
     for row in connection.execute(query, _within(monitor, segment, periods)).all():
         by_segment[row[0]].append(row)
