@@ -43,6 +43,7 @@ from rocmonitor.queries.tables import (
 from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store import batches, monitors, silences
+from rocmonitor.store.batch_removal import remove_batch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -383,7 +384,7 @@ class Monitor:
             eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
             monitors.update(connection, self.name, eras=sorted(eras))
             if undo and (validation_set := batches.latest(connection, self.name, batch, True)):
-                batches.remove(connection, validation_set)
+                remove_batch(connection, validation_set)
         return calendar.start(first).astimezone(calendar.zone)
 
     def prune(self, before: Moment | None = None) -> Dropped:

@@ -12,6 +12,7 @@ from rocmonitor.ingest.late_labels import batch_of
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.inputs.locations import canonical_name
 from rocmonitor.store import batches, label_batches, monitors
+from rocmonitor.store.batch_removal import remove_batch
 from rocmonitor.store.schema import Record
 
 
@@ -33,7 +34,7 @@ def _retract_scores(connection: sa.Connection, shown_name: str, batch: Record) -
     if batches.was_pruned(connection, batch) and label_batches.latest(connection, batch.monitor):
         label_batches.forget_fingerprints(connection, batch.monitor)
         notes = ("Its rows had been pruned, so their late labels went with them. If the rows return, add those again.",)
-    batches.remove(connection, batch)
+    remove_batch(connection, batch)
     counts = batch.row_count, batch.positives, batch.negatives, batch.unlabelled, batch.unscored
     return Receipt(shown_name, "retracted", *counts, notes=notes)
 

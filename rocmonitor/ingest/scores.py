@@ -22,6 +22,7 @@ from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
 from rocmonitor.stats.features import Features
 from rocmonitor.store import batches, features, flushes, kept, label_batches
+from rocmonitor.store.batch_removal import remove_batch
 from rocmonitor.store.schema import Record
 
 
@@ -62,7 +63,7 @@ def remove_to_replace(connection: sa.Connection, batch: Record) -> None:
             f"The rows of {batch.name} were pruned, so replacing it would lose the late labels that they have. "
             "To start it again, retract it, ingest the new rows, and add their labels once more."
         )
-    batches.remove(connection, batch)
+    remove_batch(connection, batch)
 
 
 class ScoreBatch:

@@ -8,7 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store import features, kept
 from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts, segments, stale_periods
 
 _OF_MONITOR = batches.c.monitor == sa.bindparam("monitor")
@@ -146,29 +145,6 @@ def mark_stale(
     """Have these periods rolled up from scratch. `last_chunk` is given where they have lost kept rows."""
     mark = {"monitor": monitor, "is_reference": reference, "lost_ids": last_chunk is not None, "last_chunk": last_chunk}
     _insert(connection, stale_periods, ({**mark, "period": period} for period in periods), 1000)
-
-
-def remove(connection: sa.Connection, batch: Record) -> None:
-    _hand_on_shared_parts(connection, batch.id)
-    features.remove(connection, batch.id)
-    for table, last_chunk in ((parts, None), (kept_rows, kept.last_chunk(connection))):
-        of_batch = table.c.batch_id == batch.id
-        periods = connection.scalars(sa.select(table.c.period).where(of_batch).distinct()).all()
-        mark_stale(connection, batch.monitor, periods, reference=batch.is_reference, last_chunk=last_chunk)
-        connection.execute(sa.delete(table).where(of_batch))
-    connection.execute(sa.delete(batches).where(batches.c.id == batch.id))
-    if not connection.scalar(sa.select(batches.c.id).where(_OF_MONITOR).limit(1), {"monitor": batch.monitor}):
-        connection.execute(sa.delete(segments).where(segments.c.monitor == batch.monitor))
-
-
-def _hand_on_shared_parts(connection: sa.Connection, batch: int) -> None:
-    """Pruned rows that another batch held too stay counted, as that batch's."""
-    pruned = sa.select(parts.c.id, parts.c.also_in).where(parts.c.batch_id == batch, parts.c.had_ids)
-    for part, holders in connection.execute(pruned).all():
-        remaining = holders and sorted(connection.scalars(sa.select(batches.c.id).where(batches.c.id.in_(holders))))
-        if remaining:
-            heir = remaining.pop()
-            connection.execute(sa.update(parts).where(parts.c.id == part).values(batch_id=heir, also_in=remaining))
 
 
 def keep_only_segments(connection: sa.Connection, monitor: str, in_kept_rows: set[str]) -> None:

@@ -157,9 +157,9 @@ class Model:
             batch.pruned += [old[key] for key in old.keys() & set(map(key_of, batch.rows))]
             batch.rows = [row for row in batch.rows if key_of(row) not in old]
 
-    def settled_days(self, now, wait):
+    def settled_days(self, now, wait, all_wait):
         rows = self.rows()
-        waiting = {row.day for row in rows if row.label is None}
+        waiting = {row.day for row in rows if row.label is None or all_wait}
         return {row.day for row in rows if row.day + timedelta(1) + wait * (row.day in waiting) <= now}
 
 
@@ -173,6 +173,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(keys=SETTINGS)
     def change_settings(self, keys):
+        self.has_set_the_wait = "labels" in keys
         source = {"url": self.warehouse.url, "table": self.name}
         keys = {"segments": ["channel"], "windows": [2], "source": source, **keys}
         self.monitor = Monitor(self.name, database=self.url, **keys)
@@ -265,7 +266,9 @@ class Machine(RuleBasedStateMachine):
         handle = self.monitor if has_keys else Monitor(self.name, database=self.url)
         assert handle.evaluate(self.now).source_errors == ()
         config = self.monitor.config
-        settled = self.model.settled_days(self.now, config.labels.wait)
+        with read_monitor(self.monitor.deployment, self.monitor.name) as snapshot:
+            all_wait = self.has_set_the_wait or snapshot.habits.flips
+        settled = self.model.settled_days(self.now, config.labels.wait, all_wait)
         rows = [
             row._replace(label=0)
             if row.label is None and row.day in settled and config.labels.missing_is_negative
