@@ -78,7 +78,8 @@ def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(sit
     worst = segments[0]
     days = [day for _, day in recent[recent["channel"] == "<script>alert(1)</script>"].groupby("time")]
     counts = np.array([(day["label"].sum(), (~day["label"]).sum()) for day in days])
-    weights = 1 / ((baseline.spreads / counts).sum(axis=1) / 4 + baseline.auc.between_periods)
+    of_pairs = max(1 - sum(baseline.spreads), 0) / counts.prod(axis=1)
+    weights = 1 / (((baseline.spreads / counts).sum(axis=1) + of_pairs) / 4 + baseline.auc.between_periods)
     assert worst.auc == pytest.approx(
         np.average([roc_auc_score(day["label"], day["score"]) for day in days], weights=weights)
     )
