@@ -113,7 +113,8 @@ class Comparison:
             share = 1 - RISKIEST[0] if config.higher_is == "positive" else RISKIEST[0]
             cutoff = float(self._counters[0][ALL].scores.quantiles([share])[0])
         ages = np.array([max(current - 1 - row.period, 0) for row in self._outline if not row.settled], np.int64)
-        return SegmentChanges(self._counters, cutoff, ages, len(self._outline), config).causes()
+        is_biased = any(row.is_biased for row in self._outline)
+        return SegmentChanges(self._counters, cutoff, ages, len(self._outline), is_biased, config).causes()
 
     @cached_property
     def _cap(self) -> str:

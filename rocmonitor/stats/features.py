@@ -84,10 +84,11 @@ class FeatureCounts:
         cells[slots] = keys
         if (cells.take(slots) != keys).any():
             cells, slots = np.unique(keys, return_inverse=True)
-        counts, sums = np.bincount(slots), np.bincount(slots, scores).astype(float)
+        counts, sums = np.bincount(slots), np.bincount(slots, scores)
         used = np.flatnonzero(counts)
         used = used[cells[used].argsort()]
-        return FeatureCounts(cells[used].astype(np.int64), counts[used], sums[used], 0, column.names).within_limits()
+        counted = cells[used].astype(np.int64), counts[used], sums[used].astype(float)
+        return FeatureCounts(*counted, names=column.names).within_limits()
 
     @staticmethod
     def merge(parts: Sequence["FeatureCounts"]) -> "FeatureCounts":

@@ -186,14 +186,15 @@ def test_a_segment_whose_scores_jump_holds_the_change_in_flags(rng):
     assert cause.figures["flag_rate"] == pytest.approx((after.query("trade == 'food'")["score"] >= 2.5).mean())
 
 
-def test_young_labels_are_held_against_the_reference_at_the_same_age(rng):
+@pytest.mark.parametrize("known_at", ["known", None])
+def test_young_labels_are_held_against_the_reference_at_the_same_age_or_not_at_all(rng, known_at):
     """In food the labels of low scores come first, so its young AUC is poor though nothing has changed."""
     rows = labelled(rng, range(37), [2, 2, 2])
     is_prompt = (rows["trade"] != "food") | (rows["score"] < 1.5)
     rows["known"] = rows["time"] + np.where(is_prompt, timedelta(0), timedelta(days=8, hours=1))
     rows["label"] = rows["label"].where((rows["label"] == 1) & (rows["known"] < day(37)))
     monitor = Monitor(
-        "m", database="sqlite://", segments=["trade"], labels={"known_at": "known", "missing": "negative"}
+        "m", database="sqlite://", segments=["trade"], labels={"known_at": known_at, "missing": "negative"}
     )
     monitor.ingest(rows.assign(known=rows["known"].where(rows["label"] == 1)))
     monitor.evaluate(day(37))

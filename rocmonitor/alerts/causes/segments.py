@@ -36,6 +36,7 @@ class SegmentChanges:
         cutoff: The score from which a row is flagged.
         ages: How old the labels of each provisional period of the range are, in periods.
         periods: How many periods the range has.
+        is_biased: Whether some of those have only their early labels, which mislead unless their ages are known.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class SegmentChanges:
         cutoff: float,
         ages: Integers,
         periods: int,
+        is_biased: bool,
         config: MonitorConfig,
     ) -> None:
         self._sides, self._ages, self._periods, self._config = sides, np.sort(ages), periods, config
@@ -52,7 +54,8 @@ class SegmentChanges:
         cuts = union(np.array([cutoff]), *marks)
         self._edges = union(cuts, np.nextafter(cuts, np.inf), np.array([-np.inf, np.inf]))
         self._is_flagged = self._edges[:-1] >= cutoff if self._rising else (self._edges[:-1] <= cutoff)[::-1]
-        is_young = len(ages) > 0 and len(sides[0][ALL].changes) > 0
+        is_young = len(ages) > 0 and bool((sides[0][ALL].changes["age"] > 0).any())
+        self._has_fair_labels = is_young or not is_biased
         self._others_are_negative = config.labels.missing_is_negative or is_young
         self._whole = self._weights(ALL)
 
@@ -95,7 +98,7 @@ class SegmentChanges:
 
     def _auc_claims(self, weights: Floats, names: list[str]) -> list[Claim]:
         labels = weights[POSITIVES:].sum(axis=(2, 3))
-        if not (labels > 0).all():
+        if not (self._has_fair_labels and (labels > 0).all()):
             return [Claim()] * len(names)
         split = split_auc(weights[POSITIVES], weights[NEGATIVES])
         parts, whole = split.mix + split.within + split.between, split_auc(*self._whole[POSITIVES:, :, None]).aucs[:, 0]
