@@ -290,3 +290,16 @@ def test_the_car_loan_model_raises_one_auc_drop_within_six_weeks(new_monitor, sh
     (started,) = alerts(monitor).started_at
     assert timedelta(0) <= started - pd.Timestamp("2019-03-31", tz="UTC") <= timedelta(weeks=5)  # it ends a week on
     assert alerts(monitor, "no_data").empty
+
+
+@pytest.mark.parametrize("period", ["day", "week", "month"])
+def test_sparse_forecasts_get_the_same_verdict_however_they_are_cut(sqlite, shared_data, period):
+    shared = {"database": sqlite, "time": "date", "period": period, "windows": [1]}
+    football = Monitor("nfl", score="elo_prob1", label="result1", ignore=[0.5], **shared)
+    basketball = Monitor("nba", score="prob1", label="prob1_outcome", **shared)
+    for monitor in (football, basketball):
+        monitor.ingest(shared_data / f"{monitor.name}.csv")
+        monitor.evaluate()
+    drops = alerts(football)
+    assert drops[drops.state == "firing"].started_at.dt.year.between(1975, 1990).tolist() == [True]
+    assert alerts(basketball).empty
