@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rocmonitor.stats import Point, Roc
 
 PRECISION_ROWS = 20
-NO_RATES = "its rates are undefined, as the rows that it flags get no label"
+NO_RATES = "undefined, as the rows that it flags get no label"
 
 
 def roc(
@@ -45,7 +45,11 @@ def roc(
     if output is Format.TABLE:
         calendar = monitor.config.calendar
         in_use = monitor.config.threshold_in(calendar.first_from(calendar.now(until)) - 1)
-        unknown = {"Threshold in use": NO_RATES} if rows.has_no_labels_at(in_use, pooled.higher_is) else {}
+        unknown = (
+            {"Threshold in use": f"{in_use}: its rates are {NO_RATES}"}
+            if rows.has_no_labels_at(in_use, pooled.higher_is)
+            else {}
+        )
         print_facts(columns.roc_facts(pooled, in_use) | unknown)
     else:
         print_frame(pooled.curve(), output, ())

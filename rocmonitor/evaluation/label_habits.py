@@ -20,6 +20,7 @@ from rocmonitor.store import baselines, label_ages, monitors, rollups
 from rocmonitor.store.schema import Record, in_groups
 
 FLIPS_SEEN_OVER = 64  # periods
+MOST_POSITIVES = 0.8
 PERIODS_AT_A_TIME = 200
 
 
@@ -76,9 +77,28 @@ def _noticed(connection: sa.Connection, job: Job, stale: list[Record]) -> LabelH
         counters |= _counters(connection, job, list(recent))
         if labels_flip(counters, job.config):
             habits = habits._replace(flips=True)
-    if habits.flips is None and habits.keeps_wait(job.config) and label_ages.has_watched_a_wait(connection, job.name):
+    if habits.flips is None and habits.keeps_wait(job.config) and _labels_look_final(connection, job):
         habits = habits._replace(flips=False)
     return habits._replace(has_ages=True)
+
+
+def _labels_look_final(connection: sa.Connection, job: Job) -> bool:
+    """Whether a whole wait went by with no flips, or else the newest periods already have their usual positives."""
+    if label_ages.has_watched_a_wait(connection, job.name):
+        return True
+    periods = [
+        row for row in rollups.outline(connection, job.name, ALL) if row.ended and row.negatives > row.unlabelled
+    ]
+    usual, later = rollups.outline(connection, job.name, ALL, reference=True), periods
+    if not usual:
+        usual, later = periods[: learning_periods(job.config)], periods[learning_periods(job.config) :]
+    rate = sum(row.positives for row in usual) / max(sum(row.positives + row.negatives for row in usual), 1)
+    positives, expected = 0, 0.0
+    for row in reversed(later):
+        positives, expected = positives + row.positives, expected + rate * (row.positives + row.negatives)
+        if expected >= LABELS_NEEDED:
+            return positives >= MOST_POSITIVES * expected
+    return False
 
 
 def _cutoffs(connection: sa.Connection, job: Job, changed: list[int]) -> tuple[tuple[int, float | None], ...]:

@@ -112,7 +112,8 @@ def _by_young_periods(context: Context | None) -> Verdict | None:
     recent = np.maximum(periods[:1], periods[-1:] - context.lookbacks.longest + 1)
     if np.isnan(context.young.fall(recent, periods[-1:]).size[0]):
         return None
-    newest = show_period(int(periods[-1]), context.config)
+    calendar = context.config.calendar
+    newest = calendar.show_span(calendar.start(int(periods[-1])), calendar.end(int(periods[-1])))
     return Verdict("healthy", f"No rule fires. Up to {newest}, the labels so far are as in the reference at their age.")
 
 

@@ -10,6 +10,7 @@ from rocmonitor.stats.edges import around
 from rocmonitor.stats.windows import Windows, ratio
 
 DECILES = np.arange(1, 10) / 10
+FEWEST_PAST_CUTOFF = 20
 SMALLEST_SHARE = 1e-4
 
 
@@ -17,7 +18,7 @@ class ScoreProfile:
     """Built once from a `reference`, then applied to many periods. The PSI needs labels on neither side."""
 
     def __init__(self, reference: Counters, higher_is: str = "positive") -> None:
-        self._roc = reference.roc(higher_is)
+        self._roc, self._unlabelled = reference.roc(higher_is), reference.unlabelled
         deciles = reference.scores.quantiles(DECILES) if reference.scores.weight else np.empty(0)
         # A score that fills a whole decile is a band of its own, so that a move to either side of it shows.
         tied = deciles[1:][deciles[1:] == deciles[:-1]]
@@ -66,7 +67,17 @@ class ScoreProfile:
         rising = self._roc.higher_is == "positive"
         starts = _isotonic_steps(bad if rising else good, bad + good)
         chances = np.add.reduceat(bad, starts) / np.add.reduceat(bad + good, starts)
-        return np.concatenate([[-np.inf], edges[starts[1:]], [np.inf]]), chances
+        low, high = self._labelled_range()
+        return np.concatenate([[low], edges[starts[1:]], [high]]), chances
+
+    def _labelled_range(self) -> tuple[float, float]:
+        """The scores that the estimate covers: all, or up to where the reference's rows go on with no label at all."""
+        labelled = self._roc.positive_scores.bins, self._roc.negative_scores.bins
+        low = min(bins.low.min() for bins in labelled)
+        high = np.nextafter(max(bins.high.max() for bins in labelled), np.inf)
+        below, _, above = self._unlabelled.weight_between([-np.inf, low, high, np.inf]) / (self._unlabelled.weight or 1)
+        is_cut = np.array([below, above]) * self._unlabelled.count >= FEWEST_PAST_CUTOFF
+        return low if is_cut[0] else -np.inf, high if is_cut[1] else np.inf
 
 
 def _shares_between(windows: Windows, edges: Floats) -> Floats:

@@ -43,6 +43,7 @@ def test_a_scorecard_is_judged_on_the_accepted_range(rng, sqlite, threshold):
     assert "Scores at or under 56" in status.reason
     assert status.reference_auc == pytest.approx(roc_auc_score(accepted["label"], -accepted["score"]), abs=1e-3)
     assert history["note"].str.contains("get no label").all()
+    assert history["estimated_auc"].mean() == pytest.approx(history["auc"].mean(), abs=0.015)
     assert history["psi"].max() < 0.02
     if threshold:
         assert history[["tp", "tpr", "fpr", "ppv"]].isna().all(axis=None)

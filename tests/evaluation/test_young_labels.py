@@ -172,6 +172,15 @@ def test_labels_that_are_0_until_a_chargeback_wait_for_it(rng, sqlite, keys):
     assert monitor.history()["auc"].count() == monitor.history()["settled"].sum() == (5 if keys else 20)
 
 
+@pytest.mark.parametrize("are_final", [True, False])
+def test_with_a_wait_a_labelled_backfill_is_judged_if_it_has_its_usual_positives(rng, sqlite, are_final):
+    newest = frame(rng, range(35, 40), auc=0.7, positives=100 if are_final else 40)
+    monitor = Monitor("m", database=sqlite, labels={"wait": "45d"})
+    monitor.ingest(pd.concat([frame(rng, range(35)), newest]))
+    monitor.evaluate(day(78))
+    assert ("auc_drop" in monitor.alerts()["rule"].tolist()) == are_final
+
+
 def test_a_wait_that_was_set_keeps_fully_labelled_rows_from_being_pruned(rng, sqlite):
     rows = payments(rng, range(3), **SMALL).assign(time=pd.Timestamp.now("UTC") - pd.Timedelta(days=5))
     monitor = Monitor("m", database=sqlite, labels={"wait": "45d"})
