@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from data import write_csv
-from measure import cost_of_process, print_header, print_row
+from measure import Cost, cost_of_process, print_header, print_row
 
 HERE = Path(__file__).parent
 ROCMONITOR = [Path(sys.executable).with_name("rocmonitor")]
@@ -45,8 +45,9 @@ def stored(folder):
         for words in (["ingest", "m", "1000000.csv"], ["evaluate", "m"])
     ]
     theirs = cost_of_process([*peer("nannyml"), folder / "1000000.csv"], 1)
-    for work, cost in zip(("`ingest`, 1M-row CSV", f"`evaluate`, {DAYS} days, three windows"), steps, strict=True):
-        print_row(work, cost, "NannyML on that file", theirs)
+    both = Cost(sum(step.cpu for step in steps), sum(step.wall for step in steps))
+    work = f"`ingest` and `evaluate`, 1M-row CSV, {DAYS} days, three windows"
+    print_row(work, both, "NannyML, one window", theirs, at_least=2)
     pandas = cost_of_process([sys.executable, "-c", "import pandas"], 7)
     print_row("`--help`", cost_of_process([*ROCMONITOR, "--help"], 7), "importing pandas", pandas, at_most=0.5)
     history = cost_of_process([*ROCMONITOR, "history", "m"], 7, **quiet)
@@ -66,9 +67,24 @@ def memory(folder):
         print_row(work, large, f"10M rows, peak {small.peak_mb:.0f} MB", small, at_most=10)
 
 
+def late_label_memory(folder):
+    writing = "import sys, data; data.write_with_late_labels(sys.argv[1], int(sys.argv[2]))"
+    costs = {}
+    for count in (5_000_000, 500_000):
+        subprocess.run([sys.executable, "-c", writing, folder, str(count)], cwd=HERE, check=True)
+        name = f"late-{count}"
+        for words in (["ingest", name, "scores.parquet"], ["labels", name, "labels.parquet"], ["evaluate", name]):
+            costs[count, words[0]] = cost_of_process([*ROCMONITOR, *words], 1, cwd=folder, stderr=subprocess.DEVNULL)
+    for command in ("labels", "evaluate"):
+        large, small = costs[5_000_000, command], costs[500_000, command]
+        work = f"`{command}`, 5M late labels, peak {large.peak_mb:.0f} MB"
+        print_row(work, large, f"500,000, peak {small.peak_mb:.0f} MB", small, at_most=10)
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
-        for part in (memory, check, stored):  # memory first: a child's peak counts this process's, at the fork
+        # Memory comes first, as a child's peak counts this process's at the fork.
+        for part in (memory, late_label_memory, check, stored):
             part(Path(name))
 
 

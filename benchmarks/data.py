@@ -5,6 +5,7 @@ import uuid
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 START = np.datetime64("2024-01-01", "s")
 DAY = 86_400
@@ -27,6 +28,14 @@ def rows(count, days=1, first_day=0, *, seed=0, ids=False, segments=0, weights=F
     if weights:
         columns["amount"] = random.lognormal(size=count)
     return pa.table(columns)
+
+
+def write_with_late_labels(folder, count):
+    """Scores with ids over 50 days, and a label for each, in no order."""
+    table = rows(count, days=50).append_column("id", pa.array(np.arange(count)))
+    pq.write_table(table.drop_columns("label"), f"{folder}/scores.parquet")
+    labels = table.select(["id", "label"]).take(np.random.default_rng(0).permutation(count))
+    pq.write_table(labels, f"{folder}/labels.parquet")
 
 
 def write_csv(sink, count, days):

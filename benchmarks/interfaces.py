@@ -26,13 +26,12 @@ segments = ["region"]
 features = {FEATURES}
 labels = {{ wait = "45d", missing = "negative", known_at = "reported" }}
 """
-FIRST_DAY = -200  # so that the longest history has ended before today
 
 
 def payments(days, per_day, first_day):
     """Rows with ids and features, and their chargebacks, which take 12 days in the median and at most 45."""
-    table, random = rows(days * per_day, days, first_day, seed=5, segments=4), np.random.default_rng(first_day % 1000)
-    ids, is_fraud = np.arange(len(table)) + (first_day - FIRST_DAY) * per_day, table["label"].to_numpy() == 1
+    table, random = rows(days * per_day, days, first_day, seed=5, segments=4), np.random.default_rng(first_day)
+    ids, is_fraud = np.arange(len(table)) + first_day * per_day, table["label"].to_numpy() == 1
     delays = np.minimum(random.lognormal(np.log(12), 0.8, is_fraud.sum()), 45) * DAY
     reported = table["time"].to_numpy()[is_fraud] + delays.astype("m8[s]")
     columns = {name: random.normal(size=len(table)).astype(np.float32) for name in FEATURES}
@@ -45,9 +44,9 @@ class Site:
 
     def __init__(self, folder, days, per_day):
         (folder / "rocmonitor.toml").write_text(CONFIG)
-        self.folder, self.per_day, self.end = folder, per_day, FIRST_DAY + days
+        self.folder, self.per_day, self.end = folder, per_day, days
         self.monitor, self.next_days = Monitor.open("m", folder / "rocmonitor.toml"), itertools.count(self.end)
-        table, labels = payments(days, per_day, FIRST_DAY)
+        table, labels = payments(days, per_day, 0)
         self.monitor.ingest(table)
         self.monitor.add_labels(labels.filter(labels["reported"].to_numpy() < np.datetime64(day(self.end))))
         self.first_pass = cost_of(lambda: self.monitor.evaluate(day(self.end)), 1)
@@ -93,13 +92,13 @@ def costs_at(days, per_day):
 def main():
     logging.getLogger("rocmonitor").setLevel(logging.ERROR)
     os.environ["ROCMONITOR_TOKEN"] = os.urandom(16).hex()
-    small = costs_at(120, 5000)
+    small = costs_at(100, 5000)
     for size, costs in (
-        ("120 days of 50,000 rows", costs_at(120, 50_000)),
-        ("1,200 days of 5,000 rows", costs_at(1200, 5000)),
+        ("100 days of 50,000 rows", costs_at(100, 50_000)),
+        ("1,000 days of 5,000 rows", costs_at(1000, 5000)),
     ):
         for work, cost in costs.items():
-            print_row(f"{work}, {size}", cost, "120 days of 5,000", small[work], at_most=10)
+            print_row(f"{work}, {size}", cost, "100 days of 5,000", small[work], at_most=10)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,13 @@ def store_ours(folder, table):
     for monitor in monitors:
         monitor.evaluate()  # makes the tables
     unused = iter(monitors)
-    cost = cost_of(lambda: next(unused).ingest(table), 3)
-    monitors[0].evaluate()
-    return cost, stored_bytes(folder / "ours-0.db") / len(table)
+
+    def store_and_index():
+        monitor = next(unused)
+        monitor.ingest(table)
+        monitor.evaluate()  # the pass builds the index of ids
+
+    return cost_of(store_and_index, 3), stored_bytes(folder / "ours-0.db") / len(table)
 
 
 def store_a_sql_row_each(folder, table):
@@ -91,7 +95,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), rows(ROWS, days=30, ids=True)
         ours, size = store_ours(folder, table)
-        work = f"Store 1M rows with UUID ids ({size:.0f} bytes a row, evaluated)"
+        work = f"Store, index and evaluate 1M rows with UUID ids ({size:.0f} bytes a row)"
         print_row(work, ours, "one SQL row each", store_a_sql_row_each(folder, table), at_least=12)
         (recent, spread, new_day), (short, _, early_day) = late_labels(folder, 300), late_labels(folder, 30)
         print_row("1,000 labels for the last 30 of 300 days", recent, "of 30 days", short, at_most=3)

@@ -180,8 +180,8 @@ class Machine(RuleBasedStateMachine):
         self.monitor.evaluate(self.now)
 
     def after_a_change(self):
-        roc = Monitor(self.name, database=self.url).roc()
-        assert roc.positives == sum(row.label == 1 for row in self.model.rows())
+        counters = Monitor(self.name, database=self.url).counters()
+        assert counters.positives.count == sum(row.label == 1 for row in self.model.rows())
         if self.model.labels:
             self.monitor.evaluate(self.now)
 
