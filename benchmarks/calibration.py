@@ -354,7 +354,7 @@ def report_going_blind(runs, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--seed", type=int, default=2029)
     parser.add_argument("--runs", type=int, default=24, help="years for each setting; a quarter as many with segments")
     parser.add_argument("--only", choices=["blind", "drops"], help="print only these tables")
     arguments = parser.parse_args()

@@ -149,7 +149,10 @@ class History:
             self.judged[segment] = judged = [as_judged(counters, True, config, cutoff) for counters in stored]
             counts = [PeriodCounts.of(period, counters, True) for period, counters in enumerate(judged)]
             if reference := choose_reference(counts, AUTOMATIC, config):
-                self.baselines[segment] = learn_baseline(reference, [judged[p] for p in reference.periods], config)
+                # Period 0 has no date in months, and a flaw of the reference is told with one.
+                dated = reference._replace(periods=tuple(period + YEAR for period in reference.periods))
+                learnt = learn_baseline(dated, [judged[period] for period in reference.periods], config)
+                self.baselines[segment] = replace(learnt, reference=reference)
             self.summaries[segment] = unpack_summaries(summarize(judged, self.baselines.get(segment), config))
 
     def series(self, segment, settled_before=math.inf):
@@ -271,7 +274,7 @@ def main():
     reports = {"false": [report_false_incidents], "days": [report_detection, report_detectable]}
     reports["projection"] = [report_projections]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--seed", type=int, default=2029)
     parser.add_argument("--runs", type=int, default=6, help="monitors for each setting")
     parser.add_argument("--only", choices=list(reports), help="print only these tables")
     arguments = parser.parse_args()

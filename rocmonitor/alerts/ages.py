@@ -2,7 +2,8 @@
 
 A positive's placement is the share of the rows not yet known to be positive that it outscores. An age table has a row
 for each class of ages, with the positives that became known in it: their number, the sums of their placements and of
-the squares, and the same two sums with the top of the placements levelled. The mean placement is about the AUC.
+the squares. The mean placement is about the AUC. The same two sums follow with the top of the placements levelled, and
+then with the placements taken among all rows, which does not depend on when the other positives became known.
 
 A worse model is taken to tilt the placements: it lowers the mean of any group of positives by the tilt times the
 group's variance. So early positives, whose placements are all near 1, say little, and the tilt of those that are known
@@ -22,8 +23,8 @@ from rocmonitor.stats.arrays import Floats, Integers
 
 # The oldest age of each class, in periods: each of the first 20, and then about a tenth more each time.
 AGES = np.unique(np.concatenate([np.arange(20), np.round(20 * 1.1 ** np.arange(130))]).astype(np.int64))
-COLUMNS = 5
-COUNT, PLAIN, LEVELLED = 0, [0, 1, 2], [0, 3, 4]
+COLUMNS = 7
+COUNT, PLAIN, LEVELLED, AMONG_ALL = 0, [0, 1, 2], [0, 3, 4], [0, 5, 6]
 TOP = 0.1  # levelled placements make no difference within this share of the rows, which analysts may review at once
 REGULAR = 3  # positives of one class in the median period, so that their absence tells of a stall
 TINY = 1e-12
@@ -46,10 +47,12 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
 
     known = arrived.cumsum(axis=0)
     others = np.maximum(rows.weight - known.sum(axis=1, keepdims=True), TINY * rows.weight)
-    placements = np.clip((rows_below(rows, scores) - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
+    below = rows_below(rows, scores)
+    placements = np.clip((below - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
+    among_all = np.broadcast_to(below / rows.weight, placements.shape)
     if higher_is == "negative":
-        placements = 1 - placements
-    table = (arrived[..., None] * table_entries(placements)).sum(axis=1)
+        placements, among_all = 1 - placements, 1 - among_all
+    table = (arrived[..., None] * table_entries(placements, among_all)).sum(axis=1)
     return np.asarray(table * (positives.effective_count / positives.weight))
 
 
@@ -58,10 +61,11 @@ def rows_below(rows: Histogram, scores: Floats) -> Floats:
     return rows.weight - (rows.ranks.at_least(scores) + rows.ranks.at_least(np.nextafter(scores, np.inf))) / 2
 
 
-def table_entries(placements: Floats) -> Floats:
+def table_entries(placements: Floats, among_all: Floats) -> Floats:
     """What a positive with each of these placements adds to an age table."""
     levelled = np.minimum(placements + TOP, 1)
-    return np.stack([np.ones_like(placements), placements, placements**2, levelled, levelled**2], axis=-1)
+    sums = [values**power for values in (placements, levelled, among_all) for power in (1, 2)]
+    return np.stack([np.ones_like(placements), *sums], axis=-1)
 
 
 class Tilt(NamedTuple):
@@ -132,11 +136,11 @@ class AgeTables:
 
     @cached_property
     def usual_arrivals(self) -> Floats:
-        """These periods' plain tables, without what came later for those that missed their usual first labels.
+        """These periods' tables, without what came later for those that missed their usual first labels.
 
         Once a stalled feed catches up, the reviews of the first day would pass for chargebacks with very high scores.
         """
-        tables, usual = self.tables[..., PLAIN], np.median(self.tables[..., COUNT], axis=0)
+        tables, usual = self.tables.copy(), np.median(self.tables[..., COUNT], axis=0)
         if (usual >= REGULAR).any():
             first = int((usual >= REGULAR).argmax())
             tables[self.cumulative[:, first, COUNT] < usual[first] / 4, first + 1 :] = 0
@@ -161,9 +165,9 @@ class AgeTables:
 
         The first result holds each period's positives so far against the reference's at the same age. The second holds
         each positive against those of the reference that became known at the same age. `to_judge`, the first reads
-        levelled placements, and both read only the reference's periods before the lookback.
+        levelled placements, the second those among all rows, and both only the reference's periods before the lookback.
         """
-        columns = LEVELLED if to_judge else PLAIN
+        columns, of_arrivals = (LEVELLED, AMONG_ALL) if to_judge else (PLAIN, PLAIN)
         used = reference.periods.searchsorted(firsts) if to_judge else len(reference.periods)
         firsts, lasts, now = (each[..., None] for each in np.broadcast_arrays(firsts, lasts, now))
         classes = np.arange(self.tables.shape[1])
@@ -172,10 +176,10 @@ class AgeTables:
         stops = np.maximum(self.periods.searchsorted(np.minimum(now - AGES[classes], lasts), side="right"), starts)
         older = np.concatenate([stops[..., 1:], starts], axis=-1)
         so_far = Sums(self.cumulative[..., columns])((older, classes), (stops, classes))
-        arrived = Sums(self.tables[..., PLAIN])((starts, classes), (stops, classes))
+        arrived = Sums(self.tables[..., of_arrivals])((starts, classes), (stops, classes))
         return (
             _against_same_age(_compared(so_far, Sums(reference.cumulative[..., columns])(0, used))),
-            _against_same_arrival(_compared(arrived, Sums(reference.usual_arrivals)(0, used))),
+            _against_same_arrival(_compared(arrived, Sums(reference.usual_arrivals[..., of_arrivals])(0, used))),
         )
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from support.alert_streams import counted, judged
 
-from rocmonitor.alerts.ages import AGES, AgeTables, age_table, table_entries
+from rocmonitor.alerts.ages import AGES, COLUMNS, AgeTables, age_table, table_entries
 from rocmonitor.alerts.young import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
@@ -35,8 +35,8 @@ def surest_fall(delay):
     days = np.repeat(np.arange(200), 200)
     placements = norm.cdf(rng.normal(2.2, 1, len(days)))
     ages = delay(days, placements, np.minimum(rng.lognormal(3, 0.7, len(days)), 60).astype(int))
-    tables = np.zeros((200, 40, 5))
-    np.add.at(tables, (days, AGES.searchsorted(ages)), table_entries(placements))
+    tables = np.zeros((200, 40, COLUMNS))
+    np.add.at(tables, (days, AGES.searchsorted(ages)), table_entries(placements, placements))
     young = YoungPeriods.of(AgeTables(np.arange(200), tables), MonitorConfig())
     lasts = np.arange(40, 200)[:, None]
     return young.fall(lasts - np.array([8, 16, 32]) + 1, lasts).sureness.max(axis=(1, 2))

@@ -186,3 +186,14 @@ def test_a_wait_that_was_set_keeps_fully_labelled_rows_from_being_pruned(rng, sq
     monitor = Monitor("m", database=sqlite, labels={"wait": "45d"})
     monitor.ingest(rows[["id", "time", "score", "label"]])
     assert monitor.prune(pd.Timestamp.now("UTC")).rows == 0
+
+
+def test_young_and_blocked_rows_on_every_server(rng, database):
+    rows = payments(rng, range(42), rows=400, median=3, longest=5)
+    rows.loc[rows["score"] >= 3.2, "delay"] = 999
+    monitor = Monitor("m", database=database, windows=[1], threshold=3.2, labels=CHARGEBACKS | {"wait": "5d"})
+    backfill(monitor, rows, 41)
+    status = monitor.status(day(42))
+    assert "as in the reference at their age. Scores at or over 3.2 get no label" in status.reason
+    assert status.projected_auc == pytest.approx(status.reference_auc, abs=0.05)
+    assert monitor.vintages()["age"].max() == 5

@@ -19,11 +19,11 @@ from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Integers
 
 FEWEST_ROWS = 50  # of both labels together, in a settled lookback
-STEADY_BAR = 16  # days. A grown baseline moves, so a longer lookback gives chance no fewer tries against it
+STEADY_BAR = 23  # days. A grown baseline moves, so a longer lookback gives chance no fewer tries against it
 # These are in standard errors. All the ways to fire share one allowance of false incidents.
 WITH_KEENER_TEST = 2.0
 LEEWAY = 0.2  # of the two comparisons by age, one may be so much under the bar if the other is as much over it
-ALONE, IN_SEGMENT, BESIDE_YOUNG = 0.4, 0.25, 0.2  # each is added to the usual bar
+ALONE, IN_SEGMENT, BESIDE_YOUNG = 0.4, 0.25, 0.6  # each is added to the usual bar
 
 
 class AucDrop(PeriodRule):
@@ -102,7 +102,7 @@ class SettledDrop(PeriodRule):
         learnt = context.learnt(AucDrop.name)
         self._keener = normal_score_means(self.series, learnt, context.config.calendar) if learnt else self._means
         self._alone = ALONE if learnt and context.config.calendar.length <= DAY else 0.0  # weeks are few tries
-        self._extra = (0 if context.segment == ALL else IN_SEGMENT) + (BESIDE_YOUNG if context.young else 0)
+        self._keener_extra = (0 if context.segment == ALL else IN_SEGMENT) + (BESIDE_YOUNG if context.young else 0)
         self._usual, self._min_drop = context.labels.auc.mean, context.config.alerts.min_drop
         self.calm = float(arcsine(self._usual) - arcsine(self._usual - self._min_drop / 2))
 
@@ -113,8 +113,7 @@ class SettledDrop(PeriodRule):
     def read(self, starts: Integers, stops: Integers) -> Reading:
         auc, _, error = self._means.over(starts, stops)
         excess = self._where_enough_labels(arcsine(self._usual) - arcsine(auc), starts, stops)
-        bar = self.series.strictness(stops - 1, stops - starts) + self._extra
-        fires = excess > (bar + self._alone) * error
+        fires = excess > self._bar(error, starts, stops) + self._alone * error
         fires |= (excess > WITH_KEENER_TEST * error) & self._is_under_grown_baseline(starts, stops)
         has_rows = self._label_sums(starts, stops).sum(axis=-1) >= FEWEST_ROWS
         return Reading(excess, error, fires & has_rows & (self._usual - auc >= self._min_drop))
@@ -124,7 +123,7 @@ class SettledDrop(PeriodRule):
         firsts = periods.searchsorted(periods[stops - 1] - self._context.lookbacks.longest - RECENT + 1)
         usual, error = self._keener.grown_baseline(*np.broadcast_arrays(firsts, starts, stops))
         bar = self.series.strictness(stops - 1, np.minimum(stops - starts, STEADY_BAR * self.series.per_day))
-        return arcsine(usual) - arcsine(self._keener.over(starts, stops).mean) > (bar + self._extra) * error
+        return arcsine(usual) - arcsine(self._keener.over(starts, stops).mean) > (bar + self._keener_extra) * error
 
     def figures(self, start: int, stop: int) -> Figures:
         first, last = self.series.periods[[start, stop - 1]].tolist()
