@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,14 @@ def locate(path: str | os.PathLike[str] | None) -> Path | None:
 
 def load(path: Path) -> Config:
     """Read and check the file. Raises `ConfigError` if it cannot be read, or a setting in it is wrong."""
-    return parse(_decode(_read(path), path), str(path))
+    text = _read(path)
+    return _parse_text(text, path, tuple(map(os.environ.get, VARIABLE.findall(text))))
+
+
+@lru_cache(maxsize=4)
+def _parse_text(text: str, path: Path, _variables: tuple[str | None, ...]) -> Config:
+    """A server reads its file for each request. It is parsed again only if it, or a variable in it, has changed."""
+    return parse(_decode(text, path), str(path))
 
 
 def parse(keys: dict[str, Any], where: str) -> Config:
