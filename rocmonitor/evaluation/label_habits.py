@@ -97,7 +97,7 @@ def _labels_look_final(connection: sa.Connection, job: Job) -> bool:
     for row in reversed(later):
         positives, expected = positives + row.positives, expected + rate * (row.positives + row.negatives)
         if expected >= LABELS_NEEDED:
-            return positives >= MOST_POSITIVES * expected
+            return bool(positives >= MOST_POSITIVES * expected)
     return False
 
 
