@@ -1,10 +1,10 @@
 """Expected against observed rates of positives. `Roc.calibration` and `Roc.brier` describe the results."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rocmonitor.errors import InputError
+from rocmonitor.errors import InputError, needs_extra
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.curve import Curve
 from rocmonitor.stats.histogram import Histogram
@@ -131,18 +131,21 @@ def _overlaps(label: Histogram, flagged: Floats, strata: Strata) -> Floats:
 
 def _jeffreys(observed: Floats, rows: Floats, expected: Floats) -> Floats:
     """The chance, under Jeffreys' prior, that the true rate is at most the expected one."""
-    from scipy.special import betainc
-
-    return np.asarray(betainc(observed * rows + 0.5, (1 - observed) * rows + 0.5, expected))
+    return np.asarray(_special_functions().betainc(observed * rows + 0.5, (1 - observed) * rows + 0.5, expected))
 
 
 def _jeffreys_against_a_sample(observed: Floats, rows: Floats, expected: Floats, expected_rows: Floats) -> Floats:
     """The same, averaged over what the expected rate may truly be, as it was itself measured on some rows."""
-    from scipy.special import betaincinv, ndtr
-
+    special = _special_functions()
     hits = np.clip(expected, 0, 1) * expected_rows
-    candidates = betaincinv(hits + 0.5, expected_rows - hits + 0.5, ndtr(NORMAL_GRID)[:, None])
+    candidates = special.betaincinv(hits + 0.5, expected_rows - hits + 0.5, special.ndtr(NORMAL_GRID)[:, None])
     return np.asarray(np.average(_jeffreys(observed, rows, candidates), axis=0, weights=np.exp(-(NORMAL_GRID**2) / 2)))
+
+
+def _special_functions() -> Any:
+    with needs_extra("calibration", "The Jeffreys test"):  # SciPy would be a quarter of a plain install
+        import scipy.special
+    return scipy.special
 
 
 def _or_nan(weights: Floats) -> Floats:

@@ -264,6 +264,8 @@ class Roc:
     def calibration(self, bands: int | Sequence[float] = 10, reference: "Roc | None" = None) -> "pd.DataFrame":
         """Set the expected rate of positives against the observed one in each band, the riskiest first.
 
+        It needs the extra `calibration`, which is SciPy.
+
         Args:
             bands: As for `gains`. With at most 20 distinct scores, each is a band whatever number is asked for.
             reference: Expect the rate that this curve had at each score. By default the score itself is expected, or

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import brier_score_loss
 
 from rocmonitor import Roc
-from rocmonitor.errors import InputError
+from rocmonitor.errors import InputError, RocMonitorError
 from rocmonitor.stats.uncertainty import auc_test
 
 
@@ -97,3 +99,9 @@ def test_what_cannot_be_calibrated_says_why():
         roc.calibration(reference=Roc.from_scores([0, 1], [1, 2]))
     with pytest.raises(InputError, match="finite numbers"):
         roc.calibration(["A"], roc)
+
+
+def test_without_scipy_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    with pytest.raises(RocMonitorError, match=r"pip install .\.\[calibration\]"):
+        Roc.from_scores([0, 1], [0.2, 0.7]).calibration()
