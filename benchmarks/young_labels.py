@@ -274,7 +274,7 @@ def main():
     reports = {"false": [report_false_incidents], "days": [report_detection, report_detectable]}
     reports["projection"] = [report_projections]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2029)
+    parser.add_argument("--seed", type=int, default=2030)
     parser.add_argument("--runs", type=int, default=6, help="monitors for each setting")
     parser.add_argument("--only", choices=list(reports), help="print only these tables")
     arguments = parser.parse_args()

@@ -13,7 +13,7 @@ from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_POSITIVES = 10
 SUSPECT = 2.0  # standard errors
-YOUNG_PACE = 2.5  # a young lookback changes so much faster from one period to the next than a settled one
+YOUNG_PACE = 3  # a young lookback changes so much faster from one period to the next than a settled one
 
 
 class Fall(NamedTuple):

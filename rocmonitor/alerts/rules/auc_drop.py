@@ -22,7 +22,6 @@ FEWEST_ROWS = 50  # of both labels together, in a settled lookback
 STEADY_BAR = 23  # days. A grown baseline moves, so a longer lookback gives chance no fewer tries against it
 # These are in standard errors. All the ways to fire share one allowance of false incidents.
 WITH_KEENER_TEST = 2.0
-LEEWAY = 0.2  # of the two comparisons by age, one may be so much under the bar if the other is as much over it
 ALONE, IN_SEGMENT, BESIDE_YOUNG = 0.4, 0.25, 0.6  # each is added to the usual bar
 
 
@@ -159,8 +158,7 @@ class YoungDrop(PeriodRule):
         firsts, lasts = self.series.periods[starts], self.series.periods[stops - 1]
         fall, config = self._young.fall(firsts, lasts), self._context.config
         bar = self.series.strictness(stops - 1, self._young.pace(lasts - firsts + 1, config))
-        is_sure = (fall.sureness.min(axis=0) > bar - LEEWAY) & (fall.sureness.max(axis=0) > bar + LEEWAY)
-        fires = is_sure & (fall.size >= config.alerts.min_drop)
+        fires = (fall.sureness.min(axis=0) > bar) & (fall.size >= config.alerts.min_drop)
         # Only a lookback that looks normal in both ways may end an incident.
         size = np.where(fires, fall.size, np.maximum(fall.size, fall.sureness[0] * fall.error))
         slope = 1 / (2 * np.sqrt(np.maximum(fall.level * (1 - fall.level), 1e-6)))  # of the arcsine-root scale
