@@ -10,7 +10,7 @@ from rocmonitor.alerts.summaries import auc_variances, label_counts
 
 HORIZONS = {"day": DAY, "week": 7 * DAY, "month": timedelta(days=31)}
 MARGIN = 0.84  # standard errors, which catch four in five
-YOUNG_MARGIN = 2.5  # two comparisons must agree, and early labels show only a part of a fall
+YOUNG_MARGIN = 4.0  # two comparisons must agree, and early labels show only a part of a fall
 
 
 def detectable_drops(recent: Context | None, young: Context | None = None) -> dict[str, float | None]:
