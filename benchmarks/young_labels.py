@@ -1,6 +1,6 @@
 """How the rules and the projected AUC fare where labels are late or selective, on simulated monitors.
 
-    python benchmarks/young_labels.py [--seed N] [--runs N] [--only false|days|projection]
+    python benchmarks/young_labels.py [--seed N] [--runs N] [--only false|days|projection|held-out]
 
 Simulated rows go through the real counters, age tables, reference, rules and transitions, without the database.
 """
@@ -84,6 +84,21 @@ def growing_review(rng, scores, day):
     return gamma(rng, scores, day, np.interp(day, [60, 300], [TOP_2, TOP_8]))
 
 
+def uniform(rng, scores, day):
+    return np.where(scores > TOP_2, 0, rng.integers(1, 41, len(scores)))
+
+
+def two_humps(rng, scores, day):
+    is_quick = rng.random(len(scores)) < 0.45
+    ages = np.where(is_quick, rng.poisson(4, len(scores)), rng.normal(38, 9, len(scores)))
+    return np.where(scores > TOP_2, 0, np.clip(ages, 0, 60)).astype(int)
+
+
+def after_statements(rng, scores, day):
+    """Every cardholder gets a statement on the same day of the month, and disputes it in the days after."""
+    return np.where(scores > TOP_2, 0, np.minimum(-day % 30 + rng.geometric(0.15, len(scores)), 60))
+
+
 def defaults(rng, scores, month):
     return 3 + rng.binomial(9, 1 / (1 + np.exp(0.3 * scores - 0.3)))  # the riskiest default sooner
 
@@ -97,6 +112,12 @@ HABITS = {
     "the feed stalls": stalling,
     "the review queue grows": growing_queue,
     "reviews grow from 2% to 8%": growing_review,
+}
+# No rule was tuned on these. Once one is, its shape belongs above.
+HELD_OUT = {
+    "uniform, up to 40": uniform,
+    "two humps, at 4 and 38": two_humps,
+    "after monthly statements": after_statements,
 }
 
 
@@ -240,6 +261,18 @@ def report_detectable(runs, rng):
     table("The detectable drop", ["positives a day", "in a month", "caught in time"], rows)
 
 
+def report_held_out(runs, rng):
+    rows = []
+    for name, delays in HELD_OUT.items():
+        sound = [Setting(count, delays) for count in (10, 50, 200)] * 2 * runs
+        years = (History(list(setting.periods(rng, range(30 + YEAR))), DAILY) for setting in sound)
+        false = sum(len(found) for year in years for found in year.incidents().values())
+        days = days_to_alert(Setting(50, delays), DISGUISED, 4 * runs, rng)
+        rows.append([name, len(sound), f"{false / len(sound):.2f}", *days])
+    header = ["delays", "years", "false incidents a year", "days by age", "settled periods only"]
+    table("Delays that no rule was tuned on", header, rows)
+
+
 def projections(history, size):
     """For each provisional window with a projection: its error, whether its interval holds, and half its width."""
     judged, tables = history.judged[ALL], history.tables[ALL]
@@ -272,7 +305,7 @@ def report_projections(runs, rng):
 
 def main():
     reports = {"false": [report_false_incidents], "days": [report_detection, report_detectable]}
-    reports["projection"] = [report_projections]
+    reports |= {"projection": [report_projections], "held-out": [report_held_out]}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2030)
     parser.add_argument("--runs", type=int, default=6, help="monitors for each setting")
