@@ -152,7 +152,8 @@ def test_the_verdict_is_of_the_range_and_of_its_last_model(sheets):
 def test_each_cut_off_is_shown_for_its_own_dates(sheets):
     rows = loans("2025-07", 3)
     book = sheets(monitor_of(rows, threshold={"2025-01": 0.4, "2025-09": 0.2}))
-    found = table(book["Ranking"], "Cut-off").query("`Applied to` != 'Reference'")
+    cut_offs = table(book["Ranking"], "Cut-off")
+    found = cut_offs[cut_offs["Applied to"] != "Reference"]
     assert found["Applied to"].tolist() == ["Jul to Aug 2025", "Sep 2025"]
     expected = [(rows["score"][:3000] >= 0.4).mean(), (rows["score"][3000:] >= 0.2).mean()]
     assert found["Rows flagged"].tolist() == pytest.approx(expected)

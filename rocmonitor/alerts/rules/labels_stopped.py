@@ -105,4 +105,4 @@ class LabelsStopped(PeriodRule):
 
 def _count_past(rows: Histogram, scores: Floats, config: MonitorConfig) -> Floats:
     """The rows at or past each score, with their weights scaled to add up to their count."""
-    return Roc(rows, EMPTY, config.higher_is).counts_at(scores)[0] * (rows.count / (rows.weight or 1))
+    return Roc(rows, EMPTY, config.higher_is).counts_at(scores)[0] / (rows.weight or 1) * rows.count
