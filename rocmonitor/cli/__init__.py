@@ -1,5 +1,8 @@
 """The `rocmonitor` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
+import os
 from typing import Annotated, Any
 
 import typer
@@ -89,4 +92,6 @@ def _before_any_command(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are tiny, and its idle threads spin
+    atexit.register(gc.freeze)  # collecting every imported module at exit would be a sixth of a short command
     app(prog_name="rocmonitor")

@@ -16,7 +16,7 @@ from rocmonitor.stats import Counters
 from rocmonitor.store import batches, features, flushes, id_index, kept
 from rocmonitor.store.schema import Record
 
-ENOUGH_FLUSHES = 60  # flushes with ids slow each pass, so that many are merged before their period has ended
+ENOUGH_FLUSHES = 60  # flushes that pile up slow each pass, so that many are merged before their period has ended
 COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
 
 
@@ -27,10 +27,9 @@ def merge_flushes(job: Job, changed: Collection[int]) -> None:
         return
     with job.read() as connection:
         found = flushes.between(connection, job.name, calendar.start(min(changed)), calendar.end(max(changed)))
-        has_ids = bool(found and kept.small_chunks(connection, found[-1].id, CHUNK_ROWS))
     spans = Counter((calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found)
     for (period, last), count in sorted(spans.items()):
-        is_due = calendar.end(period) <= job.now or (has_ids and count >= ENOUGH_FLUSHES)
+        is_due = calendar.end(period) <= job.now or count >= ENOUGH_FLUSHES
         if period != last or not is_due:
             continue
         with job.write() as connection:
