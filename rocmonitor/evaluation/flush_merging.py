@@ -16,7 +16,7 @@ from rocmonitor.stats import Counters
 from rocmonitor.store import batches, features, flushes, id_index, kept
 from rocmonitor.store.schema import Record
 
-ENOUGH_FLUSHES = 60  # flushes that pile up slow each pass, so that many are merged before their period has ended
+ENOUGH_FLUSHES = 60  # flushes with ids slow each pass, so that many are merged before their period has ended
 COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
 
 
@@ -25,8 +25,12 @@ def merge_flushes(job: Job, changed: Collection[int]) -> None:
     calendar = job.config.calendar
     if not changed:
         return
+    start, end = calendar.start(min(changed)), calendar.end(max(changed))
     with job.read() as connection:
-        found = flushes.between(connection, job.name, calendar.start(min(changed)), calendar.end(max(changed)))
+        newest = flushes.between(connection, job.name, start, end, last=1)
+        if not (newest and kept.small_chunks(connection, newest[0].id, CHUNK_ROWS)):
+            end = min(end, calendar.start(calendar.period_of(job.now)))  # flushes without ids wait for their end
+        found = flushes.between(connection, job.name, start, end)
     spans = Counter((calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found)
     for (period, last), count in sorted(spans.items()):
         is_due = calendar.end(period) <= job.now or count >= ENOUGH_FLUSHES

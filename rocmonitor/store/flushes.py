@@ -14,11 +14,13 @@ NAME_START = "recorded-"
 NAME = re.compile(NAME_START + "[0-9a-f]{32}")
 
 
-def between(connection: sa.Connection, monitor: str, start: datetime, end: datetime) -> list[Record]:
-    """The flushes whose last row lies in this span."""
+def between(
+    connection: sa.Connection, monitor: str, start: datetime, end: datetime, last: int | None = None
+) -> list[Record]:
+    """The flushes whose last row lies in this span, in order of arrival. `last` keeps only so many of the newest."""
     query = sa.select(batches).filter_by(monitor=monitor).where(batches.c.last_time >= start, batches.c.last_time < end)
-    found = connection.execute(query.where(batches.c.name.startswith(NAME_START)).order_by(batches.c.id))
-    return [batch for batch in found if NAME.fullmatch(batch.name)]
+    query = query.where(batches.c.name.startswith(NAME_START)).order_by(batches.c.id.desc()).limit(last)
+    return [batch for batch in reversed(connection.execute(query).all()) if NAME.fullmatch(batch.name)]
 
 
 def name_hash(name: str) -> bytes:
