@@ -25,6 +25,7 @@ from rocmonitor.store.lease import BusyError, StoppedError
 # has ended or has had this long.
 HEAD_START_SECONDS = 1
 MOST_AT_ONCE = 64
+WAKE_SECONDS = 0.5  # a signal can land on another thread, and its handler then waits for the main one to wake
 CONFIG_EVERY = timedelta(seconds=5)
 JUST_EDITED_SECONDS = 15  # by then the jobs have followed the edit
 
@@ -116,7 +117,8 @@ class Scheduler:
         self._add_job("config", self._follow_config, min(CONFIG_EVERY, self.config.deployment.config.every))
         self._timer.start()
         try:
-            self.stop.wait()
+            while not self.stop.wait(WAKE_SECONDS):
+                pass
         finally:
             self.stop.set()
             self._timer.shutdown(wait=False)  # it would wait under a lock that the config's job may need

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from queue import SimpleQueue
@@ -85,7 +86,8 @@ def serve(
     stops: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
     _on_stop_signal(lambda: stops.put(None))
     with _dashboard(LiveConfig(deployment).current, host, port):
-        stops.get()
+        while stops.empty():  # the handler of a signal that lands on another thread runs only once this one wakes
+            time.sleep(0.2)
     log.info("Stopped.")
 
 

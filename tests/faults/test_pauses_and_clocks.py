@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from support import assert_history_is, eventually, scored
 from support.channels import NOW, degraded
-from support.fault_children import end_idle_transactions_after, pause_at, schedule
+from support.fault_children import end_idle_transactions_after, pause_at, schedule, terminate_from_a_thread
 from support.fault_rig import assert_all_was_told, assert_same_history, exit_code, firing, text_of, write_config
 
 from rocmonitor import Monitor, scheduler
@@ -230,3 +230,9 @@ def test_a_config_that_is_caught_half_saved_is_not_taken_up(sqlite, tmp_path, mo
         assert set(Monitor("m", database=sqlite).history()["threshold"]) == {0.5}
     assert "no longer has any monitor" in caplog.text
     assert not (tmp_path / "rocmonitor.db").exists()
+
+
+def test_the_scheduler_stops_whichever_thread_gets_the_signal(sqlite, tmp_path, children):
+    config, log = write_config(tmp_path, "[monitors.m]", database=sqlite), tmp_path / "log"
+    Monitor("m", database=sqlite).ingest(scored(2))
+    assert exit_code(children.start(schedule, config, log, partial(terminate_from_a_thread, log))) == 0

@@ -4,6 +4,7 @@ import logging
 import os
 import resource
 import signal
+import threading
 import time
 from datetime import timedelta
 
@@ -29,6 +30,17 @@ def schedule(config, log, *preparations):
     scheduler = Scheduler(Deployment.load(config))
     signal.signal(signal.SIGTERM, lambda *_: scheduler.ask_to_stop())
     scheduler.run()
+
+
+def terminate_from_a_thread(log):
+    """Once a pass has ended, have SIGTERM land on a thread that is not the main one, as the kernel may choose."""
+
+    def terminate():
+        while "evaluated" not in log.read_text():
+            time.sleep(0.05)
+        signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=terminate, daemon=True).start()
 
 
 def pause_at(statement, sign, *, committed):
