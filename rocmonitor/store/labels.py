@@ -51,10 +51,6 @@ def portions(connection: sa.Connection, monitor: str, place: str, about_labels: 
     return groups
 
 
-def any_in(connection: sa.Connection, monitor: str, place: str) -> bool:
-    return bool(connection.scalar(sa.select(sa.exists().where(_IN_PLACE)), {"name": monitor, "at": place}))
-
-
 def in_place(connection: sa.Connection, monitor: str, place: str) -> list[int]:
     """The ids of its chunks."""
     return list(connection.scalars(_CHUNKS, {"name": monitor, "at": place}))
