@@ -37,9 +37,7 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
         return np.zeros((1, COLUMNS))
     late = counters.changes[counters.changes["label"] == POSITIVE]
     classes = np.minimum(AGES.searchsorted(late["age"]), len(AGES) - 1)
-    scores, places = np.unique(
-        np.concatenate([late["score"], positives.bins.low / 2 + positives.bins.high / 2]), return_inverse=True
-    )
+    scores, places = np.unique(np.concatenate([late["score"], positives.bins.middles]), return_inverse=True)
     arrived = np.zeros((classes.max(initial=0) + 1, len(scores)))
     np.add.at(arrived, (classes, places[: len(late)]), late["weight"])
     if positives.count - late["count"].sum() > 0.5:  # the others were known within the period itself

@@ -25,6 +25,11 @@ def arcsine(rate: Any) -> Floats:
     return np.asarray(np.arcsin(np.sqrt(np.clip(rate, 0, 1))))
 
 
+def rate_per_angle(rate: Any) -> Floats:
+    """How far a rate moves for each unit of the arcsine-root scale, at this rate."""
+    return np.asarray(2 * np.sqrt(np.maximum(rate * (1 - rate), 1e-9)))
+
+
 class Sums:
     """Running totals of `values`, from which the total of any stretch of rows is one subtraction."""
 
@@ -52,7 +57,7 @@ class RateBaseline(NamedTuple):
     def learn(periods: Integers, rates: Floats, variances: Floats, calendar: Calendar) -> "RateBaseline":
         """Describe a reference from its `periods`' numbers, their `rates` and those rates' sampling `variances`."""
         rough = np.average(rates, weights=1 / variances)
-        rescaled = rates / (2 * np.sqrt(max(rough * (1 - rough), 1e-9)))  # the arcsine scale's slope at the mean
+        rescaled = rates / rate_per_angle(rough)
         between_periods, between_days = variance_between(rescaled, variances), 0.0
         weights = precision(variances, between_periods)
         if calendar.within_day:

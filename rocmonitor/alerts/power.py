@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from rocmonitor.alerts.means import DAY, arcsine
+from rocmonitor.alerts.means import DAY, arcsine, rate_per_angle
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, auc_means
 from rocmonitor.alerts.summaries import auc_variances, label_counts
 
@@ -35,7 +35,7 @@ def _by_age(context: Context) -> dict[str, float]:
         fall = young.fall(lasts - count + 1, lasts)
         level, error = fall.level[-1], np.median(np.where(np.isnan(fall.size), np.inf, fall.error))
         errors = series.strictness(-1, young.pace(np.array(count), config)) + YOUNG_MARGIN
-        angle = arcsine(level) - errors * error / (2 * np.sqrt(max(level * (1 - level), 1e-9)))
+        angle = arcsine(level) - errors * error / rate_per_angle(level)
         if angle > arcsine(0.5):
             drops[horizon] = max(float(level - np.sin(angle) ** 2), config.alerts.min_drop)
     return drops

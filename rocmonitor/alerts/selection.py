@@ -61,7 +61,7 @@ def split_at(counters: Counters, cutoff: float, higher_is: str) -> tuple[Counter
     before: list[Histogram] = []
     past: list[Histogram] = []
     for histogram in counters.histograms:
-        flags = is_past(histogram.bins.low / 2 + histogram.bins.high / 2, cutoff, higher_is)
+        flags = is_past(histogram.bins.middles, cutoff, higher_is)
         for side, chosen in ((before, ~flags), (past, flags)):
             bins = histogram.bins.take(chosen)
             side.append(Histogram(bins, int(bins.counts.sum()), histogram.pinned) if chosen.any() else EMPTY)

@@ -84,7 +84,7 @@ def _by_age(counters: Counters, ages: Integers, higher_is: str) -> Floats:
     is_later = late["age"] > ages[:, None]
     count = positives.count - is_later @ late["count"]
     weight = np.where(count > 0.5, positives.weight - is_later @ late["weight"], 0)
-    outscored = bins.mass @ rows_below(rows, bins.low / 2 + bins.high / 2)
+    outscored = bins.mass @ rows_below(rows, bins.middles)
     outscored = outscored - is_later @ (late["weight"] * rows_below(rows, late["score"]))
     placed = np.clip((outscored - weight**2 / 2) / np.maximum(rows.weight - weight, 1e-300), 0, weight)
     placed = placed if higher_is == "positive" else weight - placed

@@ -38,6 +38,11 @@ class Bins(NamedTuple):
         return Bins._make(None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True))
 
     @property
+    def middles(self) -> Floats:
+        """The score halfway through each bin."""
+        return self.low / 2 + self.high / 2  # their sum could overflow
+
+    @property
     def mass(self) -> Floats:
         """Σw, where a row without a weight weighs 1."""
         return self.counts.astype(np.float64) if self.weights is None else self.weights

@@ -112,7 +112,7 @@ def _typical_weight(label: Histogram, cuts: Floats) -> Floats | float:
 
 def _chances(label: Histogram, sign: float) -> Floats:
     """The chance that each bin's score states. Where a high score is the safe one, it is 1 less the score."""
-    middles = (label.bins.low + label.bins.high) / 2
+    middles = label.bins.middles
     return middles if sign > 0 else 1 + middles
 
 

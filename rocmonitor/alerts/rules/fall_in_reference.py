@@ -8,7 +8,7 @@ import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import Finding
-from rocmonitor.alerts.means import Sums, arcsine, share_in_mean, variance_between
+from rocmonitor.alerts.means import Sums, arcsine, rate_per_angle, share_in_mean, variance_between
 from rocmonitor.alerts.reference import BATCHES
 from rocmonitor.alerts.rules.base import FEWEST_LABELS
 from rocmonitor.alerts.rules.reference_flaw import ReferenceFlaw
@@ -47,7 +47,7 @@ class FallInReference(ReferenceFlaw):
 
         # The variance between periods is measured around each part's own mean, or the fall would pass for it.
         means = np.where(np.arange(count) < split, before[best], after[best])
-        residuals = (aucs - means) / (2 * np.sqrt(np.maximum(means * (1 - means), 1e-9)))
+        residuals = (aucs - means) / rate_per_angle(means)
         share = share_in_mean(1 / split) + share_in_mean(1 / (count - split))
         error = np.sqrt(sampling[best] + variance_between(residuals, variances) * share)
         if not enough[best] or before[best] - after[best] < SMALLEST_FALL or falls[best] < SURELY * error:
