@@ -26,6 +26,7 @@ from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.inputs import is_path
 from rocmonitor.periods import Moment
+from rocmonitor.queries import Row
 from rocmonitor.queries.causes import CAUSE_COLUMNS, cause_rows, read_explanation
 from rocmonitor.queries.pooling import Pooled, pool_range
 from rocmonitor.queries.review import Selection
@@ -35,7 +36,6 @@ from rocmonitor.queries.tables import (
     ALERT_COLUMNS,
     BATCH_COLUMNS,
     HISTORY_COLUMNS,
-    Row,
     read_alerts,
     read_batches,
     read_history,
@@ -372,14 +372,14 @@ class Monitor:
         destination = self._destination()
         calendar = destination.config.calendar
         first = calendar.first_from(calendar.now(since))
-        batch = f"validation set from {calendar.show(calendar.start(first))}"
+        batch = f"validation set from {calendar.show_period(first)}"
         if reference is not None:
             options = Options(replace=True, reference=True, stored_in=batch_periods(first, destination.config).start)
             with _storing_nothing_on_error():
                 add_scores(destination, reference, batch, options, None)
         with open_job(self.deployment, self.name) as job, job.write() as connection:
             if undo and first not in job.state.eras:
-                accepted = ", ".join(calendar.show(calendar.start(era)) for era in job.state.eras)
+                accepted = ", ".join(calendar.show_period(era) for era in job.state.eras)
                 raise InputError(f"No new normal starts at that time. Accepted so far: {accepted or 'none'}.")
             eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
             monitors.update(connection, self.name, eras=sorted(eras))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from rocmonitor.errors import InputError
@@ -96,6 +97,14 @@ class Calendar:
         """The start of a period, as people write it."""
         return moment.astimezone(self.zone).strftime("%Y-%m-%d %H:%M" if self.within_day else "%Y-%m-%d")
 
+    def show_period(self, period: int) -> str:
+        """Write the date, or the date and time, at which a period starts."""
+        return self.show(self.start(period))
+
+    def show_periods(self, first: int, last: int) -> str:
+        """Name the periods from `first` to `last`, as `show_span` does."""
+        return self.show_span(self.start(first), self.end(last))
+
     def show_span(self, start: datetime, end: datetime) -> str:
         """Name the periods from `start` up to the exclusive `end`, such as "Aug to Dec 2026"."""
         first, last = start.astimezone(self.zone), (end.astimezone(UTC) - MICROSECOND).astimezone(self.zone)
@@ -131,3 +140,7 @@ class Calendar:
     def now(self, value: Moment | None = None) -> datetime:
         """The clock's time, or the time that a user gave in its place."""
         return datetime.now(UTC) if value is None else self.moment(value)
+
+    def in_local_time(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Copy a row, with its times in the monitor's time zone."""
+        return {name: cell.astimezone(self.zone) if isinstance(cell, datetime) else cell for name, cell in row.items()}

@@ -174,7 +174,7 @@ class Baseline:
     def describe(self) -> str:
         """The reference in a phrase, such as "2026-01-05 to 2026-02-03, AUC 0.850, 3,000 positives"."""
         periods, calendar = self.reference.periods, self.config.calendar
-        rows = calendar.show_span(calendar.start(periods[0]), calendar.end(periods[-1]))
+        rows = calendar.show_periods(periods[0], periods[-1])
         if self.reference.origin == BATCHES:
             rows = "the reference batches"
         if self.labels is None:

@@ -28,14 +28,9 @@ def period_word(config: MonitorConfig) -> str:
     return config.period if config.period.isalpha() else "period"
 
 
-def show_period(period: int, config: MonitorConfig) -> str:
-    """The date, or date and time, at which a period starts."""
-    return config.calendar.show(config.calendar.start(period))
-
-
 def show_span(first: int, last: int, config: MonitorConfig) -> str:
     """A phrase such as "on 2026-03-01" or "over the 4 days from 2026-03-01"."""
-    start, word = show_period(first, config), period_word(config)
+    start, word = config.calendar.show_period(first), period_word(config)
     if first < last:
         return f"over the {last - first + 1:,} {word}s from {start}"
     return f"on {start}" if word == "day" else f"in the {word} from {start}"

@@ -21,7 +21,7 @@ def explain(
             say(explanation.verdict)
         return
     if periods := explanation.periods:
-        span = snapshot.calendar.show_span(*map(snapshot.calendar.start, (periods.start, periods.stop)))
+        span = snapshot.calendar.show_periods(periods[0], periods[-1])
         print(printable(f"{name}, {span}, against the reference"))
     if not explanation.likely:
         print(printable(explanation.verdict))

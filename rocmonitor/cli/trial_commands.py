@@ -8,7 +8,6 @@ import tempfile
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
@@ -24,7 +23,7 @@ from rocmonitor.errors import RocMonitorError
 from rocmonitor.report.formatting import listed_counts
 
 if TYPE_CHECKING:
-    from rocmonitor.evaluation.file_check import Checked
+    from rocmonitor.evaluation.file_check import CheckedFile
     from rocmonitor.monitor import Monitor
 
 SEGMENTS_SHOWN = 20
@@ -109,14 +108,7 @@ def check(
     for note in checked.notes:
         say(note)
     if checked.has_times or output is not Format.TABLE:
-        rows = [
-            {
-                name: value.astimezone(calendar.zone) if isinstance(value, datetime) else value
-                for name, value in row.items()
-            }
-            for row in checked.history(Path(file).stem)
-        ]
-        print_history(rows, calendar, output)
+        print_history(checked.history(Path(file).stem), calendar, output)
     if output is Format.TABLE:
         _print_summary(checked)
 
@@ -137,7 +129,7 @@ def _readable(file: str, *, twice: bool) -> Iterator[Callable[[], str | BinaryIO
         yield from_start
 
 
-def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked", keys: dict[str, Any]) -> None:
+def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "CheckedFile", keys: dict[str, Any]) -> None:
     """Report through a throw-away monitor. It is judged as of the file's last period, so that its age is no alert."""
     from rocmonitor.config import ALL, MAX_MONITOR_NAME
     from rocmonitor.monitor import Monitor
@@ -154,7 +146,7 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
     say(f"Wrote {path}.")
 
 
-def _print_summary(checked: "Checked") -> None:
+def _print_summary(checked: "CheckedFile") -> None:
     config, counters = checked.config, checked.pooled()
     rocs = {segment: checked.pooled(segment).roc(config.higher_is) for segment in checked.periods if segment != "all"}
     segments = [{"segment": name, "positives": roc.positives, "auc": roc.auc} for name, roc in rocs.items()]

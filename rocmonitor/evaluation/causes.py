@@ -1,141 +1,14 @@
-"""Reading a range and its reference, to say what caused the difference. Messages and queries both ask this."""
+"""Adding the likely cause to the message of an incident."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cache, cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
-import numpy as np
-import sqlalchemy as sa
-
-from rocmonitor.alerts.causes.cause import CAUSE, Cause, Explanation
-from rocmonitor.alerts.causes.features import LIKELY_EFFECT, feature_causes
-from rocmonitor.alerts.causes.segments import SegmentChanges
+from rocmonitor.alerts.causes.cause import CAUSE, Explanation
 from rocmonitor.alerts.incidents import Finding, IncidentRecord
-from rocmonitor.alerts.reference import BATCHES, learning_periods
-from rocmonitor.alerts.rules.flag_rate import RISKIEST
-from rocmonitor.alerts.wording import show_share
-from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
-from rocmonitor.stats import Counters
-from rocmonitor.stats.features import Features
-from rocmonitor.store import baselines, features, rollups, segments
-from rocmonitor.store.schema import Record, in_groups
-
-EXPLAINED_RULES = (
-    "flag_rate",
-    "score_shift",
-    "auc_drop",
-    "auc_floor",
-    "fpr_ceiling",
-    "threshold_drift",
-    "missing_scores",
-)
-FEWEST_CAPPED = 5
-EFFECT_BESIDE_A_CAP = 0.5  # a cap explains the flags by itself, so only a plain break of a feature is told before it
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Some `periods` of a monitor, and the reference of the last. Until there is one, its era's first periods serve."""
-
-    connection: sa.Connection
-    state: Record
-    config: MonitorConfig
-    periods: range
-    now: datetime
-
-    def explain(self) -> Explanation:
-        """Weigh every feature and segment."""
-        if not (self.config.features or self.config.segments):
-            return Explanation(self.periods, note=self._cap or "Set `features` or `segments` to be told the cause.")
-        if not (self.features or self._counters):
-            return Explanation(self.periods, note="There are no rows to compare with a reference before them.")
-        causes = list(self._segment_causes())
-        if self.features:
-            causes += feature_causes(
-                *self.features, len(self.periods), EFFECT_BESIDE_A_CAP if self._cap else LIKELY_EFFECT
-            )
-        causes.sort(key=lambda cause: (not cause.is_likely, -cause.weight, -cause.figures.get("psi", 0), cause.name))
-        return Explanation(self.periods, causes, self._cap)
-
-    @cached_property
-    def features(self) -> tuple[list[Features], Features] | None:
-        """The features of each period of the reference, and of the whole range. None if either has none."""
-        connection, name = self.connection, self.state.monitor
-        own = features.periods(connection, name, self.periods) if self.config.features else []
-        if not own:
-            return None
-        before = list(features.totals(connection, name, *self._reference))
-        if not before:  # the reference was stored without them
-            earlier = features.periods(connection, name, range(self._era.start, self.periods.start))
-            before = list(features.totals(connection, name, earlier[: learning_periods(self.config)]))
-        after = Features.merge(Features.merge(features.totals(connection, name, group)) for group in in_groups(own, 30))
-        wanted = {name: counts for name, counts in after.counts.items() if name in self.config.features}
-        return (before, replace(after, counts=wanted)) if before else None
-
-    @cached_property
-    def _era(self) -> range:
-        return next(era for era in baselines.eras(self.state) if self.periods[-1] in era)
-
-    @cached_property
-    def _reference(self) -> tuple[Sequence[int], bool]:
-        """Its periods, and whether they are those of reference batches."""
-        baseline = baselines.of_segment(self.connection, self.state.monitor, ALL, self.config).get(self._era.start)
-        if baseline and baseline.reference.origin == BATCHES:
-            return baseline.reference.periods, True
-        if baseline:
-            return [period for period in baseline.reference.periods if period not in self.periods], False
-        earlier = rollups.outline(self.connection, self.state.monitor, ALL, range(self._era.start, self.periods.start))
-        return [row.period for row in earlier[: learning_periods(self.config)]], False
-
-    @cached_property
-    def _outline(self) -> Sequence[Record]:
-        return rollups.outline(self.connection, self.state.monitor, ALL, self.periods)
-
-    @cached_property
-    def _counters(self) -> tuple[dict[str, Counters], dict[str, Counters]] | None:
-        connection, name = self.connection, self.state.monitor
-        places = self._reference, ([row.period for row in self._outline], False)
-        if not all(periods for periods, _ in places):
-            return None
-        wanted = {ALL}.union(*(segments.largest(connection, name, *place) for place in places if self.config.segments))
-        before, after = (segments.pooled(connection, name, sorted(wanted), *place) for place in places)
-        sides = before, after
-        return sides if all(ALL in side and side[ALL].scores.weight for side in sides) else None
-
-    def _segment_causes(self) -> Iterable[Cause]:
-        if not (self.config.segments and self._counters):
-            return []
-        config, current = self.config, self.config.calendar.period_of(self.now)
-        cutoff = config.threshold_in(self._outline[-1].period)
-        if cutoff is None:
-            share = 1 - RISKIEST[0] if config.higher_is == "positive" else RISKIEST[0]
-            cutoff = float(self._counters[0][ALL].scores.quantiles([share])[0])
-        ages = np.array([max(current - 1 - row.period, 0) for row in self._outline if not row.settled], np.int64)
-        is_biased = any(row.is_biased for row in self._outline)
-        return SegmentChanges(self._counters, cutoff, ages, len(self._outline), is_biased, config).causes()
-
-    @cached_property
-    def _cap(self) -> str:
-        """A sentence if the scores of the range, or of its last period, pile up at a limit that they used to pass."""
-        if self._counters is None:
-            return ""
-        last = segments.pooled(self.connection, self.state.monitor, [ALL], [self._outline[-1].period])[ALL]
-        rising = self.config.higher_is == "positive"
-        usual, *recent = (
-            each.scores if rising else each.scores.mirrored()
-            for each in (*(side[ALL] for side in self._counters), last)
-        )
-        for scores in filter(lambda scores: scores.weight, recent):
-            top = scores.bins.high.max()
-            piled, _ = scores.weight_between([top, np.nextafter(top, np.inf), np.inf]) / scores.weight
-            at, above = usual.weight_between([top, np.nextafter(top, np.inf), np.inf]) / usual.weight
-            if min(piled - 2 * at, above) * scores.effective_count >= FEWEST_CAPPED and piled > above / 3:
-                side = "above" if rising else "below"
-                limit = f"{top if rising else -top:.4g}"
-                return f"{CAUSE} the scores are capped. None is {side} {limit}, where {show_share(above)} were."
-        return ""
+from rocmonitor.queries.cause_search import EXPLAINED_RULES, CauseSearch
 
 
 def with_causes(
@@ -149,7 +22,7 @@ def with_causes(
     @cache
     def explain(periods: range) -> Explanation:
         with job.read() as connection:
-            return Comparison(connection, job.state, job.config, periods, job.now).explain()
+            return CauseSearch(connection, job.state, job.config, periods, job.now).explain()
 
     def cause_of(record: IncidentRecord, finding: Finding) -> str:
         is_whole = record.segment == ALL

@@ -1,7 +1,7 @@
 """One input's summary and history, with nothing stored and no database loaded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,16 +13,16 @@ from rocmonitor.alerts.selection import find_cutoff, rows_in_range
 from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.evaluation.caveats import with_caveats
-from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.ingest.draft import place
 from rocmonitor.ingest.tally import Tally
 from rocmonitor.inputs import read_scores
+from rocmonitor.queries import Row
+from rocmonitor.queries.figures import HistoryRows
 from rocmonitor.stats import Counters
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedFile:
     """The counters of one input, by segment and period."""
 
     config: MonitorConfig
@@ -35,31 +35,34 @@ class Checked:
         """All periods of one `segment` together."""
         return Counters.merge(self.periods[segment].values())
 
-    def history(self, name: str) -> Iterator[dict[str, Any]]:
-        """What a new monitor would state for these rows, period by period."""
+    def history(self, name: str) -> list[Row]:
+        """Give the rows that a new monitor of this `name` would state, period by period, in local time."""
         config, settling = self.config, Settling.at(self.now, self.config, LabelHabits())
-        periods, settled = {}, {}
         cutoff = find_cutoff(self.pooled(), config.higher_is, config.threshold)
+        periods, provisional, biased = {}, set(), set()
         for period, stored in self.periods[ALL].items():
-            settled[period] = settling.is_settled(period, awaits_labels=stored.unlabelled.count > 0)
-            periods[period] = as_judged(stored, settled[period], config, cutoff)
+            is_settled = settling.is_settled(period, awaits_labels=stored.unlabelled.count > 0)
+            periods[period] = as_judged(stored, is_settled, config, cutoff)
+            if not is_settled:
+                provisional.add(period)
+                if is_biased(rows_in_range(periods[period], cutoff, config.higher_is), config, LabelHabits()):
+                    biased.add(period)
 
         def counts_in(wanted: range) -> list[PeriodCounts]:
             ended = (period for period in periods if period in wanted and period < settling.current)
-            return [PeriodCounts.of(period, periods[period], settled[period]) for period in ended]
+            return [PeriodCounts.of(period, periods[period], period not in provisional) for period in ended]
 
         baseline = None
         if reference := find_reference(counts_in, [], ALL, FIRST_ERA, config, self.now):
             baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
-        spans = [range(period, period + 1) for period in periods]
-        for span, row in zip(spans, figures(periods, spans, baseline, config), strict=True):
-            in_range = rows_in_range(periods[span.start], cutoff, config.higher_is)
-            biased = not settled[span.start] and is_biased(in_range, config, LabelHabits())
-            key = history_key(name, ALL, span, config) | {"settled": settled[span.start]}
-            yield key | with_caveats(row, biased, cutoff, config)
+        history = HistoryRows(name, ALL, config, LabelHabits(cutoffs=((FIRST_ERA.start, cutoff),)), provisional, biased)
+        rows = history.over(periods, [range(period, period + 1) for period in periods], baseline)
+        return list(map(config.calendar.in_local_time, rows))
 
 
-def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None) -> Checked:
+def check(
+    data: Any, config: MonitorConfig, now: datetime, progress: Callable[[float], None] | None = None
+) -> CheckedFile:
     """Count `data` as an ingest would. Raises `InputError` if it cannot be read or has no rows."""
     tally, has_times = Tally(config), False
     notes: tuple[str, ...] = ()
@@ -73,4 +76,4 @@ def check(data: Any, config: MonitorConfig, now: datetime, progress: Callable[[f
             periods[segment][period] = counters
     if not periods:
         raise InputError("There are no rows to count. Check the file, and `ignore`.")
-    return Checked(config, now, dict(periods), has_times, notes)
+    return CheckedFile(config, now, dict(periods), has_times, notes)

@@ -1,18 +1,17 @@
 """Writing the history again for every window that holds a changed period."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.learning import summarize_by_date
 from rocmonitor.alerts.settling import Settling
-from rocmonitor.evaluation.caveats import with_caveats
-from rocmonitor.evaluation.figures import figures, history_key
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.evaluation.references import BaselineKeeper
+from rocmonitor.queries import Row
+from rocmonitor.queries.figures import HistoryRows
 from rocmonitor.stats import Counters
 from rocmonitor.store import baselines, history, monitors, rollups, settings
 from rocmonitor.store.schema import in_groups
@@ -73,13 +72,12 @@ class _Restatement:
             reach = range(self.changed[0] - self.longest + 1, self.changed[-1] + self.longest) if self.changed else None
             outline = rollups.outline(connection, job.name, segment, reach) if reach else ()
         self.existing = [row.period for row in outline]
-        self.provisional = [row.period for row in outline if not row.settled]
-        self.biased = [row.period for row in outline if row.is_biased]
+        self.rows = HistoryRows.of(job.name, segment, job.config, job.habits, outline)
         self.summaries: dict[int, bytes | None] = dict.fromkeys(self.changed)
 
     def write(self) -> list[int]:
         job = self.job
-        rows: list[dict[str, Any]] = []
+        rows: list[Row] = []
         affected = [period for period in self.existing if _holds_any(_window(period, self.longest), self.changed)]
         for periods in in_groups(affected, PERIODS_AT_A_TIME):
             if rows:
@@ -88,7 +86,7 @@ class _Restatement:
             self._load(periods)
             rows = [row for era, baseline in self.baselines for row in self._restate(_within(era, periods), baseline)]
         emptied = [period for period, summary in self.summaries.items() if summary is None]
-        gone = [self._key(_window(period, size)) for period in emptied for size in job.config.window_sizes]
+        gone = [self.rows.key(_window(period, size)) for period in emptied for size in job.config.window_sizes]
         with job.write() as connection:
             history.replace(connection, rows, gone)
             rollups.mark_restated(connection, job.name, self.segment, self.summaries)
@@ -106,18 +104,13 @@ class _Restatement:
         with self.job.read() as connection:
             self.loaded.update(rollups.counters(connection, self.job.name, self.segment, missing, self.job.config))
 
-    def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> Iterator[dict[str, Any]]:
-        config, habits = self.job.config, self.job.habits
+    def _restate(self, periods: Sequence[int], baseline: Baseline | None) -> list[Row]:
+        config = self.job.config
         changed = {period: self.loaded[period] for period in periods if period in self.summaries}
         self.summaries.update(summarize_by_date(changed, baseline, config))
         windows = (_window(period, size) for size in config.window_sizes for period in periods)
-        if stale := [window for window in windows if _holds_any(window, self.changed)]:
-            for window, row in zip(stale, figures(self.loaded, stale, baseline, config), strict=True):
-                row = with_caveats(row, _holds_any(window, self.biased), habits.cutoff_in(window[-1]), config)
-                yield self._key(window) | row | {"settled": not _holds_any(window, self.provisional)}
-
-    def _key(self, window: range) -> dict[str, Any]:
-        return history_key(self.job.name, self.segment, window, self.job.config)
+        stale = [window for window in windows if _holds_any(window, self.changed)]
+        return self.rows.over(self.loaded, stale, baseline) if stale else []
 
 
 def _window(last: int, size: int) -> range:

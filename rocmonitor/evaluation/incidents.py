@@ -20,9 +20,9 @@ from rocmonitor.alerts.series import LONGEST_LOOKBACK
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.causes import with_causes
 from rocmonitor.evaluation.job import Job
-from rocmonitor.evaluation.overdue import Arrivals
+from rocmonitor.periods import EVER
+from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.store import baselines, incidents, label_ages, monitors, outbox, silences, summaries
-from rocmonitor.store.rollups import EVER
 
 log = logging.getLogger("rocmonitor")
 

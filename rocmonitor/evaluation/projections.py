@@ -11,8 +11,8 @@ from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.projection import NEIGHBOURS, known_share, project
 from rocmonitor.alerts.reference import LABELS_NEEDED
 from rocmonitor.alerts.young import longest_learning
-from rocmonitor.evaluation.caveats import PROJECTED
 from rocmonitor.evaluation.job import Job
+from rocmonitor.queries.figures import PROJECTED
 from rocmonitor.store import history, label_ages
 
 

@@ -26,8 +26,8 @@ def place(rows: Rows, calendar: Calendar, fallback_time: datetime) -> tuple[Rows
     first, last = int(periods.min()), int(periods.max())
     if last - first >= MAX_PERIODS:
         raise InputError(
-            f"The rows span over {MAX_PERIODS:,} periods, from {calendar.show(calendar.start(first))} to "
-            f"{calendar.show(calendar.start(last))}. Check the earliest time, or use a longer period."
+            f"The rows span over {MAX_PERIODS:,} periods, from {calendar.show_period(first)} to "
+            f"{calendar.show_period(last)}. Check the earliest time, or use a longer period."
         )
     return replace(rows, times=times), periods
 

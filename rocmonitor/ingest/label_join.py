@@ -1,83 +1,21 @@
-"""Joining late labels to their scorings, with no database: first to a period, then to a row in it."""
+"""Joining the late labels of one period to its rows. It needs no database."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.ingest.hashes import Hashes, hash_columns
+from rocmonitor.ingest.candidates import NEVER, NONE, ONE, SEVERAL, Candidates, Fits, may_be_among
+from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match
 from rocmonitor.ingest.row_sets import Positions, concatenate, distinct_scorings, last_of_equals
 from rocmonitor.inputs.rows import NO_TIME, UNKNOWN_TIME, Rows
-from rocmonitor.periods import Calendar
 from rocmonitor.stats import UNLABELLED
-from rocmonitor.stats.arrays import Flags, Integers, run_bounds
+from rocmonitor.stats.arrays import Flags, Integers
 
-NONE, ONE, SEVERAL = 0, 1, 2
-NEVER = np.iinfo(np.int64).max
-
-
-class Fits(NamedTuple):
-    """For each label: whether NONE, ONE or SEVERAL targets fit it, and the first of them."""
-
-    counts: Integers
-    targets: Integers
-
-
-class Candidates:
-    """Entries that labels are looked up in. Each has a key, a rank, and a target such as a period or a scoring."""
-
-    def __init__(self, keys: Hashes, ranks: Integers, targets: Integers) -> None:
-        order = keys.argsort()
-        starts = run_bounds(keys[order])[:-1]
-        if len(starts) < len(keys):
-            order = np.lexsort([ranks, keys])
-        ranks, targets = ranks[order], targets[order]
-        self._keys, self._ranks, self._targets = keys[order[starts]], ranks[starts], targets[starts]
-        is_other = targets != np.repeat(self._targets, np.diff(starts, append=len(keys)))
-        self._rank_of_second_target = np.minimum.reduceat(np.where(is_other, ranks, NEVER), starts)
-
-    def up_to(self, keys: Hashes, limits: Integers | int, *, else_all: bool = False) -> Fits:
-        """Look among the entries whose rank is within the limit. With `else_all`, among all if there is none."""
-        if not len(self._keys):
-            return Fits(np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64))
-        at, asked = np.empty(len(keys), np.intp), keys.argsort()  # searching in order spares the cache
-        at[asked] = self._keys[:-1].searchsorted(keys[asked])
-        if else_all:
-            limits = np.where(self._ranks[at] <= limits, limits, EVERY_CHUNK)
-        counts = (self._ranks[at] <= limits).astype(np.int64) + (self._rank_of_second_target[at] <= limits)
-        return Fits(np.where(self._keys[at] == keys, counts, NONE), self._targets[at])
-
-
-def names_its_period(labels: LateLabels) -> Flags:
-    """Whether each label can be taken to a period without looking its id up."""
-    is_new = np.isin(labels["match"], [Match.NEW, Match.OUTCOME])
-    return np.asarray((is_new & (labels["time"] != NO_TIME)) | (labels["match"] == Match.JOINED))
-
-
-def find_periods(labels: LateLabels, scorings: tuple[Hashes, Integers, Integers], calendar: Calendar) -> Fits:
-    """The period of each label's scoring, given the key, chunk and period of every scoring of the ids."""
-    keys, chunks, periods = scorings
-    fits = Fits(np.full(len(labels), ONE), np.zeros(len(labels), np.int64))
-    match, ids, last_chunks = labels["match"], labels["id"][:, 0], labels["last_chunk"]
-    times = np.where(match == Match.JOINED, labels["scored"], labels["time"])
-    if (is_timed := times != NO_TIME).any():
-        fits.targets[is_timed] = calendar.periods_of(times[is_timed])
-    if (which := ~is_timed & (match == Match.NEW)).any():
-        _put(fits, which, Candidates(keys, chunks, periods).up_to(ids[which], last_chunks[which], else_all=True))
-    if (which := match == Match.LOST_SCORING).any():
-        _put(fits, which, Candidates(keys, -chunks, periods).up_to(ids[which], -last_chunks[which] - 1))
-    if (which := is_timed & ~names_its_period(labels)).any():
-        last_periods = fits.targets[which] - (match[which] == Match.SEEKS_EARLIER_PERIOD)
-        _put(fits, which, Candidates(keys, periods, periods).up_to(ids[which], last_periods))
-        fits.counts[which & (fits.counts == SEVERAL)] = NONE  # its own scoring may still come
-    return fits
-
-
-def _put(fits: Fits, which: Flags, found: Fits) -> None:
-    fits.counts[which], fits.targets[which] = found
+SEEKING = 3  # the label must be looked up in the id index
 
 
 @dataclass(frozen=True)
@@ -127,9 +65,6 @@ def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss:
         overruled,
         *leaving,
     )
-
-
-SEEKING = 3  # beside NONE, ONE and SEVERAL: the label must be looked up in the id index
 
 
 class _Matcher:
@@ -188,7 +123,7 @@ class _Matcher:
             candidates = Candidates(hash_columns([*self._ids.T, *fields.values()]), ranks, self._scorings)
             keys = hash_columns([*labels["id"].T, *(labels[name] for name in fields)])
             limits = np.broadcast_to(limits, len(which))[which]
-            _put(self._fits, which, candidates.up_to(keys, limits, else_all=else_all))
+            self._fits.put(which, candidates.up_to(keys, limits, else_all=else_all))
 
 
 def _latest_labels(own: NDArray[np.int8], labels: LateLabels, label_rows: Positions) -> tuple[NDArray[np.int8], int]:
@@ -216,14 +151,6 @@ def _relabelled(rows: Rows, codes: NDArray[np.int8], labels: LateLabels, label_r
         np.minimum.at(known, label_rows[which], times[which])
     earlier = np.where(is_news, rows.labels, np.int8(UNLABELLED))
     return replace(rows, labels=codes, known=known, earlier_labels=earlier)
-
-
-def may_be_among(keys: Hashes, wanted: Hashes) -> Flags:
-    """A quick filter on the low bits of the hashes, which lets through every wanted key and few others."""
-    is_wanted = np.zeros(1 << max(len(wanted).bit_length() + 4, 12), bool)
-    mask = len(is_wanted) - 1
-    is_wanted[wanted.view(np.int64) & mask] = True
-    return np.asarray(is_wanted[keys.view(np.int64) & mask])
 
 
 def _times(rows: Rows) -> Integers:

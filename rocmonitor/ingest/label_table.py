@@ -6,9 +6,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.ingest.batch_names import BatchName
+from rocmonitor.ingest.candidates import NEVER, Candidates
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.hashes import Hashes, hash_columns
-from rocmonitor.ingest.label_join import NEVER, Candidates
 from rocmonitor.ingest.labels import LabelBatch, withdraw_labels
 from rocmonitor.ingest.late_labels import ARRIVAL_BITS, LateLabels, batch_of, from_input, hash_labels, together
 from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows

@@ -181,13 +181,13 @@ class ScoreBatch:
         if not (draft.repeats_on_purpose or draft.extends_earlier) and (repeat := self._repeated_period(connection)):
             period, holder = repeat
             raise InputError(
-                f"The rows of {calendar.show(calendar.start(period))} are the same as in {holder}, and would count "
+                f"The rows of {calendar.show_period(period)} are the same as in {holder}, and would count "
                 "twice. Leave that period out, replace or retract what is stored, add an id column so that repeats "
                 "count once, or say append (--append) if they really are further rows."
             )
         if stored := batches.with_dropped_ids(connection, self._monitor, sorted(draft.tally.kept)):
             raise PrunedError(
-                f"The kept rows of {calendar.show(calendar.start(stored.period))} were dropped, so repeats of them "
+                f"The kept rows of {calendar.show_period(stored.period)} were dropped, so repeats of them "
                 "cannot be told. Leave that period out, or say append (--append) if these are further rows."
             )
 

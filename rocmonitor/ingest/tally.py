@@ -182,7 +182,7 @@ class Tally:
         if disagrees.any():
             calendar = self.config.calendar
             raise InputError(
-                f"Rows of {calendar.show(calendar.start(period))} have the same id, time and score "
+                f"Rows of {calendar.show_period(period)} have the same id, time and score "
                 f"({rows.scores[disagrees.argmax()]:g}), but different labels. If they are different rows, the column "
                 f'"{self.config.id}" is not their id: name the right one with `id`, or leave it out. If one label '
                 "corrects the other, keep only that row."

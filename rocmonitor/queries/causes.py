@@ -6,10 +6,10 @@ from rocmonitor.alerts.causes.cause import Explanation
 from rocmonitor.alerts.causes.features import compare_features, feature_figures
 from rocmonitor.alerts.messages import importance
 from rocmonitor.config import ALL
-from rocmonitor.evaluation.causes import EXPLAINED_RULES, Comparison
 from rocmonitor.periods import Moment
+from rocmonitor.queries import Row
+from rocmonitor.queries.cause_search import EXPLAINED_RULES, CauseSearch
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.tables import Row
 from rocmonitor.store import features, incidents, rollups
 
 CAUSE_COLUMNS = {"kind": str, "name": str, "text": str, "figures": object, "is_likely": bool}
@@ -21,8 +21,8 @@ def read_explanation(snapshot: Snapshot, since: Moment | None = None, until: Mom
 
     Without `since` they start with the change behind the newest incident that fires, or else cover the last week.
     """
-    comparison = _comparison(snapshot, since, until)
-    return comparison.explain() if comparison else Explanation(range(0), note="There are no rows to explain.")
+    search = _search(snapshot, since, until)
+    return search.explain() if search else Explanation(range(0), note="There are no rows to explain.")
 
 
 def cause_rows(explanation: Explanation) -> list[Row]:
@@ -32,13 +32,13 @@ def cause_rows(explanation: Explanation) -> list[Row]:
 
 def read_feature_stability(snapshot: Snapshot, since: Moment | None, until: Moment | None) -> list[Row]:
     """Give each feature's missing share, PSI and new values over that range, the highest PSI first."""
-    comparison = _comparison(snapshot, since, until)
-    changes = compare_features(*comparison.features) if comparison and comparison.features else {}
+    search = _search(snapshot, since, until)
+    changes = compare_features(*search.features) if search and search.features else {}
     rows = [{"name": name, **feature_figures(change)} for name, change in changes.items()]
     return sorted(rows, key=lambda row: -row["psi"])
 
 
-def _comparison(snapshot: Snapshot, since: Moment | None, until: Moment | None) -> Comparison | None:
+def _search(snapshot: Snapshot, since: Moment | None, until: Moment | None) -> CauseSearch | None:
     connection, name, wanted = snapshot.connection, snapshot.name, snapshot.periods(since, until)
     found = features.periods(connection, name, wanted) if snapshot.config.features else []  # even before a pass
     found += [row.period for row in rollups.outline(connection, name, ALL, wanted)]
@@ -51,4 +51,4 @@ def _comparison(snapshot: Snapshot, since: Moment | None, until: Moment | None) 
         newest = max(firing, key=lambda each: (each.segment == ALL, each.incident.findings[-1].period), default=None)
         week = max(RECENT // snapshot.calendar.length, 1)
         first = newest.incident.findings[-1].since if newest else max(first, last - week + 1)
-    return Comparison(connection, snapshot.state, snapshot.config, range(first, last + 1), snapshot.now)
+    return CauseSearch(connection, snapshot.state, snapshot.config, range(first, last + 1), snapshot.now)

@@ -9,11 +9,11 @@ from rocmonitor.alerts.selection import is_past, rows_in_range
 from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import MonitorConfig
-from rocmonitor.evaluation.label_routes import ids_to_look_up, routes, start_again
-from rocmonitor.evaluation.rollup import MOST_ROUNDS, Portion
-from rocmonitor.ingest.label_join import NEVER
+from rocmonitor.ingest.candidates import NEVER
+from rocmonitor.ingest.label_routes import MOST_ROUNDS, ids_to_look_up, routes, start_again
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
+from rocmonitor.ingest.recount import Recount
 from rocmonitor.periods import Moment, to_micros
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import Counters, Point
@@ -47,8 +47,7 @@ class Pooled(NamedTuple):
         """The sentences that say what figures from `fair` leave out."""
         notes = [] if self.cutoff is None else [f"{show_labelled_range(self.cutoff, config).capitalize()}."]
         if self.young_periods:
-            calendar = config.calendar
-            span = calendar.show_span(calendar.start(self.young_periods[0]), calendar.end(self.young_periods[-1]))
+            span = config.calendar.show_periods(self.young_periods[0], self.young_periods[-1])
             notes.append(f"Young periods are left out, as their labels are still coming: {span}.")
         return notes
 
@@ -72,12 +71,8 @@ def pool(snapshot: Snapshot, segment: str, periods: range, recounted: Mapping[in
     """Pool the stored `periods`, with the `recounted` counters in place of some."""
     connection, name, config, habits = snapshot.connection, snapshot.name, snapshot.config, snapshot.habits
     stored = [row for row in rollups.outline(connection, name, segment, periods) if row.period not in recounted]
-    waiting = [row.period for row in stored if not (row.settled or row.is_decided)]
-    ready = [
-        rollups.pooled(
-            connection, name, segment, [row.period for row in stored if row.settled or row.is_decided], config
-        )
-    ]
+    waiting = [row.period for row in stored if not row.is_mature]
+    ready = [rollups.pooled(connection, name, segment, [row.period for row in stored if row.is_mature], config)]
     young = [rollups.pooled(connection, name, segment, waiting, config)]
     settling = Settling.at(snapshot.now, config, habits)
     for period, counters in recounted.items():
@@ -118,9 +113,9 @@ def _recount(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Counters]]
                 periods.add(period)
         seekers = []
         for group in in_groups(sorted(periods), 20):
-            portion = Portion(connection, name, snapshot.config, snapshot.now, False, group, labels_in)
-            yield from ((period, of) for (period, in_segment), of in portion.cells.items() if in_segment == segment)
-            for period, moves in portion.label_moves.items():
+            recount = Recount(connection, name, snapshot.config, snapshot.now, False, group, labels_in)
+            yield from ((period, of) for (period, in_segment), of in recount.cells.items() if in_segment == segment)
+            for period, moves in recount.label_moves.items():
                 labels_in[period] = [moves.staying]
                 seekers.append(moves.seeking)
         seeking, periods = together(seekers), set()

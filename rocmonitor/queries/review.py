@@ -12,14 +12,15 @@ from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
+from rocmonitor.queries import Row
 from rocmonitor.queries.pooling import Pooled, pool
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
-from rocmonitor.queries.tables import Row, read_alerts, read_history
+from rocmonitor.queries.tables import read_alerts, read_history
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store import rollups, segments
-from rocmonitor.store.schema import Record
+from rocmonitor.store.rollups import PeriodOutline
 
 MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a chart
 STEADY_LABELS = 100  # of each kind in a period, from which its AUC makes a line and not a band of noise
@@ -144,7 +145,7 @@ class Review:
         return rows[-max(RECENT_PERIODS, periods_in_a_day) :]
 
     @cached_property
-    def pooled_periods(self) -> Sequence[Record]:
+    def pooled_periods(self) -> Sequence[PeriodOutline]:
         """The counts of the periods to pool, among those in which the segment has rows."""
         snapshot = self.snapshot
         return rollups.outline(snapshot.connection, snapshot.name, self.selection.segment, self._pooled_range)

@@ -37,7 +37,7 @@ class SharedRows:
         self._disputed = 0
         # Early labels favour the model that chose which rows were reviewed.
         outline = rollups.outline(first.connection, first.name, ALL, periods)
-        young = {row.period for row in outline if not (row.settled or row.is_decided)}
+        young = {row.period for row in outline if not row.is_mature}
         mature = [period for period in self._periods if period not in young]
         self.awaits_labels = not mature
         self.periods_left_out = len(self._periods) - len(mature) if mature else 0

@@ -5,11 +5,11 @@ from itertools import groupby
 from statistics import median
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.evaluation.caveats import with_caveats
-from rocmonitor.evaluation.figures import figures, history_key
+from rocmonitor.queries import Row
+from rocmonitor.queries.figures import HistoryRows
 from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.tables import Row, in_local_time, read_history
+from rocmonitor.queries.tables import read_history
 from rocmonitor.store import rollups
 
 FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 40, 100, 200  # on a chart; beyond the last they run together
@@ -54,15 +54,10 @@ def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) ->
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     references = References(snapshot, segment)
     outline = rollups.outline(connection, name, segment, periods)
-    settled, biased = {row.period: row.settled for row in outline}, {row.period for row in outline if row.is_biased}
-    stored = dict(rollups.counters(connection, name, segment, list(settled), config))
-    stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in settled})
+    stored = dict(rollups.counters(connection, name, segment, [row.period for row in outline], config))
+    stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in stored})
     spans = [range(max(stop - size, periods.start), stop) for stop in stops]
-    rows = []
-    for baseline, group in groupby(spans, lambda span: references.before(config.calendar.start(span.stop))):
-        of_era = list(group)
-        for span, row in zip(of_era, figures(stored, of_era, baseline, config), strict=True):
-            row = with_caveats(row, not biased.isdisjoint(span), snapshot.habits.cutoff_in(span[-1]), config)
-            row["settled"] = all(settled.get(period, True) for period in span)
-            rows.append(in_local_time(snapshot, history_key(name, segment, span, config) | row))
-    return rows
+    history, rows = HistoryRows.of(name, segment, config, snapshot.habits, outline), []
+    for baseline, of_era in groupby(spans, lambda span: references.before(config.calendar.start(span.stop))):
+        rows += history.over(stored, list(of_era), baseline)
+    return list(map(config.calendar.in_local_time, rows))

@@ -1,17 +1,13 @@
 """A monitor's history, incidents and batches as plain rows: the same for DataFrames, the CLI and HTTP."""
 
-from datetime import datetime
-from typing import Any
-
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
 from rocmonitor.periods import Moment
+from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import batches, history, incidents, label_batches, schema
-
-Row = dict[str, Any]
 
 
 def _types(table: sa.Table, *names: str) -> dict[str, type]:
@@ -52,7 +48,7 @@ def read_history(
     for row in rows:
         if row["tp"] is not None and not snapshot.config.weight:  # stored as floats, as they may be sums of weights
             row["tp"], row["fp"] = round(row["tp"]), round(row["fp"])
-    return [in_local_time(snapshot, row) for row in rows]
+    return [snapshot.calendar.in_local_time(row) for row in rows]
 
 
 def read_alerts(snapshot: Snapshot, *, with_onset: bool = False) -> list[Row]:
@@ -60,7 +56,7 @@ def read_alerts(snapshot: Snapshot, *, with_onset: bool = False) -> list[Row]:
     rows = []
     for record in incidents.every(snapshot.connection, snapshot.name):
         onset = {"onset": snapshot.calendar.start(record.since)} if with_onset else {}
-        rows.append(in_local_time(snapshot, {name: getattr(record, name) for name in ALERT_COLUMNS} | onset))
+        rows.append(snapshot.calendar.in_local_time({name: getattr(record, name) for name in ALERT_COLUMNS} | onset))
     return rows
 
 
@@ -69,7 +65,7 @@ def read_batches(snapshot: Snapshot) -> list[Row]:
     rows = []
     for label, stored in batches.labelled(snapshot.connection, snapshot.name).items():
         values = stored._asdict() | {"batch": label, "reference": stored.is_reference}
-        rows.append(in_local_time(snapshot, {name: values[name] for name in BATCH_COLUMNS}))
+        rows.append(snapshot.calendar.in_local_time({name: values[name] for name in BATCH_COLUMNS}))
     return rows
 
 
@@ -77,9 +73,4 @@ def read_label_batches(snapshot: Snapshot) -> list[Row]:
     """Read every batch of late labels, oldest first. The first release stored no counts for them."""
     stored = batches.numbered(label_batches.every(snapshot.connection, snapshot.name))
     rows = (batch._asdict() | {"batch": label} for label, batch in stored.items())
-    return [in_local_time(snapshot, {name: row[name] for name in LABEL_BATCH_COLUMNS}) for row in rows]
-
-
-def in_local_time(snapshot: Snapshot, row: Row) -> Row:
-    """Copy a row, with its times in the monitor's time zone."""
-    return {name: snapshot.local(value) if isinstance(value, datetime) else value for name, value in row.items()}
+    return [snapshot.calendar.in_local_time({name: row[name] for name in LABEL_BATCH_COLUMNS}) for row in rows]

@@ -8,14 +8,14 @@ from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.reference import BATCHES
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.config import ALL
+from rocmonitor.queries import Row
 from rocmonitor.queries.causes import read_feature_stability
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.tables import Row
 from rocmonitor.queries.vintages import Vintages, read_vintages
 from rocmonitor.stats import Comparison, Counters, Roc
 from rocmonitor.store import baselines, pending, rollups
-from rocmonitor.store.schema import Record
+from rocmonitor.store.rollups import PeriodOutline
 
 
 class Ranked(NamedTuple):
@@ -52,10 +52,10 @@ class Validation:
         self.baseline = self.review.references.before(end)
         self.periods = [row for row in stored if row.period >= self._era]
         self.earlier_periods = len(stored) - len(self.periods)
-        self.mature = [row for row in self.periods if row.settled or row.is_decided]
+        self.mature = [row for row in self.periods if row.is_mature]
         self.label_cutoff = snapshot.habits.cutoff_in(stored[-1].period) if stored else None
 
-    def pooled(self, periods: Sequence[Record], segment: str | None = None) -> Counters:
+    def pooled(self, periods: Sequence[PeriodOutline], segment: str | None = None) -> Counters:
         """Pool some of the `periods`, by default of the selected segment."""
         numbers, snapshot = [row.period for row in periods], self.snapshot
         return rollups.pooled(snapshot.connection, snapshot.name, segment or self.segment, numbers, self.config)
@@ -111,12 +111,11 @@ class Validation:
         """Whether rows or labels wait for the next evaluation."""
         return pending.anything(self.snapshot.connection, self.snapshot.name)
 
-    def show_span(self, periods: Sequence[Record]) -> str:
+    def show_span(self, periods: Sequence[PeriodOutline]) -> str:
         """Name the time from the first of these periods to the last."""
-        calendar = self.snapshot.calendar
-        return calendar.show_span(calendar.start(periods[0].period), calendar.end(periods[-1].period))
+        return self.snapshot.calendar.show_periods(periods[0].period, periods[-1].period)
 
-    def in_reference(self, periods: Sequence[Record]) -> int:
+    def in_reference(self, periods: Sequence[PeriodOutline]) -> int:
         """How many of these periods the reference itself was made from."""
         if self.baseline is None or self.baseline.reference.origin == BATCHES:
             return 0

@@ -19,9 +19,9 @@ from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, Present
 from rocmonitor.alerts.rules.no_data import describe_overdue, overdue_flow
 from rocmonitor.alerts.series import Lookbacks
 from rocmonitor.alerts.summaries import label_counts
-from rocmonitor.alerts.wording import period_word, show_labelled_range, show_period, show_span
+from rocmonitor.alerts.wording import period_word, show_labelled_range, show_span
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.evaluation.overdue import Arrivals
+from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.store import baselines, incidents, label_ages, newest, summaries
 from rocmonitor.store.schema import Record
 
@@ -112,8 +112,7 @@ def _by_young_periods(context: Context | None) -> Verdict | None:
     recent = np.maximum(periods[:1], periods[-1:] - context.lookbacks.longest + 1)
     if np.isnan(context.young.fall(recent, periods[-1:]).size[0]):
         return None
-    calendar = context.config.calendar
-    newest = calendar.show_span(calendar.start(int(periods[-1])), calendar.end(int(periods[-1])))
+    newest = context.config.calendar.show_periods(int(periods[-1]), int(periods[-1]))
     return Verdict("healthy", f"No rule fires. Up to {newest}, the labels so far are as in the reference at their age.")
 
 
@@ -175,7 +174,9 @@ def _by_recent_periods(recent: Context | None, config: MonitorConfig) -> Verdict
         return Verdict("no_data", reason)
     if min(counts.sum() for counts in label_counts(ranked.summaries)) < FEWEST_LABELS:
         return Verdict("no_data", f"Too few labels to judge: it takes {FEWEST_LABELS} of each.")
-    return Verdict("healthy", f"No rule fires. The newest AUC is of {show_period(int(ranked.periods[-1]), config)}.")
+    return Verdict(
+        "healthy", f"No rule fires. The newest AUC is of {config.calendar.show_period(int(ranked.periods[-1]))}."
+    )
 
 
 def _looks_reversed(connection: sa.Connection, name: str, baseline: Baseline | None) -> bool:

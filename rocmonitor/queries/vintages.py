@@ -7,8 +7,8 @@ import numpy as np
 
 from rocmonitor.alerts.ages import AGES, rows_below
 from rocmonitor.alerts.selection import rows_in_range
+from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.tables import Row
 from rocmonitor.stats import POSITIVE, Counters
 from rocmonitor.stats.arrays import Floats, Integers
 from rocmonitor.store import baselines, label_ages, rollups

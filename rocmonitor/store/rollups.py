@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,6 +13,27 @@ from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import EVER as EVER
 from rocmonitor.stats import Counters
 from rocmonitor.store.schema import Record, in_groups, monitors, rollups
+
+
+class PeriodOutline(NamedTuple):
+    """What a roll-up says of its period without its histograms being read."""
+
+    period: int
+    row_count: int
+    positives: int
+    negatives: int
+    unlabelled: int
+    ended: bool
+    settled: bool
+    is_live: bool | None  # its rows came about when it ended
+    is_biased: bool | None  # its labels so far would mislead
+    is_decided: bool | None  # the labels that are still missing cannot matter
+
+    @property
+    def is_mature(self) -> bool:
+        """Whether the rules need not wait for more labels."""
+        return self.settled or bool(self.is_decided)
+
 
 _OF_MONITOR = rollups.c.monitor == sa.bindparam("name")
 _OF_SEGMENT = (
@@ -26,19 +47,9 @@ _SPENT = ~_HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels =
 _WAITED = rollups.c.period < sa.bindparam("waited")
 _IS_FINAL = ~rollups.c.awaits_labels & (rollups.c.period < sa.bindparam("final"))
 
-_COUNTS = rollups.c[
-    "period",
-    "row_count",
-    "positives",
-    "negatives",
-    "unlabelled",
-    "ended",
-    "settled",
-    "is_live",
-    "is_biased",
-    "is_decided",
-]
-_OUTLINE = sa.select(*_COUNTS).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
+_OUTLINE = (
+    sa.select(*rollups.c[PeriodOutline._fields]).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
+)
 _HABITS = sa.select(monitors.c.label_habits).where(monitors.c.monitor == sa.bindparam("name")).scalar_subquery()
 _COUNTERS = sa.select(rollups.c.period, rollups.c.settled, rollups.c.counters, _HABITS).where(
     _OF_SEGMENT, _IN_PERIODS, _HAS_ROWS
@@ -113,10 +124,10 @@ def mark_restated(
 
 def outline(
     connection: sa.Connection, monitor: str, segment: str, periods: range = EVER, reference: bool = False
-) -> Sequence[Record]:
-    """The counts of the periods that have rows, in order, without their histograms."""
+) -> list[PeriodOutline]:
+    """Read the outlines of the periods that have rows, in order."""
     values = {"name": monitor, "reference": reference, "of": segment, "first": periods.start, "last": periods.stop - 1}
-    return connection.execute(_OUTLINE, values).all()
+    return list(map(PeriodOutline._make, connection.execute(_OUTLINE, values).all()))
 
 
 def counters(

@@ -13,8 +13,9 @@ from rocmonitor.alerts.reference import PeriodCounts
 from rocmonitor.alerts.rules.base import LabelMatches
 from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.periods import EVER
 from rocmonitor.store import labels
-from rocmonitor.store.rollups import EVER, outline
+from rocmonitor.store.rollups import outline
 from rocmonitor.store.schema import batches, label_batches, rollups
 
 Holding = Literal["rows", "labels", "positives", "ended", "settled"]
@@ -89,9 +90,7 @@ def counts(
 ) -> list[PeriodCounts]:
     """The counts of those `periods` that have ended, in the history or else in the `reference` batches."""
     return [
-        PeriodCounts(
-            row.period, row.positives, row.negatives, row.unlabelled, row.settled or bool(row.is_decided)
-        ).as_judged(config)
+        PeriodCounts(row.period, row.positives, row.negatives, row.unlabelled, row.is_mature).as_judged(config)
         for row in outline(connection, monitor, segment, periods, reference)
         if row.ended
     ]

@@ -8,7 +8,8 @@ import pytest
 from support import assert_history_is, scored
 
 from rocmonitor import Monitor
-from rocmonitor.evaluation import label_differences, rollup
+from rocmonitor.evaluation import rollup
+from rocmonitor.ingest import label_differences
 from rocmonitor.stats import NEGATIVE, POSITIVE
 from rocmonitor.stats.label_changes import UNKNOWN_AGE
 
@@ -118,7 +119,7 @@ def test_a_few_labels_change_a_large_period_without_counting_it_again(database, 
     monitor = Monitor("m", database=database, segments=["channel"], windows=[1], threshold=0.6)
     monitor.ingest(pd.concat([rows, rows[:50]]).drop(columns="label"))
     monitor.evaluate()
-    monkeypatch.setattr(rollup.Portion, "_rebuild", lambda *_: pytest.fail("the period was counted again"))
+    monkeypatch.setattr(rollup.Recount, "_rebuild", lambda *_: pytest.fail("the period was counted again"))
     labelled = rows[(rows["label"] == 1) | (rows.index % 40 == 0)]
     first, second = labelled[::2], labelled[1::2]
     for labels in (first.assign(label=1 - first["label"]), second[["id", "label"]], first[["id", "label"]]):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import COUNTS, assert_history_is, scored
 
 from rocmonitor import Monitor, RocMonitorError
-from rocmonitor.evaluation import label_routes
+from rocmonitor.evaluation import label_routing
 from rocmonitor.store import id_index, schema
 
 PUBLIC = {
@@ -257,7 +257,7 @@ def test_chargebacks_make_the_rest_negative_after_the_wait(database):
 def test_ids_are_found_after_the_index_has_merged_its_runs(database, monkeypatch):
     monkeypatch.setattr(id_index, "BUCKET_BITS", 2)
     monkeypatch.setattr(id_index, "SLICE_BITS", 1)
-    monkeypatch.setattr(label_routes, "PORTION", 30)
+    monkeypatch.setattr(label_routing, "PORTION", 30)
     rows, monitor = scored(20, 40, ids=True), Monitor("m", database=database, windows=[1])
     monitor.ingest(rows.drop(columns="label"))
     monitor.add_labels(rows[["id", "label"]])

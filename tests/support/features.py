@@ -4,9 +4,9 @@ from collections import Counter
 
 import pandas as pd
 
+from rocmonitor.periods import EVER
 from rocmonitor.stats.features import FIRST_TEXT, MISSING, Features, numbers_of
 from rocmonitor.store import features
-from rocmonitor.store.rollups import EVER
 
 
 def stored_values(monitor, name):

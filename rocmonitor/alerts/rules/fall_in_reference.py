@@ -13,7 +13,6 @@ from rocmonitor.alerts.reference import BATCHES
 from rocmonitor.alerts.rules.base import FEWEST_LABELS
 from rocmonitor.alerts.rules.reference_flaw import ReferenceFlaw
 from rocmonitor.alerts.summaries import Summaries, auc_variances, has_auc, label_counts
-from rocmonitor.alerts.wording import show_period
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
 
@@ -60,4 +59,4 @@ class FallInReference(ReferenceFlaw):
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
         period = config.calendar.period_of(datetime.fromtimestamp(finding.figures["fell_at"], UTC))
-        return cls.text.format(**finding.figures, when=show_period(period, config))
+        return cls.text.format(**finding.figures, when=config.calendar.show_period(period))

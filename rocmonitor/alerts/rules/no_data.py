@@ -2,7 +2,6 @@
 
 from rocmonitor.alerts.memory import Flow
 from rocmonitor.alerts.rules.base import Present, PresentRule
-from rocmonitor.alerts.wording import show_period
 from rocmonitor.periods import from_micros
 
 # Each of these also keeps labels from reaching the rows, and says why.
@@ -33,10 +32,8 @@ def overdue_flow(present: Present) -> Flow | None:
 
 
 def describe_overdue(flow: Flow, present: Present) -> str:
-    """The message for a `flow` that `overdue_flow` gave."""
+    """Write the message for a `flow` that `overdue_flow` gave."""
     assert flow.newest is not None and flow.due is not None
-    what = "Rows" if flow is present.memory.rows else "Labels"
-    due = from_micros(flow.due).astimezone(present.config.calendar.zone).strftime("%Y-%m-%d %H:%M")
-    return (
-        f"{what} are overdue: the newest are of {show_period(flow.newest, present.config)}, and more were due by {due}."
-    )
+    what, calendar = "Rows" if flow is present.memory.rows else "Labels", present.config.calendar
+    due = from_micros(flow.due).astimezone(calendar.zone).strftime("%Y-%m-%d %H:%M")
+    return f"{what} are overdue: the newest are of {calendar.show_period(flow.newest)}, and more were due by {due}."

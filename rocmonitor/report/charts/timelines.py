@@ -27,7 +27,7 @@ from rocmonitor.plots.chart import (
     rows_of,
 )
 from rocmonitor.plots.score_text import show_score
-from rocmonitor.queries.tables import Row
+from rocmonitor.queries import Row
 from rocmonitor.report.formatting import awaited_estimate, shown_projection
 
 MOST_DOTS = 50

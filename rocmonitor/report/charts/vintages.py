@@ -26,7 +26,7 @@ def vintage_charts(vintages: Vintages, calendar: Calendar) -> dict[str, Chart]:
         sums = np.array([vintages.periods[period] for period in group])
         has_enough = np.mean(~np.isnan(sums[..., :1]), axis=0) >= 0.5  # of the periods have reached the age
         lines += _line(vintages, np.where(has_enough, np.nansum(sums, axis=0), 0), shade)
-        legend.append(Key(calendar.show_span(calendar.start(group[0]), calendar.end(group[-1])), shade, "line"))
+        legend.append(Key(calendar.show_periods(group[0], group[-1]), shade, "line"))
     unit = f"{calendar.period}s" if calendar.period.isalpha() else "periods"
     return {title: Chart(_layout(field, unit), {"lines": lines}, tuple(legend)) for field, title in TITLES.items()}
 

@@ -19,7 +19,7 @@ def read(subject: Subject) -> Values | None:
     drawn, calendar = explanation.likely[:MOST_DRAWN], snapshot.calendar
     others = explanation.causes[len(drawn) :]
     return {
-        "span": calendar.show_span(calendar.start(explanation.periods.start), calendar.start(explanation.periods.stop)),
+        "span": calendar.show_periods(explanation.periods[0], explanation.periods[-1]),
         "verdict": "" if drawn else explanation.verdict,
         "figures": [
             Figure(f"cause-{rank}", cause.text, cause_chart(cause), cause.measure, is_wide=len(drawn) == 1)

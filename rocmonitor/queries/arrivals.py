@@ -9,9 +9,8 @@ import sqlalchemy as sa
 from rocmonitor.alerts import rhythm
 from rocmonitor.alerts.memory import AlertMemory, Flow
 from rocmonitor.config import MonitorConfig
-from rocmonitor.periods import to_micros
+from rocmonitor.periods import EVER, to_micros
 from rocmonitor.store import summaries
-from rocmonitor.store.rollups import EVER
 from rocmonitor.store.summaries import Holding
 
 NIGHTLY = timedelta(hours=26)  # until a delivery has been seen, rows may come once a night

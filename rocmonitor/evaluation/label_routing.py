@@ -1,21 +1,17 @@
 """Bringing each late label to the period of its scoring, where the roll-up joins it."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.evaluation.job import Job
-from rocmonitor.ingest.label_join import NONE, ONE, SEVERAL, find_periods, names_its_period
+from rocmonitor.ingest.label_routes import ids_to_look_up, routes, start_again
 from rocmonitor.ingest.labels import take_labels
-from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match, together
+from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows
-from rocmonitor.ingest.tally import split_by
-from rocmonitor.inputs.rows import NO_TIME
-from rocmonitor.periods import Calendar, to_micros
+from rocmonitor.periods import to_micros
 from rocmonitor.stats.arrays import Flags
 from rocmonitor.store import id_index, kept, labels, pending
-from rocmonitor.store.id_index import Keys, Scorings
+from rocmonitor.store.id_index import Keys
 
 PORTION = 250_000  # rows or labels in one transaction
 
@@ -37,33 +33,6 @@ def route_labels(job: Job) -> None:
             for place, period, found in routes(arrived, scorings, job.config.calendar, loss):
                 labels.add(connection, job.name, place, pack_labels(found), period)
             labels.remove(connection, chunks)
-
-
-def ids_to_look_up(arrived: LateLabels) -> Keys:
-    return np.asarray(arrived["id"][~names_its_period(arrived), 0])
-
-
-def routes(
-    arrived: LateLabels, scorings: Scorings, calendar: Calendar, last_chunk_before_loss: int | None
-) -> Iterator[tuple[str, int | None, LateLabels]]:
-    """Yield each place and period that some of these labels go to, with those labels."""
-    if last_chunk_before_loss is not None:  # replaced rows only seem to have come after the labels that waited
-        waited = (arrived["match"] == Match.NEW) & (arrived["last_chunk"] <= last_chunk_before_loss)
-        arrived["last_chunk"][waited] = EVERY_CHUNK
-    counts, periods = find_periods(arrived, scorings, calendar)
-    # A label that is ambiguous stays so until all but one of its scorings are gone, whenever they came.
-    arrived["last_chunk"][(counts == SEVERAL) & (arrived["match"] == Match.NEW)] = EVERY_CHUNK
-    yield labels.UNMATCHED, None, arrived.compress(counts == NONE)
-    yield labels.AMBIGUOUS, None, arrived.compress(counts == SEVERAL)
-    routed = arrived.compress(counts == ONE)
-    for period, positions in split_by(periods[counts == ONE]):
-        yield labels.ROUTED, period, routed.take(positions)
-
-
-def start_again(found: LateLabels) -> LateLabels:
-    """Have labels with a time look for the scoring at that time once more."""
-    found["match"][found["time"] != NO_TIME] = Match.NEW
-    return found
 
 
 def _reconsider_after_losses(connection: sa.Connection, monitor: str) -> int | None:

@@ -7,7 +7,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.ingest.label_join import Joined, join, may_be_among
+from rocmonitor.ingest.candidates import may_be_among
+from rocmonitor.ingest.label_join import Joined, join
 from rocmonitor.ingest.late_labels import LateLabels, together
 from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.tally import Cell, cell_rows, changes_in

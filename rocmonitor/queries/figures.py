@@ -1,0 +1,171 @@
+"""Rows of the history, from the counters of the periods in their windows."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.habits import LabelHabits
+from rocmonitor.alerts.selection import is_past
+from rocmonitor.alerts.wording import show_labelled_range
+from rocmonitor.config import MonitorConfig
+from rocmonitor.queries import Row
+from rocmonitor.stats import Counters
+from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.uncertainty import wilson_interval
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Curves, Windows, ratio
+from rocmonitor.store.rollups import PeriodOutline
+
+YOUNG = "young labels; those so far would mislead"
+PROJECTED = ("projected_auc", "projected_auc_low", "projected_auc_high")
+AT_THRESHOLD = ("tp", "fp", "tpr", "fpr", "ppv", "threshold_regret")
+NEED_FAIR_LABELS = (
+    *("auc", "auc_bound_low", "auc_bound_high", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision"),
+    *("best_threshold", "best_tpr", "best_fpr", "threshold_drift", "threshold_regret", "tpr", "fpr", "ppv"),
+    "positive_rate",
+)
+
+
+class HistoryRows(NamedTuple):
+    """States the history of one segment. A pass, a chart of a long history and `check` all use it.
+
+    Attributes:
+        provisional: The periods that have not settled.
+        biased: Those whose labels so far would mislead.
+    """
+
+    monitor: str
+    segment: str
+    config: MonitorConfig
+    habits: LabelHabits
+    provisional: Set[int]
+    biased: Set[int]
+
+    @staticmethod
+    def of(
+        monitor: str, segment: str, config: MonitorConfig, habits: LabelHabits, outline: Sequence[PeriodOutline]
+    ) -> "HistoryRows":
+        """Take the provisional and the biased periods from the `outline` of those that are stored."""
+        provisional = {row.period for row in outline if not row.settled}
+        biased = {row.period for row in outline if row.is_biased}
+        return HistoryRows(monitor, segment, config, habits, provisional, biased)
+
+    def over(self, periods: Mapping[int, Counters], windows: Sequence[range], baseline: Baseline | None) -> list[Row]:
+        """Give a row for each of the `windows`, which must hold at least one of the `periods`."""
+        rows = []
+        for window, row in zip(windows, figures(periods, windows, baseline, self.config), strict=True):
+            is_biased, cutoff = not self.biased.isdisjoint(window), self.habits.cutoff_in(window[-1])
+            is_settled = self.provisional.isdisjoint(window)
+            rows.append(self.key(window) | {"settled": is_settled} | _with_caveats(row, is_biased, cutoff, self.config))
+        return rows
+
+    def key(self, window: range) -> Row:
+        """Give the columns that say which `window` of periods a row is about."""
+        calendar = self.config.calendar
+        return {
+            "monitor": self.monitor,
+            "segment": self.segment,
+            "window_periods": len(window),
+            "window_start": calendar.start(window[0]),
+            "period_start": calendar.start(window[-1]),
+            "period_end": calendar.end(window[-1]),
+        }
+
+
+def figures(
+    periods: Mapping[int, Counters], spans: Sequence[range], baseline: Baseline | None, config: MonitorConfig
+) -> list[Row]:
+    """For each span of periods, the columns that are read from its counters. An undefined one is None."""
+    numbers = sorted(periods)
+    starts, stops = np.searchsorted(numbers, [(span.start, span.stop) for span in spans]).T
+    windows = Windows([periods[number] for number in numbers], starts, stops, config.higher_is)
+    curves, counts, weights = windows.curves(), windows.counts, windows.weights
+    reference_best = baseline.labels.best_threshold if baseline and baseline.labels else np.nan
+    thresholds = np.array([config.threshold_in(span[-1]) for span in spans], float)
+    thresholds[np.isnan(thresholds)] = reference_best
+    interval = wilson_interval(curves.auc, curves.trials, 0.95)
+    columns = {
+        "row_count": counts.sum(axis=1),
+        **dict(zip(("positives", "negatives", "unlabelled", "unscored"), counts.T, strict=True)),
+        **{name: column for name, column in curves._asdict().items() if name != "trials"},
+        "auc_ci_low": interval[0],
+        "auc_ci_high": interval[1],
+        "gini": 2 * curves.auc - 1,
+        "threshold_drift": curves.best_threshold - reference_best,
+        **_at_thresholds(windows, curves, thresholds),
+        **_against_reference(windows, baseline),
+        "positive_rate": ratio(weights[:, POSITIVES], weights[:, POSITIVES] + weights[:, NEGATIVES]),
+        "mean_score": windows.mean_scores(),
+    }
+    values = map(_with_none, columns.values())
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+    for row in rows:
+        row["note"] = "; ".join(filter(None, [_why_no_auc(row), _why_no_comparison(row, baseline)])) or None
+    return rows
+
+
+def _with_none(column: Any) -> list[float | None]:
+    values = column.astype(object)
+    values[np.isnan(column)] = None
+    return list(values)
+
+
+def _at_thresholds(windows: Windows, curves: Curves, thresholds: Floats) -> dict[str, Floats]:
+    """Each window at its own threshold, which is NaN where none is in use yet."""
+    distinct, which = np.unique(np.nan_to_num(thresholds), return_inverse=True)
+    flagged, weights = windows.flagged(distinct)[np.arange(len(thresholds)), :, which], windows.weights
+    flagged[np.isnan(thresholds)] = np.nan
+    tp, fp = flagged[:, POSITIVES], flagged[:, NEGATIVES]
+    tpr, fpr = ratio(tp, weights[:, POSITIVES]), ratio(fp, weights[:, NEGATIVES])
+    return {
+        "threshold": thresholds,
+        "threshold_regret": np.maximum(0.0, (curves.best_tpr - curves.best_fpr) - (tpr - fpr)),
+        "tp": tp,
+        "fp": fp,
+        "tpr": tpr,
+        "fpr": fpr,
+        "ppv": ratio(tp, tp + fp),
+        "flag_rate": ratio(flagged.sum(axis=1), weights.sum(axis=1)),
+    }
+
+
+def _against_reference(windows: Windows, baseline: Baseline | None) -> dict[str, Floats]:
+    undefined = np.full(len(windows.counts), np.nan)
+    return {
+        "psi": baseline.profile.psi_of(windows) if baseline else undefined,
+        "estimated_auc": baseline.profile.estimated_auc_of(windows) if baseline and baseline.labels else undefined,
+    }
+
+
+def _why_no_auc(row: Row) -> str | None:
+    if row["auc"] is not None:
+        return None
+    if not row["positives"] and not row["negatives"]:
+        return "no labels" if row["unlabelled"] else "no scores"
+    if row["positives"] and row["negatives"]:
+        return "one label has no weight"
+    return "no negatives" if row["positives"] else "no positives"
+
+
+def _why_no_comparison(row: Row, baseline: Baseline | None) -> str | None:
+    if baseline is None or baseline.labels is None:
+        return "no reference yet"
+    return "no labelled row is flagged" if row["ppv"] is None else None
+
+
+def _with_caveats(row: Row, is_biased: bool, cutoff: float | None, config: MonitorConfig) -> Row:
+    """The `row` without the figures that biased labels, or the lack of any past the `cutoff`, make meaningless."""
+    row = row | dict.fromkeys(PROJECTED)  # a later step of the pass fills these in
+    if not is_biased and cutoff is None:
+        return row
+    notes = (row["note"] or "").split("; ")
+    if is_biased and row["positives"] + row["negatives"]:
+        row |= dict.fromkeys(NEED_FAIR_LABELS)
+        notes = [YOUNG, *(note for note in notes if note == "no reference yet")]
+    if cutoff is not None:
+        notes = [note for note in notes if note != "no labelled row is flagged"]
+        notes.append(show_labelled_range(cutoff, config))
+        if row["threshold"] is not None and is_past(row["threshold"], cutoff, config.higher_is):
+            row |= dict.fromkeys(AT_THRESHOLD)
+    return row | {"note": "; ".join(filter(None, notes)) or None}
