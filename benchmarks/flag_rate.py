@@ -14,9 +14,9 @@ from statistics import NormalDist, median
 
 import numpy as np
 
-from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.alerts.replay import Era, replay
+from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import UNLABELLED, Counters

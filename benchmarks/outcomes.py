@@ -12,8 +12,8 @@ from statistics import median
 
 import numpy as np
 
-from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, Reference, choose_reference
+from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.rules.base import Context
 from rocmonitor.alerts.rules.calibration import Calibration
 from rocmonitor.alerts.series import Series

@@ -148,11 +148,11 @@ class Feed(Section):
         return self
 
 
-class Source(Feed):
+class SourceSettings(Feed):
     on_change: Literal["refuse", "replace", "append"] = "refuse"
 
 
-class Labels(Feed):
+class LabelSettings(Feed):
     wait: Duration = timedelta(days=30)
     missing: Literal["unlabelled", "negative"] = "unlabelled"
     match_time: bool = True
@@ -163,13 +163,18 @@ class Labels(Feed):
     def missing_is_negative(self) -> bool:
         return self.missing == "negative"
 
+    @property
+    def has_stated_wait(self) -> bool:
+        """Whether the user set `wait`. Then even a period whose rows all have a label waits so long."""
+        return "wait" in self.model_fields_set
+
 
 class ReferenceRange(Section):
     since: str | date | datetime | None = None
     until: str | date | datetime
 
 
-class Alerts(Section):
+class AlertSettings(Section):
     min_auc: Share | None = None
     max_fpr: Share | None = None
     min_drop: Share = 0.005
@@ -197,9 +202,9 @@ class MonitorConfig(Section):
     encoding: str = "utf-8"
     sheet: str | None = None
     reference: ReferenceRange | None = None
-    source: Source = Field(default_factory=Source)
-    labels: Labels = Field(default_factory=Labels)
-    alerts: Alerts = Field(default_factory=Alerts)
+    source: SourceSettings = Field(default_factory=SourceSettings)
+    labels: LabelSettings = Field(default_factory=LabelSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     notify: Texts | None = Field(default=None, repr=False)  # in place of the deployment's
     _dated_thresholds: dict[str, float] = PrivateAttr(default_factory=dict)
 

@@ -9,15 +9,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rocmonitor.alerts.reference import batch_periods
-from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL, Config, MonitorConfig
 from rocmonitor.deployment import Deployment, config_file
 from rocmonitor.deployment.keywords import keywords_of
 from rocmonitor.errors import ConfigError, InputError, did_you_mean
+from rocmonitor.evaluation import on_call
 from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.evaluation.job import open_job
 from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
-from rocmonitor.evaluation.steps import Evaluation, catch_up, open_job, run_pass
+from rocmonitor.evaluation.steps import Evaluation, catch_up, run_pass
 from rocmonitor.ingest import spark
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.labels import add_labels
@@ -25,10 +25,11 @@ from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.inputs import is_path
+from rocmonitor.inputs.chunks import Progress
 from rocmonitor.periods import Moment
 from rocmonitor.queries import Row
 from rocmonitor.queries.causes import CAUSE_COLUMNS, cause_rows, read_explanation
-from rocmonitor.queries.pooling import Pooled, pool_range
+from rocmonitor.queries.pooled_range import Pooled, pool_range
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import Snapshot, read_monitor
 from rocmonitor.queries.status import Status, read_status
@@ -42,13 +43,10 @@ from rocmonitor.queries.tables import (
 )
 from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.store import batches, monitors, silences
-from rocmonitor.store.batch_removal import remove_batch
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Progress = Callable[[float], None]
 DEPLOYMENT_KEYS = Config.model_fields.keys() - {"monitors"}
 
 
@@ -209,7 +207,6 @@ class Monitor:
     ) -> Evaluation:
         """Run `evaluate` for a scheduler, which shares a `sender` between monitors and sets `stop` to end a pass."""
         with open_job(self.deployment, self.name, now, stop) as job:
-            job.channels = sender.address(job)
             return run_pass(job, self.deployment, sender)
 
     def history(
@@ -320,7 +317,7 @@ class Monitor:
             path: The file to write. The other arguments choose what it covers, as for `history`.
         """
         if since is not None or until is not None or Path(path).suffix.lower() == ".xlsx":
-            from rocmonitor.report.pack.writing import write_pack
+            from rocmonitor.report.pack.file import write_pack
 
             write_pack(self.deployment, self.name, Path(path), Selection(window, segment, since, until))
         else:
@@ -338,20 +335,7 @@ class Monitor:
         Raises:
             RocMonitorError: There is no such rule, or `until` has passed.
         """
-        if rule is not None and rule not in RULES:
-            raise InputError(f'There is no rule "{rule}".{did_you_mean(rule, RULES)} The rules: {", ".join(RULES)}.')
-        destination = self._destination()
-        with destination.write() as connection:
-            if until is None:
-                silences.lift(connection, self.name, rule)
-                return
-            end = destination.config.calendar.moment(until)
-            state = monitors.find(connection, self.name)
-            # A rehearsal on past data has a present of its own: that of its last pass, or before that its first row.
-            present = (state and state.evaluated_at) or batches.first_time(connection, self.name) or destination.now
-            if end <= min(present, destination.now):
-                raise InputError(f"{until} has passed. Give the time when messages should resume.")
-            silences.put(connection, self.name, rule or silences.EVERY_RULE, end)
+        on_call.silence(self._destination(), until, rule)
 
     def accept(self, since: Moment | None = None, *, reference: Any = None, undo: bool = False) -> datetime:
         """Take the periods from some time on as the new normal, as after a retraining.
@@ -369,22 +353,16 @@ class Monitor:
         """
         if undo and reference is not None:
             raise InputError("Give a reference or undo, not both.")
-        destination = self._destination()
-        calendar = destination.config.calendar
+        calendar = self.config.calendar
         first = calendar.first_from(calendar.now(since))
-        batch = f"validation set from {calendar.show_period(first)}"
         if reference is not None:
-            options = Options(replace=True, reference=True, stored_in=batch_periods(first, destination.config).start)
             with _storing_nothing_on_error():
-                add_scores(destination, reference, batch, options, None)
-        with open_job(self.deployment, self.name) as job, job.write() as connection:
-            if undo and first not in job.state.eras:
-                accepted = ", ".join(calendar.show_period(era) for era in job.state.eras)
-                raise InputError(f"No new normal starts at that time. Accepted so far: {accepted or 'none'}.")
-            eras = set(job.state.eras) - {first} if undo else {*job.state.eras, first}
-            monitors.update(connection, self.name, eras=sorted(eras))
-            if undo and (validation_set := batches.latest(connection, self.name, batch, True)):
-                remove_batch(connection, validation_set)
+                on_call.add_validation_set(self._destination(), first, reference)
+        with open_job(self.deployment, self.name) as job:
+            if undo:
+                on_call.remove_era(job, first)
+            else:
+                on_call.add_era(job, first)
         return calendar.start(first).astimezone(calendar.zone)
 
     def prune(self, before: Moment | None = None) -> Dropped:

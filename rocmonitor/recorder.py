@@ -17,8 +17,8 @@ from time import time as clock
 from typing import Any, Self
 
 from rocmonitor.errors import DeadlineError, InputError, RocMonitorError, did_you_mean, escaped, within_deadline
-from rocmonitor.ingest import recorded
-from rocmonitor.ingest.recorded import Entry
+from rocmonitor.ingest import recorder_calls
+from rocmonitor.ingest.recorder_calls import Entry
 from rocmonitor.monitor import Monitor
 from rocmonitor.periods import Moment
 
@@ -166,10 +166,10 @@ class Recorder:
     def _store_first_batch(self) -> None:
         """Store it, or put in its place what may still be stored of it. A failing database leaves it where it is."""
         batch, config = self._batches[0], self._monitor.config
-        self._log_keywords(recorded.unknown_keywords(batch.entries, config))
+        self._log_keywords(recorder_calls.unknown_keywords(batch.entries, config))
         try:
-            columns = recorded.to_columns(batch.entries, config)
-            if recorded.holds_scores(batch.entries):
+            columns = recorder_calls.to_columns(batch.entries, config)
+            if recorder_calls.holds_scores(batch.entries):
                 self._monitor.ingest(columns, batch.name, append=True)
             else:
                 self._monitor.add_labels(columns, batch.name)
@@ -189,13 +189,13 @@ class Recorder:
         if len(entries) == 1:
             good = []
         else:
-            good = entries if batch.is_sifted else recorded.without_refused(entries, self._monitor.config)
+            good = entries if batch.is_sifted else recorder_calls.without_refused(entries, self._monitor.config)
         if len(good) < len(entries):
             if len(entries) > 1 or self.dropped == self._logged_drops:
                 log.error("%s: a recorded row is refused. %s", self._monitor.name, error)
             self._count(dropped=len(entries) - len(good))
             return [_Batch(good)]
-        latest = recorded.without_corrected(entries)
+        latest = recorder_calls.without_corrected(entries)
         if len(latest) < len(entries):
             self._count(stored=len(entries) - len(latest))
             return [_Batch(latest, is_sifted=True)]
@@ -216,7 +216,7 @@ class Recorder:
     def _log_keywords(self, unknown: set[str]) -> None:
         for keyword in sorted(unknown - self._logged_keywords):
             hint = (
-                did_you_mean(keyword, recorded.keyword_columns(self._monitor.config))
+                did_you_mean(keyword, recorder_calls.keyword_columns(self._monitor.config))
                 or " Add it to segments or features."
             )
             log.error('%s: record() ignores the keyword "%s".%s', self._monitor.name, escaped(keyword), hint)

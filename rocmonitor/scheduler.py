@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -25,21 +26,20 @@ from rocmonitor.store.lease import BusyError, StoppedError
 # has ended or has had this long.
 HEAD_START_SECONDS = 1
 MOST_AT_ONCE = 64
-WAKE_SECONDS = 0.5  # a signal can land on another thread, and its handler then waits for the main one to wake
 CONFIG_EVERY = timedelta(seconds=5)
 JUST_EDITED_SECONDS = 15  # by then the jobs have followed the edit
 
-Outcome = Evaluation | RocMonitorError
+PassResult = Evaluation | RocMonitorError
 
 log = logging.getLogger("rocmonitor")
 
 
 def evaluate_each(
     deployment: Deployment, names: Sequence[str], now: str | None = None
-) -> Iterator[tuple[str, Outcome]]:
+) -> Iterator[tuple[str, PassResult]]:
     """Evaluate the named monitors as of `now`, and yield each name with its evaluation or error as it ends."""
     sender = Sender(deployment)
-    running: dict[Future[Outcome], str] = {}
+    running: dict[Future[PassResult], str] = {}
     for name in names:
         running[_start_pass(name, deployment, sender, now=now)] = name
         ended, _ = wait(running, None if len(running) >= MOST_AT_ONCE else 0, FIRST_COMPLETED)
@@ -51,10 +51,10 @@ def evaluate_each(
 
 def _start_pass(
     name: str, deployment: Deployment, sender: Sender, now: str | None = None, stop: threading.Event | None = None
-) -> Future[Outcome]:
+) -> Future[PassResult]:
     """Start a monitor's pass in a thread, and return once it has ended or has had its head start."""
 
-    def evaluate() -> Outcome:
+    def evaluate() -> PassResult:
         try:
             return Monitor.open(name, deployment).evaluate_with(sender, now, stop)
         except RocMonitorError as error:
@@ -95,7 +95,7 @@ class Scheduler:
 
     def __init__(self, deployment: Deployment) -> None:
         self.config = LiveConfig(deployment)
-        self.stop = threading.Event()
+        self._stop = threading.Event()
         self._errors = ErrorLog()
         self._starting = threading.Lock()
         self._planned_for: tuple[Deployment, list[str]] | None = None
@@ -107,20 +107,16 @@ class Scheduler:
             job_defaults={"misfire_grace_time": None, "coalesce": True},  # by default, a run a second late is skipped
         )
 
-    def ask_to_stop(self) -> None:
-        """Set `stop`. This is safe in a signal handler, which may interrupt the thread that holds the event's lock."""
-        threading.Thread(target=self.stop.set).start()
-
-    def run(self) -> None:
-        """Run until `stop` is set. A pass under way then ends at its next transaction, and the next run finishes it."""
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Run until the block ends. A pass under way then stops at its next transaction, and the next run ends it."""
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # it warns whenever a pass outlasts the interval
         self._add_job("config", self._follow_config, min(CONFIG_EVERY, self.config.deployment.config.every))
         self._timer.start()
         try:
-            while not self.stop.wait(WAKE_SECONDS):
-                pass
+            yield
         finally:
-            self.stop.set()
+            self._stop.set()
             self._timer.shutdown(wait=False)  # it would wait under a lock that the config's job may need
             self._threads.shutdown()
 
@@ -150,9 +146,9 @@ class Scheduler:
 
     def _evaluate(self, name: str, deployment: Deployment, sender: Sender) -> None:
         with self._starting:
-            if self.stop.is_set() or _has_left(name, deployment):
+            if self._stop.is_set() or _has_left(name, deployment):
                 return
-            outcome = _start_pass(name, deployment, sender, stop=self.stop)
+            outcome = _start_pass(name, deployment, sender, stop=self._stop)
         result = outcome.result()
         if isinstance(result, RocMonitorError):
             if not isinstance(result, BusyError | StoppedError):

@@ -79,7 +79,7 @@ def test_every_command_and_option_is_documented():
 
 
 def test_every_config_key_is_documented():
-    sections = {"labels.": config.Labels, "source.": config.Source, "alerts.": config.Alerts}
+    sections = {"labels.": config.LabelSettings, "source.": config.SourceSettings, "alerts.": config.AlertSettings}
     keys = [prefix + key for prefix, model in sections.items() for key in model.model_fields]
     keys += [*config.Config.model_fields, *config.MonitorConfig.model_fields, *config.ReferenceRange.model_fields]
     assert unmentioned(keys, "configuration.md") == []

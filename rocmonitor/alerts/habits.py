@@ -26,4 +26,4 @@ class LabelHabits(NamedTuple):
 
     def keeps_wait(self, config: MonitorConfig) -> bool:
         """Whether even a period whose rows all have a label stays provisional until `labels.wait` is over."""
-        return bool(self.flips) or "wait" in config.labels.model_fields_set
+        return bool(self.flips) or config.labels.has_stated_wait

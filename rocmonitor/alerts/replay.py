@@ -13,7 +13,7 @@ from rocmonitor.alerts.rules.auc_drop import AucDrop
 from rocmonitor.alerts.rules.base import Context, PeriodRule
 from rocmonitor.alerts.series import Lookbacks, Series, share_false_alerts
 from rocmonitor.alerts.transitions import advance
-from rocmonitor.alerts.young import YoungPeriods
+from rocmonitor.alerts.young_periods import YoungPeriods
 from rocmonitor.config import ALL, MonitorConfig
 
 Key = tuple[str, str]  # a segment and a rule's name

@@ -5,8 +5,8 @@ from datetime import datetime
 from math import sqrt
 from typing import NamedTuple
 
+from rocmonitor.alerts.cutoffs import within_labelled_range
 from rocmonitor.alerts.habits import LabelHabits
-from rocmonitor.alerts.selection import within_labelled_range
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import NEGATIVE, Counters, Histogram, Roc
 from rocmonitor.stats.label_changes import UNKNOWN_AGE
@@ -74,7 +74,7 @@ def labels_flip(periods: Mapping[int, Counters], config: MonitorConfig) -> bool:
         lost = counters.changes[(counters.changes["label"] == NEGATIVE) & (counters.changes["count"] < 0)]
         flipped -= lost["count"].sum()
         deliveries |= {period + age for age in set(lost["age"].tolist()) - {UNKNOWN_AGE}}
-    is_habit = len(deliveries) >= FEWEST_DELIVERIES or LabelHabits().keeps_wait(config)
+    is_habit = len(deliveries) >= FEWEST_DELIVERIES or config.labels.has_stated_wait
     return is_habit and flipped > FLIPPED_SHARE * sum(counters.positives.count for counters in periods.values())
 
 

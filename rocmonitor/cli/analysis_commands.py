@@ -16,7 +16,7 @@ from rocmonitor.report.formatting import flagged
 
 if TYPE_CHECKING:
     from rocmonitor.monitor import Monitor
-    from rocmonitor.queries.pooling import Pooled
+    from rocmonitor.queries.pooled_range import Pooled
     from rocmonitor.stats import Point, Roc
 
 PRECISION_ROWS = 20
@@ -279,11 +279,11 @@ def _pooled(monitor: "Monitor", since: str | None, until: str | None, segment: s
 
 
 def _reference(monitor: "Monitor", segment: str, until: str | None) -> "Roc":
-    from rocmonitor.queries.references import References
+    from rocmonitor.queries.era_baselines import EraBaselines
     from rocmonitor.queries.snapshot import read_monitor
 
     with read_monitor(monitor.deployment, monitor.name) as snapshot:
-        baseline = References(snapshot, segment).before(until)
+        baseline = EraBaselines(snapshot, segment).before(until)
     if baseline is None or baseline.roc is None:
         raise InputError(
             f"{monitor.name} has no reference with labels yet. Evaluate it; `rocmonitor status` says more."

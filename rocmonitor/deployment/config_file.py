@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from rocmonitor.config import Config
-from rocmonitor.errors import ConfigError, did_you_mean
+from rocmonitor.errors import ConfigError, InputError
 
 DEFAULT_PATH = Path("rocmonitor.toml")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -51,11 +51,12 @@ def parse(keys: dict[str, Any], where: str) -> Config:
 
 
 def _check_rule(rule: str, where: str) -> None:
-    from rocmonitor.alerts.rules import RULES  # not at the top: most commands start faster without NumPy
+    from rocmonitor.alerts.rules import check_rule  # not at the top: most commands start faster without NumPy
 
-    if rule not in RULES:
-        hint = did_you_mean(rule, RULES) or f" The rules: {', '.join(RULES)}."
-        raise ConfigError(f'{where}: there is no rule "{rule}".{hint}')
+    try:
+        check_rule(rule)
+    except InputError as error:
+        raise ConfigError(f"{where}: {error}") from None
 
 
 def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from rocmonitor.config import Config
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.store import batches, incidents, label_batches, monitors, outbox, whole_monitor
+from rocmonitor.store import batches, incidents, label_batches, monitors, outbox
 
 
 class Holdings(NamedTuple):
@@ -32,7 +32,7 @@ def delete_monitor(deployment: Deployment, name: str) -> None:
     """Delete all that is stored of a monitor, in one transaction."""
     with deployment.store.write() as connection:
         monitors.hold(connection, name)
-        whole_monitor.delete(connection, name)
+        monitors.delete(connection, name)
 
 
 def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
@@ -51,8 +51,8 @@ def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
         taken = _holdings(connection, new)
         if old == new or taken.batches or taken.label_batches:
             raise InputError(f'There is already a monitor "{new}". Choose another name, or `rocmonitor delete` it.')
-        whole_monitor.delete(connection, new)  # a scheduler leaves an empty one if the config was edited first
-        whole_monitor.rename(connection, old, new)
+        monitors.delete(connection, new)  # a scheduler leaves an empty one if the config was edited first
+        monitors.rename(connection, old, new)
 
 
 def _holdings(connection: sa.Connection, name: str) -> Holdings:

@@ -11,12 +11,11 @@ from functools import partial
 import sqlalchemy as sa
 
 from rocmonitor.alerts.channels import Blame, Body, Channel, Failure, attempt
-from rocmonitor.alerts.messages import Message
+from rocmonitor.alerts.messages import Event, Message
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import in_background
-from rocmonitor.evaluation.incidents import firing_events
 from rocmonitor.evaluation.job import Job
-from rocmonitor.store import monitors, outbox, silences
+from rocmonitor.store import incidents, monitors, outbox, silences
 from rocmonitor.store.schema import Record
 
 LONGEST_BACKOFF = timedelta(hours=1)
@@ -50,8 +49,8 @@ class Sender:
                 monitors.update(connection, job.name, channels=keys)
         return keys
 
-    def deliver(self, job: Job) -> None:
-        """Send what is due of the job's monitor. A channel's failure is logged and stored, and not raised."""
+    def deliver(self, job: Job, keys: Sequence[str]) -> None:
+        """Send what is due, given the `keys` from `address`. A channel's failure is logged and stored, not raised."""
         channels = self._deployment.channels_of(job.config)
         if not channels:
             return
@@ -59,7 +58,7 @@ class Sender:
             entries = outbox.waiting(connection, job.name)
             renews = any(channel.needs_renewal for channel in channels)
             still_firing = _still_firing(connection, job) if renews else None
-        entries = _tidied(job, entries)
+        entries = _tidied(job, entries, keys)
         work: list[Future[object]] = []
         for channel in channels:
             if queue := [entry for entry in entries if entry.channel == channel.key and not entry.set_aside_at]:
@@ -105,17 +104,17 @@ class Sender:
         return failure
 
 
-def _tidied(job: Job, entries: Sequence[Record]) -> Sequence[Record]:
+def _tidied(job: Job, entries: Sequence[Record], keys: Sequence[str]) -> Sequence[Record]:
     """The outbox, once it has lost what was set aside long ago, and holds nothing for a URL that is gone."""
     expired = [entry for entry in entries if entry.set_aside_at and job.now - entry.set_aside_at > SET_ASIDE_FOR]
-    is_misaddressed = any(entry.channel not in (*job.channels, outbox.NOBODY) for entry in entries)
+    is_misaddressed = any(entry.channel not in (*keys, outbox.NOBODY) for entry in entries)
     if not expired and not is_misaddressed:
         return entries
     with job.write() as connection:
         for entry in expired:
             outbox.remove(connection, entry.id)
         if is_misaddressed:
-            outbox.readdress(connection, job.name, job.channels)
+            outbox.readdress(connection, job.name, keys)
         return outbox.waiting(connection, job.name)
 
 
@@ -127,11 +126,8 @@ def _set_aside(connection: sa.Connection, job: Job, entry: Record, failure: Fail
 
 def _still_firing(connection: sa.Connection, job: Job) -> Body | None:
     silenced = silences.active(connection, job.name, job.now)
-    events = [
-        event
-        for event in firing_events(connection, job.name)
-        if silenced.keys().isdisjoint([event.rule, silences.EVERY_RULE])
-    ]
+    firing = incidents.firing(connection, job.name)
+    events = [Event.of(each) for each in firing if silenced.keys().isdisjoint([each.rule, silences.EVERY_RULE])]
     return Message.of(job.name, events, None, job.now).to_json() if events else None
 
 

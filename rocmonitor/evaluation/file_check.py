@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from rocmonitor.alerts.cutoffs import find_cutoff, rows_in_range
 from rocmonitor.alerts.habits import LabelHabits
-from rocmonitor.alerts.learning import learn_baseline
 from rocmonitor.alerts.reference import FIRST_ERA, PeriodCounts, find_reference
-from rocmonitor.alerts.selection import find_cutoff, rows_in_range
+from rocmonitor.alerts.rule_statistics import learn_baseline
 from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError

@@ -28,7 +28,9 @@ def merge_flushes(job: Job, changed: Collection[int]) -> None:
     start, end = calendar.start(min(changed)), calendar.end(max(changed))
     with job.read() as connection:
         newest = flushes.between(connection, job.name, start, end, last=1)
-        if not (newest and kept.small_chunks(connection, newest[0].id, CHUNK_ROWS)):
+        if not newest:
+            return
+        if not kept.small_chunks(connection, newest[0].id, CHUNK_ROWS):
             end = min(end, calendar.start(calendar.period_of(job.now)))  # flushes without ids wait for their end
         found = flushes.between(connection, job.name, start, end)
     spans = Counter((calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found)

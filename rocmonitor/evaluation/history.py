@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.learning import summarize_by_date
+from rocmonitor.alerts.rule_statistics import summarize_by_date
 from rocmonitor.alerts.settling import Settling
+from rocmonitor.evaluation.baseline_keeper import BaselineKeeper
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
-from rocmonitor.evaluation.references import BaselineKeeper
 from rocmonitor.queries import Row
 from rocmonitor.queries.figures import HistoryRows
 from rocmonitor.stats import Counters
 from rocmonitor.store import baselines, history, monitors, rollups, settings
-from rocmonitor.store.schema import in_groups
+from rocmonitor.store.statements import in_groups
 
 PERIODS_AT_A_TIME = 200
 
@@ -22,7 +22,6 @@ PERIODS_AT_A_TIME = 200
 def settle(job: Job) -> None:
     """Mark as stale what new settings or the passing of time have changed."""
     with job.write() as connection:
-        job.reload_state(connection)
         _adopt_settings(connection, job)
         if (before := job.state.evaluated_at) and before > job.now and is_ahead_of_the_clock(before):
             rollups.mark_all_stale(connection, job.name)  # that pass settled periods too early
@@ -30,15 +29,12 @@ def settle(job: Job) -> None:
 
 
 def restate(job: Job) -> set[int]:
-    """Return the periods that changed."""
+    """Write the history of the stale periods again, and return those periods."""
     with job.read() as connection:
         stale = rollups.stale(connection, job.name)
     changed: set[int] = set()
     for segment, periods in stale.items():
         changed.update(_Restatement(job, segment, periods[False], periods[True]).write())
-    if stale:
-        with job.read() as connection:
-            job.reload_state(connection)
     return changed
 
 

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from rocmonitor.alerts.baseline import LabelBaseline
 from rocmonitor.alerts.faults import is_already_told
 from rocmonitor.alerts.incidents import IncidentRecord
-from rocmonitor.alerts.judging import Change, Judging
-from rocmonitor.alerts.memory import AlertMemory, NewestJudged
+from rocmonitor.alerts.judge import Change, Judge
+from rocmonitor.alerts.memory import NewestJudged
 from rocmonitor.alerts.messages import Event, Message, importance
 from rocmonitor.alerts.replay import Era, reach
 from rocmonitor.alerts.rules import RULES
@@ -27,24 +27,27 @@ from rocmonitor.store import baselines, incidents, label_ages, monitors, outbox,
 log = logging.getLogger("rocmonitor")
 
 
-def judge(job: Job) -> list[Event]:
-    """Bring the incidents up to date, and return the changes that were announced."""
-    before, since = AlertMemory.model_validate(job.state.alert_memory), job.state.judge_from
+def judge(job: Job, source_errors: Sequence[str], channels: Sequence[str]) -> list[Event]:
+    """Bring the incidents up to date, put one message in the outbox of the `channels`, and return its events."""
     with job.read() as connection:
+        since, reference_changed, before = monitors.unjudged(connection, job.name)
         silenced = silences.active(connection, job.name, job.now)
-        judging = _read(connection, job, before, RULES if silences.EVERY_RULE in silenced else silenced)
+        is_silent = silences.EVERY_RULE in silenced
+        memory = Arrivals(connection, job.name, job.config, job.now).update(before, since)
+        present = Present(job.now, job.config, memory, source_errors, summaries.label_matches(connection, job.name))
+        rules = _read(connection, job, present, since, RULES if is_silent else silenced)
         judged = before.judged if since is None else _newest_judged(connection, job)
-        notice = _notice(connection, job) if job.reference_changed and silences.EVERY_RULE not in silenced else None
-    changes, memory = judging.run()
-    changes = _one_for_each_fault(job, changes, judging.records)
+        notice = _notice(connection, job) if reference_changed and not is_silent else None
+    changes, memory = rules.run()
+    changes = _one_for_each_fault(job, changes, rules.records)
     memory = memory.model_copy(update={"judged": judged, "eras": tuple(job.state.eras)})
-    if since is None and not changes and not job.reference_changed and memory == before:
+    if since is None and not changes and not reference_changed and memory == before:
         return []
     with job.write() as connection:
         events, held = _save(connection, changes, before.held)
         if events or notice:
-            outbox.enqueue(connection, job.name, job.channels, Message.of(job.name, events, notice, job.now), job.now)
-        monitors.mark_judged(connection, job.name, memory.model_copy(update={"held": held}).model_dump(mode="json"))
+            outbox.enqueue(connection, job.name, channels, Message.of(job.name, events, notice, job.now), job.now)
+        monitors.mark_judged(connection, job.name, memory.model_copy(update={"held": held}))
     for event in events:
         log.log(logging.WARNING if event.state == "firing" else logging.INFO, "%s: %s", job.name, event.text)
     if notice:
@@ -52,25 +55,8 @@ def judge(job: Job) -> list[Event]:
     return events
 
 
-def firing_events(connection: sa.Connection, monitor: str) -> list[Event]:
-    """What fires now, the most important first."""
-    return sorted(map(Event.of, incidents.firing(connection, monitor)), key=importance)
-
-
-def note_dropped_labels(connection: sa.Connection, monitor: str, count: int) -> None:
-    """Take dropped unmatched labels off the remembered totals, or they would seem to have found their rows."""
-    if count and (state := monitors.find(connection, monitor)):
-        memory = AlertMemory.model_validate(state.alert_memory)
-        totals = tuple(each.model_copy(update={"unmatched": each.unmatched - count}) for each in memory.label_totals)
-        memory = memory.model_copy(update={"label_totals": totals})
-        monitors.update(connection, monitor, alert_memory=memory.model_dump(mode="json"))
-
-
-def _read(connection: sa.Connection, job: Job, memory: AlertMemory, silenced: Collection[str]) -> Judging:
-    since = job.state.judge_from
-    memory = Arrivals(connection, job.name, job.config, job.now).update(memory, since)
-    present = Present(job.now, job.config, memory, job.source_errors, summaries.label_matches(connection, job.name))
-    firing = incidents.firing(connection, job.name)
+def _read(connection: sa.Connection, job: Job, present: Present, since: int | None, silenced: Collection[str]) -> Judge:
+    memory, firing = present.memory, incidents.firing(connection, job.name)
     records = firing + incidents.by_id(connection, job.name, memory.held)
     new_eras = set() if memory.eras is None else set(job.state.eras) - set(memory.eras)
     eras = []
@@ -81,7 +67,7 @@ def _read(connection: sa.Connection, job: Job, memory: AlertMemory, silenced: Co
                 previous = _before_era(connection, job, era, firing if era.start in new_eras else [])
                 eras.append(_read_era(connection, job, era, previous, since))
     distinct = {record.id: record for record in records}
-    return Judging(job.name, present, since, eras, list(distinct.values()), silenced, bool(new_eras))
+    return Judge(job.name, present, since, eras, list(distinct.values()), silenced, bool(new_eras))
 
 
 def _read_era(connection: sa.Connection, job: Job, era: range, previous: LabelBaseline | None, since: int) -> Era:

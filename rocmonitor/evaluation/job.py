@@ -1,17 +1,23 @@
-"""What the steps of one pass share."""
+"""What the steps of one pass share, and the lease under which they run."""
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.config import MonitorConfig
-from rocmonitor.store import monitors
+from rocmonitor.deployment import Deployment
+from rocmonitor.periods import Moment
 from rocmonitor.store.database import Store
-from rocmonitor.store.lease import Lease
+from rocmonitor.store.lease import BusyError, Lease
 from rocmonitor.store.schema import Record
+
+PATIENCE_SECONDS = 600
 
 
 def is_ahead_of_the_clock(moment: datetime) -> bool:
@@ -21,28 +27,46 @@ def is_ahead_of_the_clock(moment: datetime) -> bool:
 
 @dataclass
 class Job:
+    """One monitor, held under its lease.
+
+    Attributes:
+        state: The monitor's row as it was when the lease was taken.
+        habits: How its labels come. The step that studies them brings this up to date.
+    """
+
     name: str
     config: MonitorConfig
     now: datetime
     store: Store
     lease: Lease
-    state: Record  # the monitor's row; its `evaluated_at` is that of the pass before
-    channels: tuple[str, ...] = ()  # the outbox's keys for the channels that are told
-    source_errors: list[str] = field(default_factory=list)
-
-    @property
-    def reference_changed(self) -> bool:
-        return bool(self.state.reference_changed)
-
-    @property
-    def habits(self) -> LabelHabits:
-        return LabelHabits.of(self.state.label_habits)
+    state: Record
+    habits: LabelHabits
 
     def read(self) -> AbstractContextManager[sa.Connection]:
+        """Open a transaction that only reads."""
         return self.store.read()
 
     def write(self) -> AbstractContextManager[sa.Connection]:
+        """Open a transaction that first checks that the lease is still ours."""
         return self.lease.write()
 
-    def reload_state(self, connection: sa.Connection) -> None:
-        self.state = monitors.find(connection, self.name) or self.state
+
+@contextmanager
+def open_job(
+    deployment: Deployment, name: str, now: Moment | None = None, stop: threading.Event | None = None
+) -> Iterator[Job]:
+    """Take the monitor's lease. A scheduler, which passes `stop`, does not wait for it but tries again next time."""
+    store = deployment.store
+    lease, deadline = Lease(store, name, stop), time.monotonic() + (0 if stop else PATIENCE_SECONDS)
+    while True:
+        with store.read() as connection:  # anew in each try, as the lease's holder may store other settings
+            config = deployment.settings(name, connection)
+            deployment.check_settings_are_known(connection, name, config)
+        moment = config.calendar.now(now)
+        if state := lease.acquire(config):
+            break
+        if time.monotonic() >= deadline:
+            raise BusyError(f'Another process is evaluating "{name}". Try again when it has finished.')
+        time.sleep(0.05)
+    with lease.held():
+        yield Job(name, config, moment, store, lease, state, LabelHabits.of(state.label_habits))

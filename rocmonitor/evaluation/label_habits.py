@@ -7,17 +7,18 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.alerts.ages import age_table
+from rocmonitor.alerts.cutoffs import find_cutoff, rows_in_range
 from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.reference import LABELS_NEEDED, learning_periods
-from rocmonitor.alerts.selection import find_cutoff, rows_in_range
 from rocmonitor.alerts.settling import Settling, is_biased, is_decided, labels_flip
-from rocmonitor.alerts.young import longest_learning
+from rocmonitor.alerts.young_periods import longest_learning
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.stats import Counters
 from rocmonitor.stats.label_changes import UNKNOWN_AGE
 from rocmonitor.store import baselines, label_ages, monitors, rollups
-from rocmonitor.store.schema import Record, in_groups
+from rocmonitor.store.schema import Record
+from rocmonitor.store.statements import in_groups
 
 FLIPS_SEEN_OVER = 64  # periods
 MOST_POSITIVES = 0.8
@@ -31,9 +32,9 @@ def study_labels(job: Job) -> None:
         stale = label_ages.stale(connection, job.name, before.keeps_wait(job.config))
         habits = _noticed(connection, job, stale.get(ALL, []))
     if habits != before:
+        job.habits = habits
         with job.write() as connection:
             monitors.update(connection, job.name, label_habits=habits._asdict())
-            job.reload_state(connection)
             if habits._replace(has_ages=before.has_ages) != before:
                 rollups.mark_all_stale(connection, job.name)
                 rollups.settle(connection, job.name, Settling.at(job.now, job.config, habits))

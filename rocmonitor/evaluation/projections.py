@@ -10,17 +10,19 @@ from rocmonitor.alerts.ages import AgeTables
 from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.projection import NEIGHBOURS, known_share, project
 from rocmonitor.alerts.reference import LABELS_NEEDED
-from rocmonitor.alerts.young import longest_learning
+from rocmonitor.alerts.young_periods import longest_learning
 from rocmonitor.evaluation.job import Job
 from rocmonitor.queries.figures import PROJECTED
-from rocmonitor.store import history, label_ages
+from rocmonitor.store import history, label_ages, monitors
 
 
 def project_young_periods(job: Job) -> None:
     """Work the projections out again, if any period has changed."""
-    if job.state.judge_from is None or not job.habits.has_ages:
+    if not job.habits.has_ages:
         return
     with job.read() as connection:
+        if monitors.unjudged(connection, job.name).since is None:
+            return
         oldest = label_ages.oldest_provisional(connection, job.name)
         if oldest is None:
             return

@@ -8,7 +8,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL
-from rocmonitor.evaluation.incidents import note_dropped_labels
 from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.label_join import Joined, join
@@ -18,7 +17,7 @@ from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
 from rocmonitor.ingest.row_sets import Positions
 from rocmonitor.ingest.tally import count_cells, split_by
 from rocmonitor.stats.arrays import Flags, Integers, run_bounds
-from rocmonitor.store import batches, id_index, kept, label_batches, labels, pending, rollups
+from rocmonitor.store import batches, id_index, kept, label_batches, labels, monitors, pending, rollups
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
     with job.write() as connection:
         id_index.forget_dropped(connection, job.name)
         unjoined = _drop_unjoined_labels(connection, job, before)
-        note_dropped_labels(connection, job.name, unjoined)
+        _note_dropped_labels(connection, job.name, unjoined)
         return Dropped(len(dropped), sum(dropped), unjoined)
 
 
@@ -97,3 +96,12 @@ def _drop_unjoined_labels(connection: sa.Connection, job: Job, before: datetime)
 
 def _drop_labels(connection: sa.Connection, job: Job, place: str, which: Callable[[LateLabels], Flags]) -> int:
     return sum(map(len, take_labels(connection, job.name, labels.in_place(connection, job.name, place), which)))
+
+
+def _note_dropped_labels(connection: sa.Connection, monitor: str, count: int) -> None:
+    """Take dropped unmatched labels off the remembered totals, or they would seem to have found their rows."""
+    if count:
+        memory = monitors.unjudged(connection, monitor).memory
+        totals = tuple(each.model_copy(update={"unmatched": each.unmatched - count}) for each in memory.label_totals)
+        memory = memory.model_copy(update={"label_totals": totals})
+        monitors.update(connection, monitor, alert_memory=memory.model_dump(mode="json"))

@@ -33,7 +33,7 @@ def place(rows: Rows, calendar: Calendar, fallback_time: datetime) -> tuple[Rows
 
 
 @dataclass
-class Outline:
+class BatchOutline:
     """Sums over a batch's rows, so that the outlines of its pieces add up to that of the whole."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -43,7 +43,7 @@ class Outline:
     time_span: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes) -> "Outline":
+    def of(cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes) -> "BatchOutline":
         assert rows.times is not None
         unscored = np.isnan(rows.scores)
         scored_labels = rows.labels[~unscored] if unscored.any() else rows.labels
@@ -61,7 +61,7 @@ class Outline:
         )
         return cls(counts, rows_in, hash_in, scoring_hash_in, (int(rows.times.min()), int(rows.times.max())))
 
-    def add(self, other: "Outline") -> None:
+    def add(self, other: "BatchOutline") -> None:
         self.counts.update(other.counts)
         self.rows_in.update(other.rows_in)
         self.hash_in.update(other.hash_in)
@@ -104,7 +104,7 @@ class Draft:
         self, config: MonitorConfig, fallback_time: datetime, earlier: Earlier | None = None, spool: Spool | None = None
     ) -> None:
         self.tally = Tally(config, spool)
-        self.outline = Outline()
+        self.outline = BatchOutline()
         self.earlier = earlier
         self.has_times = False
         self.repeats_on_purpose = False  # the same rows are stored, and the caller gave these a new name or time
@@ -131,7 +131,7 @@ class Draft:
         if self.earlier and rows.times is not None:
             self._hash_of_earlier_times += total(hashes[rows.times <= to_micros(self.earlier.last_time)])
         rows, periods = place(rows, self.tally.config.calendar, self._fallback_time)
-        self.outline.add(Outline.of(rows, periods, hashes, scoring_hashes))
+        self.outline.add(BatchOutline.of(rows, periods, hashes, scoring_hashes))
         self.tally.add(rows, periods)
         if self.earlier and to_earlier_end == len(rows) and self.outline.fingerprint == self.earlier.fingerprint:
             self.extends_earlier = True

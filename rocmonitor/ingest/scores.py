@@ -21,7 +21,7 @@ from rocmonitor.inputs import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
 from rocmonitor.stats.features import Features
-from rocmonitor.store import batches, features, flushes, kept, label_batches
+from rocmonitor.store import batches, features, flushes, kept, label_batches, segments
 from rocmonitor.store.batch_removal import remove_batch
 from rocmonitor.store.schema import Record
 
@@ -255,13 +255,13 @@ class ScoreBatch:
 
     def _add_segments(self, connection: sa.Connection) -> None:
         new = self.draft.tally.segments
-        column, count = _most_values(batches.add_segments(connection, self._monitor, new))
+        column, count = _most_values(segments.add(connection, self._monitor, new))
         if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
             chunks = (unpack_rows([chunk.packed])[0] for chunk in kept.read(connection, monitor=self._monitor))
             columns = (column for rows in chunks for column in rows.segments.items())
             in_kept_rows = {f"{name}={value}" for name, segment in columns for value in segment.values}
-            batches.keep_only_segments(connection, self._monitor, in_kept_rows | new)
-            column, count = _most_values(batches.segment_names(connection, self._monitor))
+            segments.keep_only(connection, self._monitor, in_kept_rows | new)
+            column, count = _most_values(segments.names(connection, self._monitor))
         if count > MAX_SEGMENT_VALUES:
             raise InputError(
                 f'With this batch the segment column "{column}" would have {count:,} values, and the limit is '
@@ -269,5 +269,5 @@ class ScoreBatch:
             )
 
 
-def _most_values(segments: Iterable[str]) -> tuple[str, int]:
-    return Counter(segment.partition("=")[0] for segment in segments).most_common(1)[0]
+def _most_values(names: Iterable[str]) -> tuple[str, int]:
+    return Counter(name.partition("=")[0] for name in names).most_common(1)[0]

@@ -17,9 +17,10 @@ from rocmonitor.alerts.wording import show_share
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.stats.features import Features
-from rocmonitor.store import baselines, features, rollups, segments
+from rocmonitor.store import baselines, features, rollups
 from rocmonitor.store.rollups import PeriodOutline
-from rocmonitor.store.schema import Record, in_groups
+from rocmonitor.store.schema import Record
+from rocmonitor.store.statements import in_groups
 
 EXPLAINED_RULES = (
     "flag_rate",
@@ -98,8 +99,10 @@ class CauseSearch:
         places = self._reference, ([row.period for row in self._outline], False)
         if not all(periods for periods, _ in places):
             return None
-        wanted = {ALL}.union(*(segments.largest(connection, name, *place) for place in places if self.config.segments))
-        before, after = (segments.pooled(connection, name, sorted(wanted), *place) for place in places)
+        wanted = {ALL}.union(
+            *(rollups.largest_segments(connection, name, *place) for place in places if self.config.segments)
+        )
+        before, after = (rollups.pooled_by_segment(connection, name, sorted(wanted), *place) for place in places)
         sides = before, after
         return sides if all(ALL in side and side[ALL].scores.weight for side in sides) else None
 
@@ -120,7 +123,7 @@ class CauseSearch:
         """A sentence if the scores of the range, or of its last period, pile up at a limit that they used to pass."""
         if self._counters is None:
             return ""
-        last = segments.pooled(self.connection, self.state.monitor, [ALL], [self._outline[-1].period])[ALL]
+        last = rollups.pooled_by_segment(self.connection, self.state.monitor, [ALL], [self._outline[-1].period])[ALL]
         rising = self.config.higher_is == "positive"
         usual, *recent = (
             each.scores if rising else each.scores.mirrored()

@@ -1,13 +1,13 @@
 """Rows of the history, from the counters of the periods in their windows."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.cutoffs import is_past
 from rocmonitor.alerts.habits import LabelHabits
-from rocmonitor.alerts.selection import is_past
 from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
@@ -15,7 +15,9 @@ from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats
 from rocmonitor.stats.uncertainty import wilson_interval
 from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Curves, Windows, ratio
-from rocmonitor.store.rollups import PeriodOutline
+
+if TYPE_CHECKING:  # `check` states a history without loading the database's library
+    from rocmonitor.store.rollups import PeriodOutline
 
 YOUNG = "young labels; those so far would mislead"
 PROJECTED = ("projected_auc", "projected_auc_low", "projected_auc_high")
@@ -44,7 +46,7 @@ class HistoryRows(NamedTuple):
 
     @staticmethod
     def of(
-        monitor: str, segment: str, config: MonitorConfig, habits: LabelHabits, outline: Sequence[PeriodOutline]
+        monitor: str, segment: str, config: MonitorConfig, habits: LabelHabits, outline: Sequence["PeriodOutline"]
     ) -> "HistoryRows":
         """Take the provisional and the biased periods from the `outline` of those that are stored."""
         provisional = {row.period for row in outline if not row.settled}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.periods import Moment
-from rocmonitor.queries.snapshot import Snapshot, monitor_names
+from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.standing import Standing, read_standing
 from rocmonitor.store import monitors, newest, open_items
 from rocmonitor.store.schema import Record
@@ -65,7 +65,7 @@ def read_summaries(
             if name is not None:
                 deployment.check_known(name, connection)
             states, items = monitors.by_name(connection), open_items.read(connection, name)
-            return [summarise(each) for each in (monitor_names(deployment, connection) if name is None else [name])]
+            return [summarise(each) for each in (deployment.names(connection) if name is None else [name])]
     except StoreError as error:
         names = [each for each in deployment.config.monitors if name in (None, each)]
         if not names:

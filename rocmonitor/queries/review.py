@@ -10,16 +10,18 @@ from typing import NamedTuple
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
+from rocmonitor.alerts.rules.base import auc_means
+from rocmonitor.alerts.summaries import has_auc
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
 from rocmonitor.queries import Row
-from rocmonitor.queries.pooling import Pooled, pool
-from rocmonitor.queries.references import References
+from rocmonitor.queries.era_baselines import EraBaselines
+from rocmonitor.queries.pooled_range import Pooled, pool
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
 from rocmonitor.queries.tables import read_alerts, read_history
 from rocmonitor.stats import Counters, Roc
-from rocmonitor.store import rollups, segments
+from rocmonitor.store import baselines, rollups, segments, summaries
 from rocmonitor.store.rollups import PeriodOutline
 
 MOST_PERIODS = 2000  # over five years of days, and two for each pixel of a chart
@@ -59,8 +61,8 @@ class Review:
     selection: Selection
 
     @cached_property
-    def references(self) -> References:
-        return References(self.snapshot, self.selection.segment)
+    def baselines(self) -> EraBaselines:
+        return EraBaselines(self.snapshot, self.selection.segment)
 
     @cached_property
     def history(self) -> list[Row]:
@@ -173,7 +175,7 @@ class Review:
     @property
     def baseline(self) -> Baseline | None:
         """The baseline that the last pooled period was judged against."""
-        return self.references.before(self.span[1])
+        return self.baselines.before(self.span[1])
 
     @property
     def threshold(self) -> float | None:
@@ -192,15 +194,16 @@ class Review:
     @cached_property
     def segments(self) -> list[SegmentAuc]:
         """The segments with enough labels, the largest drop first. Those with no reference follow, the lowest first."""
-        connection, name = self.snapshot.connection, self.snapshot.name
-        era = self.references.era_before(self.span[1])
-        means = segments.mean_aucs(connection, name, *self.span, era, self.snapshot.config)
-        if not means:
+        connection, name, config = self.snapshot.connection, self.snapshot.name, self.snapshot.config
+        if not (known := segments.names(connection, name)):
             return []
+        of_era = baselines.of_era(connection, name, self.baselines.era_before(self.span[1]), config)
         firing = {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
-        found = [
-            SegmentAuc(row.segment, row.auc, row.reference_auc, row.positives, row.segment in firing)
-            for row in means
-            if min(row.positives, row.negatives) >= FEWEST_LABELS
-        ]
+        found = []
+        for segment, series in summaries.series(connection, name, self._pooled_range, config, only_ended=False).items():
+            ranked, baseline = series[has_auc(series.summaries)], of_era.get(segment)
+            positives, negatives = (int(ranked.summaries[label].sum()) for label in ("positives", "negatives"))
+            if segment in known and min(positives, negatives) >= FEWEST_LABELS:
+                auc = auc_means(ranked, baseline.labels if baseline else None, config).of_one(0, len(ranked.periods))
+                found.append(SegmentAuc(segment, auc, baseline.auc if baseline else None, positives, segment in firing))
         return sorted(found, key=lambda each: (each.drop is None, each.auc if each.drop is None else -each.drop))

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from rocmonitor.alerts.selection import is_past
+from rocmonitor.alerts.cutoffs import is_past
 from rocmonitor.alerts.settling import Settling, missing_counts_as_negative
 from rocmonitor.config import ALL
 from rocmonitor.ingest.hashes import hash_columns

@@ -11,7 +11,7 @@ from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
 from rocmonitor.periods import EVER, Moment
-from rocmonitor.store import batches, monitors
+from rocmonitor.store import monitors, segments
 from rocmonitor.store.schema import Record
 
 
@@ -49,7 +49,7 @@ class Snapshot:
 
     def segments(self) -> list[str]:
         """List "all", and then each `column=value` that has been ingested."""
-        return [ALL, *sorted(batches.segment_names(self.connection, self.name))]
+        return [ALL, *sorted(segments.names(self.connection, self.name))]
 
     def check_segment(self, segment: str) -> None:
         """Raise an `InputError` with a hint if the monitor has no such segment."""
@@ -76,11 +76,6 @@ def read_monitor(
     Where the config names no monitor, any name is a new and empty one, unless `must_exist` makes it a `ConfigError`.
     """
     with deployment.store.read() as connection:
-        if must_exist and name not in monitor_names(deployment, connection):
-            deployment.check_known(name)
+        if must_exist:
+            deployment.check_known(name, connection)
         yield Snapshot(deployment, connection, name, now)
-
-
-def monitor_names(deployment: Deployment, connection: sa.Connection) -> list[str]:
-    """Give `Deployment.names` from inside a transaction."""
-    return list(deployment.config.monitors) or monitors.names(connection)

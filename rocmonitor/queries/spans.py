@@ -6,8 +6,8 @@ from statistics import median
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
+from rocmonitor.queries.era_baselines import EraBaselines
 from rocmonitor.queries.figures import HistoryRows
-from rocmonitor.queries.references import References
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.tables import read_history
 from rocmonitor.store import rollups
@@ -52,12 +52,12 @@ def _stored_windows(snapshot: Snapshot, segment: str, periods: range, size: int)
 
 def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) -> list[Row]:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
-    references = References(snapshot, segment)
+    baselines = EraBaselines(snapshot, segment)
     outline = rollups.outline(connection, name, segment, periods)
     stored = dict(rollups.counters(connection, name, segment, [row.period for row in outline], config))
     stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in stored})
     spans = [range(max(stop - size, periods.start), stop) for stop in stops]
     history, rows = HistoryRows.of(name, segment, config, snapshot.habits, outline), []
-    for baseline, of_era in groupby(spans, lambda span: references.before(config.calendar.start(span.stop))):
+    for baseline, of_era in groupby(spans, lambda span: baselines.before(config.calendar.start(span.stop))):
         rows += history.over(stored, list(of_era), baseline)
     return list(map(config.calendar.in_local_time, rows))

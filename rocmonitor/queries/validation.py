@@ -48,8 +48,8 @@ class Validation:
         asked = snapshot.periods(selection.since, selection.until)
         stored = rollups.outline(snapshot.connection, snapshot.name, self.segment, asked)
         end = snapshot.calendar.end(stored[-1].period) if stored else selection.until
-        self._era = self.review.references.era_before(end)
-        self.baseline = self.review.references.before(end)
+        self._era = self.review.baselines.era_before(end)
+        self.baseline = self.review.baselines.before(end)
         self.periods = [row for row in stored if row.period >= self._era]
         self.earlier_periods = len(stored) - len(self.periods)
         self.mature = [row for row in self.periods if row.is_mature]

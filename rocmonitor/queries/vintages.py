@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.ages import AGES, rows_below
-from rocmonitor.alerts.selection import rows_in_range
+from rocmonitor.alerts.cutoffs import rows_in_range
 from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import POSITIVE, Counters

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from rocmonitor.queries.overview import BLIND_STATES, MonitorSummary, worst_first
 from rocmonitor.report.formatting import counted
+from rocmonitor.report.renderer import render
 from rocmonitor.report.status_text import state_text, status_notes
-from rocmonitor.report.templating import render
 
 FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks like noise
 

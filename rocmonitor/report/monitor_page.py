@@ -9,9 +9,9 @@ from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.standing import read_standing
 from rocmonitor.queries.status import read_status
+from rocmonitor.report.renderer import render
 from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict, vintages
 from rocmonitor.report.sections.subject import Subject, Target, Values
-from rocmonitor.report.templating import render
 
 # From the top of the page down. Each function reads the values of the template of that name in templates/sections/,
 # or gives None to leave the section out.

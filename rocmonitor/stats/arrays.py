@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Labels = NDArray[np.int8]
+LabelCodes = NDArray[np.int8]
 
 _MAGNITUDE = np.int64(2**63 - 1)
 

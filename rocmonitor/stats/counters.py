@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.stats import codec
-from rocmonitor.stats.arrays import Floats, Integers, Labels, run_bounds
+from rocmonitor.stats.arrays import Floats, Integers, LabelCodes, run_bounds
 from rocmonitor.stats.histogram import EMPTY, Histogram
 from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, Changes
 from rocmonitor.stats.roc import Roc
@@ -35,7 +35,7 @@ class Counters:
 
     @staticmethod
     def from_rows(
-        scores: Floats, labels: Labels, weights: Floats | None = None, pinned: Iterable[float] = ()
+        scores: Floats, labels: LabelCodes, weights: Floats | None = None, pinned: Iterable[float] = ()
     ) -> "Counters":
         """Count rows by their label codes. A NaN score is unscored, and an ignored row is left out."""
         pinned, missing, unscored = tuple(pinned), np.isnan(scores), 0
@@ -104,7 +104,7 @@ class Counters:
 def count_groups(
     keys: NDArray[np.integer[Any]],
     scores: Floats,
-    labels: Labels,
+    labels: LabelCodes,
     weights: Floats | None = None,
     pinned: Iterable[float] = (),
 ) -> dict[int, Counters]:

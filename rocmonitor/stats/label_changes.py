@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.stats.arrays import Floats, Labels, run_bounds
+from rocmonitor.stats.arrays import Floats, LabelCodes, run_bounds
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE
 
 UNKNOWN_AGE = -1
@@ -26,7 +26,9 @@ Changes = NDArray[np.void]
 NO_CHANGES: Changes = np.empty(0, CHANGE)
 
 
-def changes_of(ages: NDArray[Any], before: Labels, after: Labels, scores: Floats, weights: Floats | None) -> Changes:
+def changes_of(
+    ages: NDArray[Any], before: LabelCodes, after: LabelCodes, scores: Floats, weights: Floats | None
+) -> Changes:
     """The changes of scored rows whose label went from `before` to `after` at these ages."""
     pieces = []
     for labels, sign in ((after, 1.0), (before, -1.0)):

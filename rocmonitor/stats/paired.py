@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats, Labels
+from rocmonitor.stats.arrays import Floats, LabelCodes
 from rocmonitor.stats.histogram import EMPTY, Histogram
 from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, UNLABELLED
@@ -23,11 +23,11 @@ class Pairs(NamedTuple):
     """Rows that both models scored. `scores` has a row for each model, on a scale where higher is positive."""
 
     scores: Floats
-    labels: Labels
+    labels: LabelCodes
     weights: Floats
 
     @staticmethod
-    def of(scores: Iterable[Floats], signs: Floats, labels: Labels, weights: Floats | None) -> "Pairs":
+    def of(scores: Iterable[Floats], signs: Floats, labels: LabelCodes, weights: Floats | None) -> "Pairs":
         """Leave out the rows that are ignored or lack a score."""
         both = np.stack(list(scores)) * signs[:, None]
         pairs = Pairs(both, labels, np.ones(len(labels)) if weights is None else weights)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.errors import InputError
-from rocmonitor.stats.arrays import Flags, Floats, Labels
+from rocmonitor.stats.arrays import Flags, Floats, LabelCodes
 from rocmonitor.stats.histogram import Histogram
 
 NEGATIVE, POSITIVE, UNLABELLED, IGNORED = 0, 1, 2, 3
@@ -20,7 +20,7 @@ def histogram_of(chosen: Flags, scores: Floats, weights: Floats | None, pinned: 
     return Histogram.from_scores(scores.take(rows), None if weights is None else weights.take(rows), pinned)
 
 
-def checked_rows(labels: Any, scores: Any, weights: Any) -> tuple[Labels, Floats, Floats | None]:
+def checked_rows(labels: Any, scores: Any, weights: Any) -> tuple[LabelCodes, Floats, Floats | None]:
     """Label codes, scores and weights. A row that lacks its label or its score is coded as unlabelled."""
     codes, scores = _label_codes(labels), _numbers(_ranks_if_ordered(scores), "score")
     _same_length(codes, scores, "score")
@@ -46,7 +46,7 @@ def _ranks_if_ordered(scores: Any) -> Any:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _label_codes(labels: Any) -> Labels:
+def _label_codes(labels: Any) -> LabelCodes:
     values = _column(labels, "label")
     if values.dtype.kind == "b":
         return values.astype(np.int8)
@@ -112,7 +112,7 @@ def _each(values: NDArray[Any], name: str, convert: Callable[[Any], float], prob
     return numbers
 
 
-def _same_length(labels: Labels, values: Floats, name: str) -> None:
+def _same_length(labels: LabelCodes, values: Floats, name: str) -> None:
     if len(labels) != len(values):
         raise InputError(
             f"There are {len(labels):,} labels but {len(values):,} {name}s. Pass one of each for each row."

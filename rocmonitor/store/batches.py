@@ -1,14 +1,14 @@
 """Batches and what they bring. Callers hold the monitor's lock while they write."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts, segments, stale_periods
+from rocmonitor.store.schema import Record, batches, kept_rows, parts, stale_periods
+from rocmonitor.store.statements import in_groups, insert_many, insert_one
 
 _OF_MONITOR = batches.c.monitor == sa.bindparam("monitor")
 _OF_KIND = _OF_MONITOR & (batches.c.is_reference == sa.bindparam("reference"))
@@ -26,7 +26,6 @@ _REPEATED = {
     for column in ("fingerprint", "scores_fingerprint")
 }
 _WITH_DROPPED_IDS = _PARTS.where(parts.c.had_ids).limit(1)
-_INSERT = {table: sa.insert(table) for table in (batches, parts, kept_rows, stale_periods, segments)}
 
 
 def latest(connection: sa.Connection, monitor: str, name: str, reference: bool) -> Record | None:
@@ -117,9 +116,7 @@ def with_dropped_ids(connection: sa.Connection, monitor: str, periods: Sequence[
 
 
 def add(connection: sa.Connection, values: dict[str, Any]) -> int:
-    key = connection.execute(_INSERT[batches], values).inserted_primary_key
-    assert key is not None
-    return int(key[0])
+    return insert_one(connection, batches, values)
 
 
 def update(connection: sa.Connection, batch: int, values: dict[str, Any]) -> None:
@@ -127,11 +124,11 @@ def update(connection: sa.Connection, batch: int, values: dict[str, Any]) -> Non
 
 
 def add_parts(connection: sa.Connection, rows: Iterable[dict[str, Any]]) -> None:
-    _insert(connection, parts, rows, 200)
+    insert_many(connection, parts, rows, 200)
 
 
 def add_kept_rows(connection: sa.Connection, rows: Iterable[dict[str, Any]]) -> None:
-    _insert(connection, kept_rows, rows, 20)
+    insert_many(connection, kept_rows, rows, 20)
 
 
 def mark_stale(
@@ -144,29 +141,4 @@ def mark_stale(
 ) -> None:
     """Have these periods rolled up from scratch. `last_chunk` is given where they have lost kept rows."""
     mark = {"monitor": monitor, "is_reference": reference, "lost_ids": last_chunk is not None, "last_chunk": last_chunk}
-    _insert(connection, stale_periods, ({**mark, "period": period} for period in periods), 1000)
-
-
-def keep_only_segments(connection: sa.Connection, monitor: str, in_kept_rows: set[str]) -> None:
-    """Forget the segments that only retracted batches had."""
-    in_parts = connection.scalars(sa.select(parts.c.segment).where(parts.c.monitor == monitor).distinct())
-    unused = segment_names(connection, monitor).difference(in_parts, in_kept_rows)
-    for group in in_groups(list(unused)):
-        connection.execute(sa.delete(segments).where(segments.c.monitor == monitor, segments.c.segment.in_(group)))
-
-
-def segment_names(connection: sa.Connection, monitor: str) -> set[str]:
-    return set(connection.scalars(sa.select(segments.c.segment).where(segments.c.monitor == monitor)))
-
-
-def add_segments(connection: sa.Connection, monitor: str, names: Collection[str]) -> set[str]:
-    """Every segment that the monitor has now."""
-    known = segment_names(connection, monitor)
-    _insert(connection, segments, ({"monitor": monitor, "segment": name} for name in names if name not in known), 1000)
-    return known.union(names)
-
-
-def _insert(connection: sa.Connection, table: sa.Table, rows: Iterable[dict[str, Any]], at_a_time: int) -> None:
-    rows = iter(rows)
-    while group := list(islice(rows, at_a_time)):
-        connection.execute(_INSERT[table], group)
+    insert_many(connection, stale_periods, ({**mark, "period": period} for period in periods), 1000)

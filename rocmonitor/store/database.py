@@ -16,6 +16,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from rocmonitor.errors import ConfigError, RocMonitorError, StoreError
 from rocmonitor.store import sqlite
 from rocmonitor.store.migrate import is_current, migrate
+from rocmonitor.store.schema import metadata
 from rocmonitor.store.types import MYSQL
 from rocmonitor.store.urls import IN_MEMORY, cause, open_engine, parse_url, shown
 
@@ -79,6 +80,13 @@ class Store:
     def write(self) -> AbstractContextManager[sa.Connection]:
         """Open a transaction that commits at the end of the block. A failing database raises `StoreError`."""
         return self._transaction(self._writer, "BEGIN IMMEDIATE")
+
+    def probe(self) -> None:
+        """Read a little of each table, as connecting can succeed with a damaged file. Raises `StoreError`."""
+        with self.read() as connection:
+            for table in metadata.tables.values():
+                small_columns = [column for column in table.c if column.type.python_type is not bytes]
+                connection.execute(sa.select(*small_columns).limit(1)).all()
 
     @contextmanager
     def _transaction(self, engine: sa.Engine, sqlite_opening: str) -> Iterator[sa.Connection]:

@@ -9,7 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.stats.features import Features
-from rocmonitor.store.schema import features, in_groups
+from rocmonitor.store.schema import features
+from rocmonitor.store.statements import in_groups
 
 _OF_KIND = (features.c.monitor == sa.bindparam("name")) & (features.c.is_reference == sa.bindparam("reference"))
 _OF_PERIOD = _OF_KIND & (features.c.period == sa.bindparam("at"))

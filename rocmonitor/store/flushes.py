@@ -8,7 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 import xxhash
 
-from rocmonitor.store.schema import Record, batches, in_groups, kept_rows, parts
+from rocmonitor.store.schema import Record, batches, kept_rows, parts
+from rocmonitor.store.statements import in_groups
 
 NAME_START = "recorded-"
 NAME = re.compile(NAME_START + "[0-9a-f]{32}")

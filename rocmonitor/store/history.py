@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import history, in_groups
+from rocmonitor.store.schema import history
+from rocmonitor.store.statements import in_groups
 
 _OF_WINDOW = (
     (history.c.monitor == sa.bindparam("monitor"))

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from rocmonitor.stats.arrays import union
 from rocmonitor.store import kept
-from rocmonitor.store.schema import Record, id_buckets, id_runs, in_groups
+from rocmonitor.store.schema import Record, id_buckets, id_runs
+from rocmonitor.store.statements import in_groups, insert_many
 
 ENTRY = np.dtype([("key", "<u8"), ("chunk", "<u4")])
 BUCKET_BITS = 10  # at most about 1,000 entries a bucket
@@ -107,7 +108,9 @@ def _merge(connection: sa.Connection, monitor: str, runs: Sequence[Record]) -> N
         entries, _ = _alive(connection, np.concatenate(pieces))
         _write(connection, merged, entries)
         written += len(entries)
-    spent = [run.id for run in runs] + [merged.id] * (written == 0)
+    spent = [run.id for run in runs]
+    if not written:
+        spent.append(merged.id)
     connection.execute(sa.update(id_runs).where(id_runs.c.id == merged.id).values(entry_count=written))
     connection.execute(sa.delete(id_runs).where(id_runs.c.id.in_(spent)))
 
@@ -137,5 +140,4 @@ def _write(connection: sa.Connection, run: Record, entries: Entries) -> None:
         {"run_id": run.id, "bucket": bucket, "entries": piece.tobytes()}
         for bucket, piece in zip(buckets.tolist(), np.split(entries, starts[1:]), strict=False)
     ]
-    for group in in_groups(rows):
-        connection.execute(sa.insert(id_buckets), group)
+    insert_many(connection, id_buckets, rows, 500)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from rocmonitor.alerts.incidents import ACCEPTED, Announced, Finding, Incident, IncidentRecord
-from rocmonitor.store.schema import Record, in_groups, incidents
+from rocmonitor.store.schema import Record, incidents
+from rocmonitor.store.statements import in_groups, insert_one
 
 _OF_MONITOR = sa.select(incidents).where(incidents.c.monitor == sa.bindparam("name"))
 _FIRING = _OF_MONITOR.where(incidents.c.state == "firing")
@@ -55,9 +56,7 @@ def save(connection: sa.Connection, record: IncidentRecord) -> int:
     if record.id is not None:
         connection.execute(_UPDATE, {"incident": record.id, **values})
         return record.id
-    key = connection.execute(sa.insert(incidents), values).inserted_primary_key
-    assert key is not None
-    return int(key[0])
+    return insert_one(connection, incidents, values)
 
 
 def _record(row: Record) -> IncidentRecord:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, in_groups, kept_rows
+from rocmonitor.store.schema import Record, kept_rows
+from rocmonitor.store.statements import in_groups
 
 CHUNKS_AT_A_TIME = 5000
 

@@ -8,9 +8,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.alerts.ages import COLUMNS, AgeTables
-from rocmonitor.alerts.young import YoungPeriods, first_period_for_ages, longest_learning
+from rocmonitor.alerts.young_periods import YoungPeriods, first_period_for_ages, longest_learning
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.store.schema import Record, history, in_groups, rollups
+from rocmonitor.store.schema import Record, history, rollups
+from rocmonitor.store.statements import in_groups
 
 _HISTORY = (rollups.c.monitor == sa.bindparam("name")) & (rollups.c.is_reference == sa.false())
 _OF_SEGMENT = _HISTORY & (rollups.c.segment == sa.bindparam("of"))

@@ -7,12 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.store.schema import Record, label_batches
+from rocmonitor.store.statements import insert_one
 
 
 def add(connection: sa.Connection, values: dict[str, Any]) -> int:
-    key = connection.execute(sa.insert(label_batches), values).inserted_primary_key
-    assert key is not None
-    return int(key[0])
+    return insert_one(connection, label_batches, values)
 
 
 def remove(connection: sa.Connection, batch: int) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, in_groups, labels
+from rocmonitor.store.schema import Record, labels
+from rocmonitor.store.statements import in_groups
 
 INBOX = "inbox"  # not looked at yet
 ROUTED = "routed"  # to the one period in which its scoring can lie, but not counted there yet

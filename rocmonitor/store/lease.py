@@ -46,7 +46,7 @@ class Lease:
     """
 
     def __init__(self, store: Store, monitor: str, stop: threading.Event | None = None) -> None:
-        self.on_release: dict[str, object] = {}  # further columns of the monitor's row, to spare a transaction
+        self._released = threading.Event()
         self._stop = stop
         self._store = store
         self._monitor = monitor
@@ -78,18 +78,22 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Renew the lease in the background, and give it back at the end."""
-        done = threading.Event()
-        threading.Thread(target=self._renew_until, args=(done,), name="rocmonitor-lease", daemon=True).start()
+        """Renew the lease in the background. At the end, give it back if the block has not."""
+        threading.Thread(target=self._renew, name="rocmonitor-lease", daemon=True).start()
         try:
             yield
         finally:
-            done.set()
-            with suppress(RocMonitorError), self._store.write() as connection:  # else it runs out by itself
-                self._set(connection, lease_holder=None, lease_until=None, **self.on_release)
+            if not self._released.is_set():
+                self.release()
 
-    def _renew_until(self, done: threading.Event) -> None:
-        while not done.wait(TERM.total_seconds() / 3):
+    def release(self, **columns: object) -> None:
+        """Give the lease back, and in the same statement set these `columns` of the monitor's row."""
+        self._released.set()
+        with suppress(RocMonitorError), self._store.write() as connection:  # else it runs out by itself
+            self._set(connection, lease_holder=None, lease_until=None, **columns)
+
+    def _renew(self) -> None:
+        while not self._released.wait(TERM.total_seconds() / 3):
             with suppress(RocMonitorError), self.write():
                 pass
 

@@ -1,11 +1,12 @@
 """A monitor's own row: the lock that writers share, what its counters mean, and how far the evaluation has come."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError
 from rocmonitor.store import labels, schema, settings
@@ -15,6 +16,16 @@ from rocmonitor.store.types import MYSQL
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
 _UPDATE = sa.update(monitors).where(monitors.c.monitor == sa.bindparam("name"))
+_UNJUDGED = _FIND.with_only_columns(*monitors.c["judge_from", "reference_changed", "alert_memory"])
+_TABLES = [table for table in schema.metadata.tables.values() if "monitor" in table.c]  # so that none is forgotten
+
+
+class Unjudged(NamedTuple):
+    """What has happened since the rules last ran, and what they remembered then."""
+
+    since: int | None = None  # the earliest period that changed
+    reference_changed: bool = False
+    memory: AlertMemory = AlertMemory()
 
 
 def names(connection: sa.Connection) -> list[str]:
@@ -75,8 +86,17 @@ def mark_unjudged(connection: sa.Connection, monitor: str, period: int) -> None:
     connection.execute(_UPDATE.where(later), {"name": monitor, "judge_from": period})
 
 
-def mark_judged(connection: sa.Connection, monitor: str, alert_memory: dict[str, Any]) -> None:
-    update(connection, monitor, judge_from=None, reference_changed=False, alert_memory=alert_memory)
+def unjudged(connection: sa.Connection, monitor: str) -> Unjudged:
+    """Read where the rules must go on. A monitor that was deleted meanwhile has nothing to judge."""
+    row = connection.execute(_UNJUDGED, {"name": monitor}).first()
+    if row is None:
+        return Unjudged()
+    return Unjudged(row.judge_from, row.reference_changed, AlertMemory.model_validate(row.alert_memory))
+
+
+def mark_judged(connection: sa.Connection, monitor: str, memory: AlertMemory) -> None:
+    """Note that the rules have seen every period, and keep their `memory` for the next pass."""
+    update(connection, monitor, judge_from=None, reference_changed=False, alert_memory=memory.model_dump(mode="json"))
 
 
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
@@ -106,3 +126,18 @@ def _start_again(connection: sa.Connection, state: Record, config: MonitorConfig
 
 def _has_batches(connection: sa.Connection, monitor: str, table: sa.Table) -> bool:
     return connection.scalar(sa.select(table.c.id).where(table.c.monitor == monitor).limit(1)) is not None
+
+
+def rename(connection: sa.Connection, old: str, new: str) -> None:
+    """Move all that is stored to a name that has nothing. A pass under way finds its lease gone, and writes no more."""
+    for table in _TABLES:
+        connection.execute(sa.update(table).where(table.c.monitor == old).values(monitor=new))
+    update(connection, new, lease_holder=None, lease_until=None)
+
+
+def delete(connection: sa.Connection, monitor: str) -> None:
+    """Delete all that is stored of a monitor, in every table."""
+    runs = sa.select(schema.id_runs.c.id).where(schema.id_runs.c.monitor == monitor)
+    connection.execute(sa.delete(schema.id_buckets).where(schema.id_buckets.c.run_id.in_(runs)))
+    for table in _TABLES:
+        connection.execute(sa.delete(table).where(table.c.monitor == monitor))

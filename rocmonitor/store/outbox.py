@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import Record, in_groups, outbox
+from rocmonitor.store.schema import Record, outbox
+from rocmonitor.store.statements import in_groups
 
 NOBODY = ""  # the channel of a message that was set aside and then overtaken by a later one
 

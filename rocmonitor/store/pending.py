@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from rocmonitor.store.labels import INBOX, ROUTED
-from rocmonitor.store.schema import Record, in_groups, kept_rows, labels, parts, stale_periods
+from rocmonitor.store.schema import Record, kept_rows, labels, parts, stale_periods
+from rocmonitor.store.statements import in_groups
 
 _NAME = sa.bindparam("monitor", type_=parts.c.monitor.type)
 _UNFOLDED = (parts.c.monitor == _NAME) & ~parts.c.folded

@@ -12,7 +12,10 @@ from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import EVER as EVER
 from rocmonitor.stats import Counters
-from rocmonitor.store.schema import Record, in_groups, monitors, rollups
+from rocmonitor.store.schema import Record, monitors, rollups
+from rocmonitor.store.statements import in_groups
+
+LARGEST_VALUES = 50
 
 
 class PeriodOutline(NamedTuple):
@@ -169,3 +172,29 @@ def totals(connection: sa.Connection, monitor: str, segment: str) -> dict[str, i
     )
     row = connection.execute(query.where(_OF_SEGMENT), {"name": monitor, "reference": False, "of": segment}).one()
     return {name: int(value or 0) for name, value in row._asdict().items()}
+
+
+def largest_segments(
+    connection: sa.Connection, monitor: str, periods: Sequence[int], reference: bool = False
+) -> list[str]:
+    """Of each column, the segments with the most rows in these `periods`, and also "all"."""
+    query = sa.select(rollups.c.segment).filter_by(monitor=monitor, is_reference=reference)
+    query = query.where(rollups.c.period.between(periods[0], periods[-1])).group_by(rollups.c.segment)
+    by_column = defaultdict(list)
+    for segment in connection.scalars(query.order_by(sa.func.sum(rollups.c.row_count).desc(), rollups.c.segment)):
+        by_column[segment.partition("=")[0]].append(segment)
+    return [segment for own in by_column.values() for segment in own[:LARGEST_VALUES]]
+
+
+def pooled_by_segment(
+    connection: sa.Connection, monitor: str, wanted: Sequence[str], periods: Sequence[int], reference: bool = False
+) -> dict[str, Counters]:
+    """Pool the stored counters of each `wanted` segment that has rows in these `periods`."""
+    query = sa.select(*rollups.c["segment", "counters"]).filter_by(monitor=monitor, is_reference=reference)
+    query = query.where(rollups.c.segment.in_(wanted), rollups.c.row_count > 0)
+    found: dict[str, list[Counters]] = defaultdict(list)
+    for group in in_groups(periods, 50):
+        found = defaultdict(list, {segment: [Counters.merge(parts)] for segment, parts in found.items()})
+        for segment, packed in connection.execute(query.where(rollups.c.period.in_(group))):
+            found[segment].append(Counters.from_bytes(packed))
+    return {segment: Counters.merge(parts) for segment, parts in found.items()}

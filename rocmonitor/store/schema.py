@@ -1,7 +1,7 @@
 """The tables. A change here needs a revision in `migrations/`, and `REVISION` moved on to it."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -11,18 +11,12 @@ REVISION = "0002"
 VERSION_TABLE = "rocmonitor_version"
 MAX_BATCH_NAME = 500
 
-T = TypeVar("T")
 if TYPE_CHECKING:
     Record = sa.Row[*tuple[Any, ...]]
 else:
     Record = sa.Row  # SQLAlchemy 2.0 takes no such subscript
 
 metadata = sa.MetaData()
-
-
-def in_groups(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
-    """Slices that are short enough for one IN list."""
-    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def _table(name: str, *columns: sa.Column[Any], indexes: Sequence[Sequence[str]] = ()) -> sa.Table:
@@ -179,7 +173,7 @@ rollups = _table(
     *_required(sa.BigInteger, "row_count", "positives", "negatives", "unlabelled"),
     *_required(sa.BigInteger, "repeated_rows", "unmatched_labels", "ambiguous_labels"),  # in the segment `all`
     *_required(sa.Boolean, "awaits_labels", "ended", "settled", "stale"),
-    *_optional(Blob, "evidence"),
+    *_optional(Blob, "evidence"),  # its period summary
     *_required(Blob, "counters"),
     *_optional(sa.Boolean, "is_live"),  # its rows came about when it ended, so a label's time of receipt gives its age
     # Some label came after the period; the labels so far would mislead; those still missing cannot matter.

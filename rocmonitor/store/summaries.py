@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import sqlalchemy as sa
 
-from rocmonitor.alerts.learning import unpack_summaries
 from rocmonitor.alerts.reference import PeriodCounts
+from rocmonitor.alerts.rule_statistics import unpack_summaries
 from rocmonitor.alerts.rules.base import LabelMatches
 from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
@@ -23,11 +23,9 @@ Holding = Literal["rows", "labels", "positives", "ended", "settled"]
 _HISTORY = (rollups.c.monitor == sa.bindparam("name")) & (rollups.c.is_reference == sa.false())
 _IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
 _OF_SEGMENT = rollups.c.segment == sa.bindparam("of")
-_IS_JUDGED = rollups.c.settled | (rollups.c.ended & sa.func.coalesce(rollups.c.is_decided, sa.false()))
+_IS_MATURE = rollups.c.settled | (rollups.c.ended & sa.func.coalesce(rollups.c.is_decided, sa.false()))
 _SUMMARIES = (
-    sa.select(
-        *rollups.c["segment", "period"], _IS_JUDGED, rollups.c.evidence
-    )  # the last is the column of the summaries
+    sa.select(*rollups.c["segment", "period"], _IS_MATURE, rollups.c.evidence)
     .where(_HISTORY, _IN_RANGE, rollups.c.evidence.is_not(None))
     .order_by(rollups.c.period)
 )
@@ -37,7 +35,7 @@ _HOLDS = {
     "labels": rollups.c.positives + rollups.c.negatives > 0,
     "positives": rollups.c.positives > 0,
     "ended": rollups.c.ended & _HAS_ROWS,
-    "settled": _IS_JUDGED,
+    "settled": _IS_MATURE,
 }
 _PERIODS = {
     what: sa.select(rollups.c.period).where(_HISTORY, _OF_SEGMENT, _IN_RANGE, holds) for what, holds in _HOLDS.items()

@@ -9,11 +9,10 @@ from rocmonitor.config import ALL
 from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.queries.causes import cause_rows, read_explanation
 from rocmonitor.queries.overview import MonitorSummary, read_summaries, worst_first
-from rocmonitor.queries.pooling import pool_range
+from rocmonitor.queries.pooled_range import pool_range
 from rocmonitor.queries.status import read_status
 from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
-from rocmonitor.store.health import touch_tables
 from rocmonitor.web import metrics
 from rocmonitor.web.bodies import receive
 from rocmonitor.web.lookup import Current, Writable, reading
@@ -31,8 +30,7 @@ def json_response(value: object, status: int = 200) -> Response:
 @router.api_route("/healthz", methods=["GET", "HEAD"])
 def health(deployment: Current) -> Response:
     try:
-        with deployment.store.read() as connection:
-            touch_tables(connection)
+        deployment.store.probe()
     except StoreError:
         return json_response({"status": "the database cannot be read"}, 503)  # anyone may ask, so no details
     return json_response({"status": "ok"})
@@ -106,8 +104,6 @@ async def add_scores(
     at: str | None = None,
 ) -> Response:
     _check_options(request, "batch", "replace", "append", "reference", "at")
-    if replace and append:
-        raise InputError("Give replace or append, not both.")
     add = partial(monitor.ingest, batch=batch, replace=replace, append=append, reference=reference, at=at)
     return json_response(asdict(await receive(request, add)))
 

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, RocMonitorError, StoreError
-from rocmonitor.report.templating import render
+from rocmonitor.report.renderer import render
 from rocmonitor.web import api, dashboard
 from rocmonitor.web.access import Access
 from rocmonitor.web.lookup import NoSuchMonitor

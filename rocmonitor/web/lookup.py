@@ -9,7 +9,7 @@ from fastapi import Depends, HTTPException, Request
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import did_you_mean
 from rocmonitor.monitor import Monitor
-from rocmonitor.queries.snapshot import Snapshot, monitor_names
+from rocmonitor.queries.snapshot import Snapshot
 
 
 class NoSuchMonitor(HTTPException):
@@ -33,7 +33,7 @@ Current = Annotated[Deployment, Depends(_deployment)]
 def reading(deployment: Deployment, name: str) -> Iterator[Snapshot]:
     """Open the one read transaction of a GET."""
     with deployment.store.read() as connection:
-        if name not in (known := monitor_names(deployment, connection)):
+        if name not in (known := deployment.names(connection)):
             raise NoSuchMonitor(name, known)
         yield Snapshot(deployment, connection, name)
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocmonitor.alerts.incidents import Finding, Incident, IncidentRecord, reconcile
-from rocmonitor.alerts.learning import SUMMARY
 from rocmonitor.alerts.means import Sums
+from rocmonitor.alerts.rule_statistics import SUMMARY
 from rocmonitor.alerts.rules.base import PeriodRule, Reading
 from rocmonitor.alerts.series import Lookbacks, Series
 from rocmonitor.alerts.transitions import advance

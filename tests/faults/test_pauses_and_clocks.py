@@ -209,14 +209,10 @@ def test_the_scheduler_keeps_its_interval_when_the_clock_steps_back(sqlite, tmp_
     config = write_config(tmp_path, "[monitors.m]", database=sqlite, every="0.1s")
     passes, running = [], scheduler.Scheduler(Deployment.load(config))
     monkeypatch.setattr(running, "_evaluate", lambda *_: passes.append(Clock.behind))
-    (thread := threading.Thread(target=running.run)).start()
-    try:
+    with running.running():
         eventually(lambda: len(passes) > 1)
         Clock.behind = timedelta(hours=1)
         eventually(lambda: passes.count(Clock.behind) > 3)
-    finally:
-        running.stop.set()
-        thread.join()
 
 
 def test_a_config_that_is_caught_half_saved_is_not_taken_up(sqlite, tmp_path, monkeypatch, caplog):

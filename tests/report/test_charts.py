@@ -11,7 +11,7 @@ from support.site import charts_of
 from rocmonitor import Monitor, Roc
 from rocmonitor.plots.chart import RED
 from rocmonitor.plots.roc_plot import roc_chart
-from rocmonitor.queries.references import References
+from rocmonitor.queries.era_baselines import EraBaselines
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import read_monitor
 
@@ -72,7 +72,7 @@ def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(sit
     with read_monitor(monitor.deployment, "fraud") as snapshot:
         review = Review(snapshot, Selection())
         roc, segments = review.roc, review.segments
-        baseline = References(snapshot, segments[0].segment).before(None).labels
+        baseline = EraBaselines(snapshot, segments[0].segment).before(None).labels
     recent = rows[rows["time"] >= f"{monitor.alerts()['started_at'].min():%Y-%m-%d}"]
     assert roc.auc == pytest.approx(roc_auc_score(recent["label"], recent["score"]))
     worst = segments[0]

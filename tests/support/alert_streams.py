@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.learning import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.alerts.replay import Era, replay
+from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.series import Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters

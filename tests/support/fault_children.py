@@ -13,6 +13,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from rocmonitor import Monitor, RocMonitorError
+from rocmonitor.cli.stop_signal import StopSignal
 from rocmonitor.deployment import Deployment
 from rocmonitor.scheduler import Scheduler
 from rocmonitor.store import database, lease
@@ -27,9 +28,9 @@ def schedule(config, log, *preparations):
     lease.TERM = timedelta(seconds=2)
     for prepare in preparations:
         prepare()
-    scheduler = Scheduler(Deployment.load(config))
-    signal.signal(signal.SIGTERM, lambda *_: scheduler.ask_to_stop())
-    scheduler.run()
+    stop = StopSignal()
+    with Scheduler(Deployment.load(config)).running():
+        stop.wait()
 
 
 def terminate_from_a_thread(log):

@@ -16,8 +16,9 @@ from rocmonitor.alerts.rules.source_error import SourceError
 from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift
 from rocmonitor.alerts.rules.unmatched_labels import UnmatchedLabels
 from rocmonitor.alerts.rules.worse_reference import WorseReference
+from rocmonitor.errors import InputError, did_you_mean
 
-__all__ = ["FEWEST_LABELS", "PERIOD_RULES", "PRESENT_RULES", "RULES", "SHIFTED_PSI", "rules_of_chart"]
+__all__ = ["FEWEST_LABELS", "PERIOD_RULES", "PRESENT_RULES", "RULES", "SHIFTED_PSI", "check_rule", "rules_of_chart"]
 
 # In the order in which a message tells of them.
 _LISTED: tuple[type[Rule], ...] = (
@@ -46,3 +47,9 @@ PRESENT_RULES = [rule for rule in _LISTED if issubclass(rule, PresentRule)]
 def rules_of_chart(chart: str) -> tuple[str, ...]:
     """The names of the rules whose incidents are shaded on the chart of this history column."""
     return tuple(name for name, rule in RULES.items() if rule.chart == chart)
+
+
+def check_rule(name: str) -> None:
+    """Raise an `InputError` with a hint if there is no rule of this name."""
+    if name not in RULES:
+        raise InputError(f'There is no rule "{name}".{did_you_mean(name, RULES)} The rules: {", ".join(RULES)}.')

@@ -16,7 +16,7 @@ from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.series import Flags, Lookbacks, Series
 from rocmonitor.alerts.summaries import Summaries, auc_variances, label_counts
 from rocmonitor.alerts.wording import label_words, show_span
-from rocmonitor.alerts.young import YoungPeriods
+from rocmonitor.alerts.young_periods import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.cutoffs import OVERRIDES
 from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, PeriodRule, Reading
-from rocmonitor.alerts.selection import OVERRIDES
 from rocmonitor.alerts.summaries import Summaries, scored_rows
 from rocmonitor.alerts.wording import show_past, show_span
 from rocmonitor.config import ALL, MonitorConfig

@@ -5,9 +5,9 @@ A test on many rows finds gaps that do not matter, and a gap on few rows may be 
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from rocmonitor.alerts.cutoffs import rows_in_range
 from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules.score_shift import FEWEST_SCORES, SHIFTED_PSI, STABLE_PSI
-from rocmonitor.alerts.selection import rows_in_range
 from rocmonitor.queries.validation import Ranked, Validation
 from rocmonitor.report.formatting import counted
 from rocmonitor.stats import Roc

@@ -9,8 +9,8 @@ from rocmonitor.report.charts.timelines import Timeline
 from rocmonitor.report.charts.vintages import vintage_charts
 from rocmonitor.report.pack.contents import Pack
 from rocmonitor.report.pack.sections import LIGHT, P_VALUE, TEXT, is_undefined
+from rocmonitor.report.renderer import render
 from rocmonitor.report.sections.subject import Figure
-from rocmonitor.report.templating import render
 
 MOST_ROWS = 21  # of a table: 20 grades and their total
 
@@ -22,7 +22,7 @@ def _figures(found: Validation) -> dict[str, list[Figure]]:
     if len(found.history) > 1:
         incidents = [row for row in review.incidents if row["segment"] == found.segment]
         timeline = Timeline(review.points, incidents, found.snapshot.calendar, review.periods_a_point)
-        baselines = (review.references.before(row["period_end"]) for row in review.points)
+        baselines = (review.baselines.before(row["period_end"]) for row in review.points)
         chart = timeline.auc([baseline.auc if baseline else None for baseline in baselines])
         figures["Summary"] = [Figure("auc", "AUC over time", chart, is_wide=True)]
     if found.ranked.has_enough_labels:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rocmonitor.alerts.cutoffs import is_past
 from rocmonitor.alerts.incidents import RESTATED
-from rocmonitor.alerts.selection import is_past
 from rocmonitor.alerts.wording import period_word
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries.validation import Validation

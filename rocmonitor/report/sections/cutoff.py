@@ -8,7 +8,7 @@ from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
 from rocmonitor.plots.roc_plot import visible_points
 from rocmonitor.plots.score_text import exact_score, show_score
-from rocmonitor.queries.pooling import Pooled
+from rocmonitor.queries.pooled_range import Pooled
 from rocmonitor.report.sections.subject import Subject, Target, Values
 from rocmonitor.stats import Point, Roc
 

@@ -15,7 +15,7 @@ def read_auc(subject: Subject) -> Values | None:
     timeline, history = _timeline(subject), subject.review.points
     if timeline is None:
         return None
-    baselines = (subject.review.references.before(row["period_end"]) for row in history)
+    baselines = (subject.review.baselines.before(row["period_end"]) for row in history)
     references = [baseline.auc if baseline else None for baseline in baselines]
     widths = [row["auc_ci_high"] - row["auc_ci_low"] for row in history if row["auc"] is not None]
     note = ""

@@ -1,6 +1,5 @@
 """A stretch of periods taken together: its ROC curve, what a threshold does, its segments and its scores."""
 
-from rocmonitor.config import ALL
 from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.report.charts.distributions import score_charts
 from rocmonitor.report.charts.segments import segments_chart
@@ -35,7 +34,7 @@ def read(subject: Subject) -> Values:
 
 
 def _segment_figures(subject: Subject) -> list[Figure]:
-    segments = [each for each in subject.review.segments if each.segment != ALL]
+    segments = subject.review.segments
     if not segments:
         return []
     title = "Segments, the lowest AUC first" if segments[0].drop is None else "Segments, the largest drop first"

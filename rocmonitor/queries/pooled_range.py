@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.selection import is_past, rows_in_range
+from rocmonitor.alerts.cutoffs import is_past, rows_in_range
 from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import MonitorConfig
@@ -19,7 +19,7 @@ from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import Counters, Point
 from rocmonitor.store import id_index, kept, labels, pending, rollups
 from rocmonitor.store.id_index import Scorings
-from rocmonitor.store.schema import in_groups
+from rocmonitor.store.statements import in_groups
 
 
 class Pooled(NamedTuple):

@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judging:
+class Judge:
     """All that one pass knows of a monitor."""
 
     monitor: str

@@ -7,7 +7,7 @@ from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import baselines
 
 
-class References:
+class EraBaselines:
     """Finds the baseline that applied at a given time."""
 
     def __init__(self, snapshot: Snapshot, segment: str) -> None:

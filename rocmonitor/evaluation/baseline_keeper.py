@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.learning import learn_baseline
 from rocmonitor.alerts.reference import BATCHES, PeriodCounts, Reference, batch_periods, find_reference
+from rocmonitor.alerts.rule_statistics import learn_baseline
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.store import baselines, monitors, rollups, summaries
