@@ -5,7 +5,7 @@ from typing import Any
 
 import xxhash
 
-from rocmonitor.config import Feed, MonitorConfig
+from rocmonitor.config import Feed, LabelSettings, MonitorConfig
 from rocmonitor.store.schema import Record
 
 LABEL_LISTS = ("positive", "negative", "ignore")
@@ -39,8 +39,11 @@ def are_known(state: Record, config: MonitorConfig) -> bool:
 def digest(config: MonitorConfig, eras: list[int]) -> str:
     """Of all that the history depends on besides the rows. When it changes, the whole history is restated."""
     keys = config.model_dump(mode="json", include=RESTATING_KEYS)
-    if config.alerts.off:  # only then, as digests that were stored without this key must still match
+    # These keys are added only where they matter, as digests that were stored without them must still match.
+    if config.alerts.off:
         keys["off"] = sorted(config.alerts.off)
+    if config.labels.has_stated_wait and config.labels.wait == LabelSettings().wait:
+        keys["has_stated_wait"] = True
     return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())
 
 

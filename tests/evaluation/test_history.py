@@ -237,3 +237,11 @@ def test_nba_by_year_and_twice(shared_data, database):
         assert monitor.ingest(shared_data / "nba.csv").outcome == outcome
         monitor.evaluate()
         assert_history_is(monitor.history(), games, by=games["date"].str[:4])
+
+
+@pytest.mark.parametrize("waits", [(None, "30d"), ("30d", None)])
+def test_stating_the_default_wait_restates_the_history(sqlite, waits):
+    rows, now = scored(), "2026-01-10"
+    evaluated(sqlite, rows, now, labels={"wait": waits[0]})
+    changed = evaluated(sqlite, rows, now, labels={"wait": waits[1]})
+    assert changed.history()["settled"].tolist() == [waits[1] is None] * 3
