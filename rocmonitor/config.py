@@ -25,7 +25,7 @@ from pydantic import (
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from rocmonitor.errors import ConfigError, InputError, did_you_mean
-from rocmonitor.periods import PERIODS, Calendar
+from rocmonitor.periods import EVER, PERIODS, Calendar
 
 ALL = "all"  # the segment that holds every row
 MAX_DATED_THRESHOLDS = 32  # as many as a histogram can pin
@@ -306,7 +306,7 @@ class MonitorConfig(Section):
     @cached_property
     def threshold_spans(self) -> list[range]:
         """The stretches of periods between one change of the threshold and the next, which together hold all."""
-        return [range(start, stop) for start, stop in pairwise([-(2**62), *self.threshold_changes, 2**62])]
+        return [range(start, stop) for start, stop in pairwise([EVER.start, *self.threshold_changes, EVER.stop])]
 
     @cached_property
     def _with_each_threshold(self) -> dict[float | None, "MonitorConfig"]:

@@ -19,6 +19,7 @@ Moment = str | date | datetime
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EVER = range(-(2**62), 2**62)  # all periods
 MICROSECOND = timedelta(microseconds=1)
+DAY = timedelta(days=1)
 MINUTES_IN = {"hour": 60} | {f"{minutes}m": minutes for minutes in range(1, 60) if 60 % minutes == 0}
 DAYS_IN = {"day": 1, "week": 7}
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
@@ -39,6 +40,7 @@ class Calendar:
 
     def __init__(self, period: str, timezone: str) -> None:
         self.period = period
+        self.word = period if period.isalpha() else "period"  # the noun for one. "15m" has none of its own
         self.zone = ZoneInfo(timezone)
         self.within_day = period in MINUTES_IN
         # The usual length. Months differ, and so do days when the clocks change.

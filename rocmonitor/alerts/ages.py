@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.means import Sums, variance_between
-from rocmonitor.stats import POSITIVE, Counters, Histogram
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats import Counters, Histogram
+from rocmonitor.stats.arrays import Floats, Integers, weight_below
 
 # The oldest age of each class, in periods: each of the first 20, and then about a tenth more each time.
 AGES = np.unique(np.concatenate([np.arange(20), np.round(20 * 1.1 ** np.arange(130))]).astype(np.int64))
@@ -35,7 +35,7 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
     positives, rows = counters.positives, counters.scores
     if not positives.weight:
         return np.zeros((1, COLUMNS))
-    late = counters.changes[counters.changes["label"] == POSITIVE]
+    late = counters.late_positives
     classes = np.minimum(AGES.searchsorted(late["age"]), len(AGES) - 1)
     scores, places = np.unique(np.concatenate([late["score"], positives.bins.middles]), return_inverse=True)
     arrived = np.zeros((classes.max(initial=0) + 1, len(scores)))
@@ -46,7 +46,7 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
     known = arrived.cumsum(axis=0)
     others = np.maximum(rows.weight - known.sum(axis=1, keepdims=True), TINY * rows.weight)
     below = rows_below(rows, scores)
-    placements = np.clip((below - (known.cumsum(axis=1) - known / 2)) / others, 0, 1)
+    placements = np.clip((below - weight_below(known)) / others, 0, 1)
     among_all = np.broadcast_to(below / rows.weight, placements.shape)
     if higher_is == "negative":
         placements, among_all = 1 - placements, 1 - among_all

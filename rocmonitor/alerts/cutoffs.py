@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rocmonitor.stats import Counters, Histogram
-from rocmonitor.stats.arrays import Flags, Floats
+from rocmonitor.stats.arrays import Flags, Floats, sign_of
 from rocmonitor.stats.histogram import EMPTY
 
 OVERRIDES = 0.1  # of the labels that the rows past the cut-off would have had, at the rate of those just before it
@@ -22,7 +22,7 @@ def find_cutoff(counters: Counters, higher_is: str, threshold: float | None) -> 
     labelled, rows = Histogram.merge([counters.positives, counters.negatives]), counters.scores
     if not labelled.weight or not counters.unlabelled.weight:
         return None
-    sign = 1.0 if higher_is == "positive" else -1.0
+    sign = sign_of(higher_is)
     if sign < 0:
         labelled, rows = labelled.mirrored(), rows.mirrored()
     cuts = np.unique(np.nextafter(labelled.bins.high, np.inf))
@@ -54,6 +54,11 @@ def _fits_as_well(best: int, expected: Floats, seen: Floats, rows_past: Floats) 
 def is_past(scores: Floats | float, cutoff: float, higher_is: str) -> Flags:
     """Flag the scores that lie at the cut-off or on its risky side."""
     return np.asarray(scores >= cutoff if higher_is == "positive" else scores <= cutoff)
+
+
+def flags_no_labels(threshold: float | None, cutoff: float | None, higher_is: str) -> bool:
+    """Whether all the rows that a threshold flags lie past the cut-off. Its rates are then undefined."""
+    return threshold is not None and cutoff is not None and bool(is_past(threshold, cutoff, higher_is))
 
 
 def split_at(counters: Counters, cutoff: float, higher_is: str) -> tuple[Counters, Counters]:

@@ -4,17 +4,16 @@ Variances are on the arcsine-root scale, where a rate is about as noisy near 1 a
 that of sampling, and the variance between periods, by which the true rate itself moves from one period to the next.
 """
 
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.periods import Calendar
+from rocmonitor.periods import DAY, Calendar
 from rocmonitor.stats.arrays import Floats, Integers
 
-DAY = timedelta(days=1)
 RECENT = 32  # the periods that say how production usually behaves
+Z_95 = 1.96  # the standard errors on each side of a 95% interval
 STUDENT = 0.15  # the variance between periods is an estimate, so an error that is all of it is widened by this share
 FEW_PERIODS = 6  # with fewer, the variance between periods cannot be measured
 ASSUMED_BETWEEN_PERIODS = 0.015**2  # until it is measured: about 0.01 of an AUC of 0.85
@@ -25,9 +24,9 @@ def arcsine(rate: Any) -> Floats:
     return np.asarray(np.arcsin(np.sqrt(np.clip(rate, 0, 1))))
 
 
-def rate_per_angle(rate: Any) -> Floats:
-    """How far a rate moves for each unit of the arcsine-root scale, at this rate."""
-    return np.asarray(2 * np.sqrt(np.maximum(rate * (1 - rate), 1e-9)))
+def rate_per_angle(rate: Any, nearest_end: float = 1e-9) -> Floats:
+    """How far a rate moves for each unit of the arcsine-root scale. A rate of 0 or 1 counts as `nearest_end` away."""
+    return np.asarray(2 * np.sqrt(np.maximum(rate * (1 - rate), nearest_end)))
 
 
 class Sums:
@@ -122,17 +121,15 @@ class Means:
         """The mean, its sampling variance and its whole variance, as that is known before the rows `judged`."""
         weight, total, sampling, squares = np.moveaxis(self._sums(starts, stops), -1, 0)
         by_period = self._between_periods[judged - 1] * share_in_mean(squares / weight**2)
-        by_day = self._baseline.between_days * share_in_mean(
-            1 / np.maximum(self._days[stops - 1] - self._days[starts], 1)
-        )
+        days = np.maximum(self._days[stops - 1] - self._days[starts], 1)
+        by_day = self._baseline.between_days * share_in_mean(1 / days)
         return total / weight, sampling / weight**2, sampling / weight**2 + np.maximum(by_period, by_day)
 
     def _baseline_variance(self, judged: Integers) -> Floats:
         baseline = self._baseline
         by_day = baseline.between_days * share_in_mean(1 / baseline.days)
-        return baseline.sampling_variance + np.maximum(
-            self._between_periods[judged - 1] * baseline.share_in_mean, by_day
-        )
+        by_period = self._between_periods[judged - 1] * baseline.share_in_mean
+        return baseline.sampling_variance + np.maximum(by_period, by_day)
 
     def of_one(self, start: int, stop: int) -> float:
         """The mean over one lookback."""

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 import numpy as np
 
-from rocmonitor.alerts.means import DAY, arcsine, rate_per_angle
+from rocmonitor.alerts.means import arcsine, rate_per_angle
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, auc_means
 from rocmonitor.alerts.summaries import auc_variances, label_counts
+from rocmonitor.periods import DAY
 
 HORIZONS = {"day": DAY, "week": 7 * DAY, "month": timedelta(days=31)}
 MARGIN = 0.84  # standard errors, which catch four in five

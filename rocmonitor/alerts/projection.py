@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.ages import TINY, AgeTables
-from rocmonitor.alerts.means import arcsine, share_in_mean
+from rocmonitor.alerts.means import Z_95, arcsine, rate_per_angle, share_in_mean
 from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_KNOWN = 20  # positives
@@ -13,7 +13,6 @@ STEADY_TILT = 150  # the tilt is read from enough periods to be worth so many se
 NEIGHBOURS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64])
 TILT_ERROR = 0.15  # of its size: no real change is quite a tilt
 IN_NEIGHBOURS = 0.25  # of the variance between periods is left in the tilt
-Z_95 = 1.96
 
 
 class Projection(NamedTuple):
@@ -66,7 +65,7 @@ def project(
     variance += unknown * spread / positives
     variance += unknown**2 * between_periods * (share_in_mean(1 / (lasts - firsts + 1)) + IN_NEIGHBOURS)
     variance += spread / positives / 10  # a placement is not quite a share of the final negatives
-    reach = Z_95 * np.sqrt(variance / np.maximum(4 * auc * (1 - auc), 1e-3))
+    reach = Z_95 * np.sqrt(variance) / rate_per_angle(auc, nearest_end=2.5e-4)
     angles = np.clip(arcsine(auc) + np.array([[0], [-1], [1]]) * reach, 0, np.pi / 2)
     return Projection(*np.where(own.positives >= FEWEST_KNOWN, np.sin(angles) ** 2, np.nan))
 

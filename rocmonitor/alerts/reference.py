@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rocmonitor.alerts.means import arcsine
 from rocmonitor.alerts.settling import missing_counts_as_negative
-from rocmonitor.alerts.wording import period_word
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.periods import EPOCH
+from rocmonitor.periods import EPOCH, EVER
 from rocmonitor.stats import Counters
 
 BATCHES, RANGE, AUTOMATIC = "batches", "range", "automatic"  # where a reference comes from
-FIRST_ERA = range(-(2**62), 2**62)  # until `accept` ends it
+FIRST_ERA = EVER  # until `accept` ends it
 PERIODS_NEEDED = {"week": 12, "month": 6, "quarter": 6, "year": 6}  # otherwise 30
 SHORTEST_SPAN = timedelta(days=14)  # two of each weekday
 LABELS_NEEDED = 100
@@ -134,7 +134,7 @@ def learning_progress(counts: Sequence[PeriodCounts], config: MonitorConfig) -> 
     calendar = config.calendar
     span = (usable[-1].period - usable[0].period + 1) * calendar.length if usable else timedelta(0)
     wanted = [
-        (len(usable), _periods_needed(config), f"{period_word(config)}s"),
+        (len(usable), _periods_needed(config), f"{config.calendar.word}s"),
         (span.days, SHORTEST_SPAN.days if calendar.within_day else 0, "days"),
         (sum(each.positives for each in usable), LABELS_NEEDED, "positives"),
         (sum(each.negatives for each in usable), LABELS_NEEDED, "negatives"),
@@ -149,7 +149,7 @@ def learning_periods(config: MonitorConfig) -> int:
 
 def has_usual_labels(labelled: NDArray[Any], rows: NDArray[Any], usual_share: NDArray[Any] | float) -> NDArray[np.bool]:
     """Flag the periods with about the usual share of labels. Missing labels are seldom a random sample."""
-    shortfall = np.arcsin(np.sqrt(usual_share)) - np.arcsin(np.sqrt(labelled / rows))
+    shortfall = arcsine(usual_share) - arcsine(labelled / rows)
     return np.asarray(shortfall <= np.maximum(SHARE_SLACK, 1.5 / np.sqrt(rows)))
 
 

@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from rocmonitor.alerts.means import DAY
-from rocmonitor.periods import Calendar
+from rocmonitor.periods import DAY, Calendar
 from rocmonitor.stats.arrays import Integers
 
 WEEK, YEAR = 7 * DAY, 365 * DAY

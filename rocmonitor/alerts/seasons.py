@@ -4,9 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from rocmonitor.alerts.means import DAY
 from rocmonitor.alerts.rhythm import SATURDAY
-from rocmonitor.periods import Calendar
+from rocmonitor.periods import DAY, Calendar
 from rocmonitor.stats.arrays import Floats, Integers
 
 CYCLES = (2, 7, 24)  # weekend or not, which takes few rows to learn; then the weekdays and the hours

@@ -10,20 +10,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.means import DAY, RECENT, Sums
+from rocmonitor.alerts.means import RECENT, Sums
 from rocmonitor.alerts.reference import BATCHES, has_usual_labels, learning_periods
 from rocmonitor.alerts.summaries import Summaries, has_auc, scored_rows
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.periods import DAY
+from rocmonitor.stats.arrays import Flags, Floats, Integers
 
 LONGEST_LOOKBACK = 8192
 STRICTNESS = 4.1  # standard errors, for a lookback of one day
 OVERLAP = 1.2  # how fast that falls as lookbacks grow: to 2.9 at 32 days
-
-Flags = NDArray[np.bool]
 
 
 class Lookbacks(NamedTuple):

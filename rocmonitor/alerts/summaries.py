@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, ScoreProfile
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, ratio
 from rocmonitor.stats.profile import stability_index
-from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Windows, ratio
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Windows
 
 BANDS = 10
 GRID = np.arange(1, 16) / 16
@@ -40,10 +40,8 @@ def shared_summaries(
     summaries, windows = np.zeros(len(periods), SHARED), Windows.of_each(periods, config.higher_is)
     curves, effective = windows.curves(), windows.effective_counts
     summaries["positives"], summaries["negatives"], summaries["unlabelled"], _ = windows.counts.T
-    summaries["effective_positives"], summaries["effective_negatives"] = (
-        effective[:, POSITIVES],
-        effective[:, NEGATIVES],
-    )
+    summaries["effective_positives"] = effective[:, POSITIVES]
+    summaries["effective_negatives"] = effective[:, NEGATIVES]
     summaries["auc"], summaries["best_threshold"] = np.nan_to_num(curves.auc), np.nan_to_num(curves.best_threshold)
     if thresholds:
         rates = np.nan_to_num(ratio(windows.flagged(np.array(thresholds, float)), windows.weights[..., None]))

@@ -6,8 +6,8 @@ import numpy as np
 
 from rocmonitor.alerts.incidents import RECOVERED, RETIRED, Finding, Incident
 from rocmonitor.alerts.rules.base import PeriodRule, Reading
-from rocmonitor.alerts.series import Flags, Lookbacks
-from rocmonitor.stats.arrays import Integers
+from rocmonitor.alerts.series import Lookbacks
+from rocmonitor.stats.arrays import Flags, Integers
 
 BLOCK = 256  # periods judged at once
 SURELY = 3.75  # standard errors, for a change within an incident

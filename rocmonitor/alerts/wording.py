@@ -23,14 +23,9 @@ def label_words(config: MonitorConfig) -> LabelWords:
     return LabelWords(noun(config.positive, "positive"), noun(config.negative, "negative"))
 
 
-def period_word(config: MonitorConfig) -> str:
-    """The noun for one period, such as "day". A length such as "15m" is simply a "period"."""
-    return config.period if config.period.isalpha() else "period"
-
-
 def show_span(first: int, last: int, config: MonitorConfig) -> str:
     """A phrase such as "on 2026-03-01" or "over the 4 days from 2026-03-01"."""
-    start, word = config.calendar.show_period(first), period_word(config)
+    start, word = config.calendar.show_period(first), config.calendar.word
     if first < last:
         return f"over the {last - first + 1:,} {word}s from {start}"
     return f"on {start}" if word == "day" else f"in the {word} from {start}"

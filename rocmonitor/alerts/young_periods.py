@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.ages import COUNT, TINY, AgeTables
-from rocmonitor.alerts.means import DAY, share_in_mean
+from rocmonitor.alerts.means import share_in_mean
 from rocmonitor.alerts.reference import FIRST_ERA, LABELS_NEEDED, learning_periods
 from rocmonitor.config import MonitorConfig
+from rocmonitor.periods import DAY
 from rocmonitor.stats.arrays import Floats, Integers
 
 FEWEST_POSITIVES = 10
@@ -97,9 +98,8 @@ class YoungPeriods:
         reached = self.reference.class_at(np.maximum(lasts - self.first_judged + 1, 0))
         _, level, spread, between_periods = (column[reached] for column in self.reference.level)
         # Most of what is known comes from the older half of a lookback.
-        share = share_in_mean(2 / np.maximum(lasts - firsts + 1, 1)) + share_in_mean(
-            1 / reference.periods.searchsorted(firsts)
-        )
+        in_lookback = share_in_mean(2 / np.maximum(lasts - firsts + 1, 1))
+        share = in_lookback + share_in_mean(1 / reference.periods.searchsorted(firsts))
         of_tilt = between_periods * share / np.maximum(spread, TINY) ** 2
         is_enough = (same_arrival.positives >= FEWEST_POSITIVES) & (same_arrival.information > TINY)
         return Fall(

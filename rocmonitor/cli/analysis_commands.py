@@ -45,12 +45,10 @@ def roc(
     if output is Format.TABLE:
         calendar = monitor.config.calendar
         in_use = monitor.config.threshold_in(calendar.first_from(calendar.now(until)) - 1)
-        unknown = (
-            {"Threshold in use": f"{in_use}: its rates are {NO_RATES}"}
-            if rows.has_no_labels_at(in_use, pooled.higher_is)
-            else {}
-        )
-        print_facts(columns.roc_facts(pooled, in_use) | unknown)
+        facts = columns.roc_facts(pooled, in_use)
+        if rows.has_no_labels_at(in_use, pooled.higher_is):
+            facts["Threshold in use"] = f"{in_use}: its rates are {NO_RATES}"
+        print_facts(facts)
     else:
         print_frame(pooled.curve(), output, ())
 
@@ -222,7 +220,7 @@ def compare(
     other_since: Annotated[str | None, typer.Option(metavar="TIME", help="Compare with this range.")] = None,
     other_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of that range.")] = None,
     other_segment: Annotated[str | None, typer.Option(metavar="COLUMN=VALUE", help="Compare with these rows.")] = None,
-    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The cut-off for the swap set.")] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The threshold for the swap set.")] = None,
     other_threshold: OtherThreshold = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,

@@ -25,11 +25,8 @@ def explain(
         print(printable(f"{name}, {span}, against the reference"))
     if not explanation.likely:
         print(printable(explanation.verdict))
-    others = explanation.causes[len(explanation.likely) :]
-    for title, causes, first in (
-        ("Likely causes:", explanation.likely, 1),
-        ("Other changes:", others, len(explanation.likely) + 1),
-    ):
-        if causes:
+    ranked = list(enumerate(explanation.causes, start=1))
+    for title, is_likely in (("Likely causes:", True), ("Other changes:", False)):
+        if lines := {f"{rank}.": cause.text for rank, cause in ranked if cause.is_likely == is_likely}:
             print(title)
-            print_facts({f"{rank}.": cause.text for rank, cause in enumerate(causes, first)}, indent=2)
+            print_facts(lines, indent=2)

@@ -39,9 +39,8 @@ def accept(
 ) -> None:
     """Accept a new normal from a date, as after a retraining."""
     monitor = open_monitor(name, config)
-    start = monitor.config.calendar.show(
-        monitor.accept(since, reference=reference and input_named(reference), undo=undo)
-    )
+    validation_set = input_named(reference) if reference else None
+    start = monitor.config.calendar.show(monitor.accept(since, reference=validation_set, undo=undo))
     new = f"is held against {reference}" if reference else "learns a new reference"
     change = f"no longer has a new normal from {start}" if undo else f"{new} from {start}"
     say(f"{name} {change}. The next evaluation restates its incidents.")

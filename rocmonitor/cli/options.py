@@ -53,7 +53,7 @@ MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "negative": (list[str], "VALUE", "The label of a negative. Default: 0, false, no."),
     "ignore": (list[str], "VALUE", "A label whose rows are left out. May be repeated."),
     "higher_is": (str, "LABEL", "positive (default), or negative as with scorecard points."),
-    "threshold": (float, "SCORE", "The cut-off in production. Default: the reference's best."),
+    "threshold": (float, "SCORE", "The threshold in production. Default: the reference's best."),
     "time_format": (str, "FORMAT", "Like %d/%m/%Y, where dates are ambiguous."),
     "decimal": (str, "MARK", "A point or a comma, where numbers are ambiguous."),
     "encoding": (str, "NAME", "Of text files. Default: utf-8."),

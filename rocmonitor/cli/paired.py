@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 OtherScore = Annotated[str | None, typer.Option(metavar="COLUMN", help="Compare with this second model's score.")]
 OtherThreshold = Annotated[
     float | None,
-    typer.Option(metavar="SCORE", help="The other's cut-off. Default: its own, or one that flags about as many."),
+    typer.Option(metavar="SCORE", help="The other's threshold. Default: its own, or one that flags about as many."),
 ]
 
 

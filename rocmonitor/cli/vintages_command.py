@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, open_monitor
+from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, open_snapshot
 from rocmonitor.cli.output import Column, Row, print_rows, print_table, say
 from rocmonitor.errors import InputError
 from rocmonitor.report.files import write_file
@@ -32,11 +32,9 @@ def vintages(
     config: ConfigPath = None,
 ) -> None:
     """Each period's positive rate and AUC by the age of its labels."""
-    from rocmonitor.queries.snapshot import read_monitor
     from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 
-    monitor = open_monitor(name, config)
-    with read_monitor(monitor.deployment, monitor.name) as snapshot:
+    with open_snapshot(name, config) as snapshot:
         found, calendar = read_vintages(snapshot, segment, snapshot.periods(since, until)), snapshot.calendar
         rows = vintage_rows(snapshot, found)
     if not rows:
@@ -50,8 +48,7 @@ def vintages(
         write_file(plot, picture_of(side_by_side(vintage_charts(found, calendar)), plot, "Vintages"))
         say(f"Wrote {plot}.")
     if output is Format.TABLE:
-        quarters = [int(found.ages[round((len(found.ages) - 1) * quarter / 4)]) for quarter in range(1, 5)]
-        _print_by_age(rows, sorted(set(age or quarters)), calendar)
+        _print_by_age(rows, sorted(set(age or found.ages[found.quarters].tolist())), calendar)
     else:
         print_rows([row for row in rows if not age or row["age"] in age], VINTAGE_COLUMNS, output, ())
 

@@ -56,10 +56,13 @@ def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
 
 
 def _holdings(connection: sa.Connection, name: str) -> Holdings:
-    scored = batches.labelled(connection, name).values()
-    others = (label_batches.every, incidents.every, outbox.waiting)
+    scored = batches.by_name(connection, name).values()
     return Holdings(
-        sum(batch.row_count for batch in scored), len(scored), *(len(of(connection, name)) for of in others)
+        rows=sum(batch.row_count for batch in scored),
+        batches=len(scored),
+        label_batches=len(label_batches.every(connection, name)),
+        incidents=len(incidents.every(connection, name)),
+        waiting_messages=len(outbox.waiting(connection, name)),
     )
 
 

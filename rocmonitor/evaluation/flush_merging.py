@@ -10,8 +10,7 @@ from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.batch_names import period_batch_name
 from rocmonitor.ingest.hashes import fingerprint
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
-from rocmonitor.ingest.row_sets import concatenate
-from rocmonitor.inputs.rows import Rows
+from rocmonitor.ingest.row_sets import KeptRows, concatenate
 from rocmonitor.stats import Counters
 from rocmonitor.store import batches, features, flushes, id_index, kept
 from rocmonitor.store.schema import Record
@@ -80,9 +79,10 @@ def _merge(connection: sa.Connection, new: Sequence[Record], name: str, period: 
 def _fuse_chunks(connection: sa.Connection, monitor: str, batch: int) -> None:
     """Counting a period again costs more for each chunk of kept rows than for a hundred of its rows."""
     small = kept.small_chunks(connection, batch, CHUNK_ROWS // 2)
-    groups: list[dict[int, Rows]] = []
+    groups: list[dict[int, KeptRows]] = []
     room, columns = 0, set[str]()
-    for chunk, rows in zip(small, unpack_rows(chunk.packed for chunk in small), strict=True):
+    for chunk in small:
+        rows = unpack_rows(chunk.packed)
         if len(rows) > room or rows.segments.keys() != columns:
             groups.append({})
             room, columns = CHUNK_ROWS, set(rows.segments)
@@ -92,7 +92,6 @@ def _fuse_chunks(connection: sa.Connection, monitor: str, batch: int) -> None:
         chunks, pieces = list(group), list(group.values())
         if len(chunks) > 1:
             rows = concatenate(pieces)
-            assert rows.ids is not None
             kept.fuse(connection, chunks, len(rows), pack_rows(rows))
             moved = rows.ids[len(pieces[0]) :, 0]
             id_index.add(connection, monitor, moved, np.full(len(moved), chunks[0]))

@@ -50,14 +50,14 @@ def _index_new_rows(connection: sa.Connection, monitor: str) -> bool:
     chunks = kept.take_unindexed(connection, monitor, PORTION)
     if not chunks:
         return False
-    new_rows = unpack_rows(chunk.packed for chunk in chunks)
-    keys = np.concatenate([rows.ids[:, 0] for rows in new_rows if rows.ids is not None])
+    new_rows = [unpack_rows(chunk.packed) for chunk in chunks]
+    keys = np.concatenate([rows.ids[:, 0] for rows in new_rows])
     id_index.add(connection, monitor, keys, np.repeat([chunk.id for chunk in chunks], list(map(len, new_rows))))
 
     def is_affected(found: LateLabels) -> Flags:
         return np.asarray((found["match"] != Match.JOINED) & _are_among(found["id"][:, 0], sorted_keys))
 
-    earliest = min(int(rows.times.min()) for rows in new_rows if rows.times is not None)
+    earliest = min(int(rows.times.min()) for rows in new_rows)
     waiting = labels.in_place(connection, monitor, labels.UNMATCHED)
     if waiting := waiting + labels.with_outcomes_since(connection, monitor, earliest):
         sorted_keys = np.sort(keys)

@@ -41,7 +41,8 @@ def _changed_rows(
     connection: sa.Connection, job: Job, segment: str, tables: AgeTables, periods: range
 ) -> Iterator[dict[str, Any]]:
     calendar, now = job.config.calendar, periods[-1]
-    single = history.read(connection, job.name, segment, 1, calendar.start(periods.start))
+    since = calendar.start(periods.start)
+    single = history.read(connection, job.name, segment, 1, since)
     numbers = np.array([calendar.period_of(row["period_start"]) for row in single], np.int64)
     rows, positives, aucs, is_settled = (
         np.array([row[name] for row in single], float) for name in ("row_count", "positives", "auc", "settled")
@@ -56,9 +57,7 @@ def _changed_rows(
     known = np.where(is_settled, 1, known_share(settled, now - numbers))
     totals = Sums(np.stack([rows, rows * known, ~has_table & (positives > 0) & (numbers <= now)], axis=-1))
     for size in job.config.window_sizes:
-        stated = (
-            single if size == 1 else history.read(connection, job.name, segment, size, calendar.start(periods.start))
-        )
+        stated = single if size == 1 else history.read(connection, job.name, segment, size, since)
         young = [row for row in stated if not row["settled"]]
         lasts = np.array([calendar.period_of(row["period_start"]) for row in young], np.int64)
         firsts = lasts - size + 1

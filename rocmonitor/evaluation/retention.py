@@ -54,7 +54,7 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
 
 def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
     chunks, late = kept.of_period(connection, job.name, period), labels.of_periods(connection, job.name, [period])
-    rows = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in chunks}
+    rows = {chunk.id: unpack_rows(chunk.packed) for chunk in chunks}
     is_live = any(row.is_live for row in rollups.outline(connection, job.name, ALL, range(period, period + 1)))
     joined = join(rows, unpack_labels(chunk.packed for chunk in late), is_live=is_live)
     batch_ids = np.repeat([chunk.batch_id for chunk in chunks], [chunk.row_count for chunk in chunks])
@@ -66,9 +66,8 @@ def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
     kept.remove(connection, job.name, period)
     labels.remove(connection, [chunk.id for chunk in late])
     # With one of its scorings gone, an ambiguous label could later pass for that of another.
-    ids = joined.rows.ids
-    assert ids is not None
-    _drop_labels(connection, job, labels.AMBIGUOUS, lambda found: np.isin(found["id"][:, 0], ids[:, 0]))
+    ids = joined.rows.ids[:, 0]
+    _drop_labels(connection, job, labels.AMBIGUOUS, lambda found: np.isin(found["id"][:, 0], ids))
     return len(batch_ids)
 
 

@@ -32,8 +32,7 @@ def join_before_and_after(
     """Join just the rows that have the ids of the `new` labels, without those and with them."""
     ids, rows = new["id"][:, 0], {}
     for chunk in kept.with_ids(connection, chunks):
-        (found,) = unpack_rows([chunk.packed])
-        assert found.ids is not None
+        found = unpack_rows(chunk.packed)
         near = np.flatnonzero(may_be_among(found.ids[:, 0], ids))
         rows[chunk.id] = found.take(near[np.isin(found.ids[near, 0], ids)])
     return join(rows, old, is_live=is_live), join(rows, together([old, new]), is_live=is_live)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from rocmonitor.ingest.candidates import NEVER, NONE, ONE, SEVERAL, Candidates, Fits, may_be_among
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.late_labels import EVERY_CHUNK, LateLabels, Match
-from rocmonitor.ingest.row_sets import Positions, concatenate, distinct_scorings, last_of_equals
-from rocmonitor.inputs.rows import NO_TIME, UNKNOWN_TIME, Rows
+from rocmonitor.ingest.row_sets import KeptRows, Positions, concatenate, distinct_scorings, last_of_equals
+from rocmonitor.inputs.rows import NO_TIME, UNKNOWN_TIME
 from rocmonitor.stats import UNLABELLED
 from rocmonitor.stats.arrays import Flags, Integers
 
@@ -22,11 +22,10 @@ SEEKING = 3  # the label must be looked up in the id index
 class Joined:
     """One period's kept rows, each scoring once and with its latest label, and what became of the late labels."""
 
-    rows: Rows
+    rows: KeptRows
     counted: Positions  # for each of `rows`, where it stood among all that were given
     scoring_of: Positions  # for each row that was given, its place in `rows`
     labels: LateLabels  # those that stay in this period
-    label_rows: Positions  # for each of those, its place in `rows`
     overruled: int  # labels with an outcome's time, whose scoring has another label
     seeking: LateLabels  # those whose scoring may lie in another period
     unmatched: LateLabels
@@ -37,7 +36,9 @@ class Joined:
         return len(self.scoring_of) - len(self.rows)
 
 
-def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss: int = 0, *, is_live: bool) -> Joined:
+def join(
+    chunks: Mapping[int, KeptRows], labels: LateLabels, last_chunk_before_loss: int = 0, *, is_live: bool
+) -> Joined:
     """`chunks` are by id, in order of arrival. A late label beats the row's own, and a later one an earlier one.
 
     A label's time of receipt gives its age only if the period `is_live`: its rows came about when it ended.
@@ -50,38 +51,37 @@ def join(chunks: Mapping[int, Rows], labels: LateLabels, last_chunk_before_loss:
     counts, targets = _Matcher(given, chunk_of, scoring_of, labels).match(last_chunk_before_loss)
 
     stays, is_seeking = counts == ONE, counts == SEEKING
-    labels["scored"][stays], labels["score"][stays] = _times(rows)[targets[stays]], rows.scores[targets[stays]]
+    labels["scored"][stays], labels["score"][stays] = rows.times[targets[stays]], rows.scores[targets[stays]]
     labels["match"][(counts == NONE) | (counts == SEVERAL)] = Match.NEW
     labels["last_chunk"][counts == SEVERAL] = EVERY_CHUNK
     staying, label_rows = labels.compress(stays), targets[stays]
     codes, overruled = _latest_labels(rows.labels, staying, label_rows)
-    leaving = (labels.compress(which) for which in (is_seeking, counts == NONE, counts == SEVERAL))
     return Joined(
-        _relabelled(rows, codes, staying, label_rows, is_live),
-        counted,
-        scoring_of,
-        staying,
-        label_rows,
-        overruled,
-        *leaving,
+        rows=_relabelled(rows, codes, staying, label_rows, is_live),
+        counted=counted,
+        scoring_of=scoring_of,
+        labels=staying,
+        overruled=overruled,
+        seeking=labels.compress(is_seeking),
+        unmatched=labels.compress(counts == NONE),
+        ambiguous=labels.compress(counts == SEVERAL),
     )
 
 
 class _Matcher:
     """Finds the scoring of each label among one period's rows, and notes in the label how it matched."""
 
-    def __init__(self, given: Rows, chunk_of: Integers, scoring_of: Positions, labels: LateLabels) -> None:
-        assert given.ids is not None
+    def __init__(self, given: KeptRows, chunk_of: Integers, scoring_of: Positions, labels: LateLabels) -> None:
         few_labels = len(labels) < len(given) // 8
         near = np.flatnonzero(may_be_among(given.ids[:, 0], labels["id"][:, 0])) if few_labels else slice(None)
-        self._ids, self._times, self._scores = given.ids[near], _times(given)[near], given.scores[near]
+        self._ids, self._times, self._scores = given.ids[near], given.times[near], given.scores[near]
         self._chunks, self._scorings = chunk_of[near], scoring_of[near]
         self._labels, self._match = labels, labels["match"]
         self._fits = Fits(np.full(len(labels), NONE), np.zeros(len(labels), np.int64))
 
     def match(self, last_chunk_before_loss: int) -> Fits:
         self._find_joined_scorings(last_chunk_before_loss)
-        is_open = ~np.isin(self._match, [Match.JOINED]) & (self._fits.counts != SEEKING)
+        is_open = (self._match != Match.JOINED) & (self._fits.counts != SEEKING)
         is_timed = self._labels["time"] != NO_TIME
         self._labels["last_chunk"][is_open & (self._match == Match.LOST_SCORING)] = EVERY_CHUNK
         self._look_up(is_open & ~is_timed, {}, self._chunks, self._labels["last_chunk"], else_all=True)
@@ -138,7 +138,9 @@ def _latest_labels(own: NDArray[np.int8], labels: LateLabels, label_rows: Positi
     return codes, int(np.count_nonzero(labels["label"][outcomes] != codes[label_rows[outcomes]]))
 
 
-def _relabelled(rows: Rows, codes: NDArray[np.int8], labels: LateLabels, label_rows: Positions, is_live: bool) -> Rows:
+def _relabelled(
+    rows: KeptRows, codes: NDArray[np.int8], labels: LateLabels, label_rows: Positions, is_live: bool
+) -> KeptRows:
     """Give the rows their labels, each with the first time at which it was known. A time that the user gave wins."""
     is_outcome = (labels["match"] == Match.OUTCOME) & ~labels["is_dated"]
     times, is_dated = np.where(is_outcome, labels["time"], labels["known"]), labels["is_dated"] | is_outcome
@@ -153,10 +155,5 @@ def _relabelled(rows: Rows, codes: NDArray[np.int8], labels: LateLabels, label_r
     return replace(rows, labels=codes, known=known, earlier_labels=earlier)
 
 
-def _times(rows: Rows) -> Integers:
-    assert rows.times is not None
-    return rows.times
-
-
-def _no_rows() -> Rows:
-    return Rows(np.empty(0), np.empty(0, np.int8), np.empty(0, np.int64), np.empty((0, 2), np.uint64))
+def _no_rows() -> KeptRows:
+    return KeptRows(np.empty(0), np.empty(0, np.int8), np.empty(0, np.int64), np.empty((0, 2), np.uint64))

@@ -11,11 +11,12 @@ from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.hashes import Hashes, hash_columns
 from rocmonitor.ingest.labels import LabelBatch, withdraw_labels
 from rocmonitor.ingest.late_labels import ARRIVAL_BITS, LateLabels, batch_of, from_input, hash_labels, together
-from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows
+from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels
 from rocmonitor.ingest.row_sets import last_of_equals
+from rocmonitor.ingest.stored_rows import read_kept_rows
 from rocmonitor.inputs.rows import NO_TIME, Labels
 from rocmonitor.stats.arrays import Flags, Integers
-from rocmonitor.store import id_index, kept, label_batches, labels
+from rocmonitor.store import id_index, label_batches, labels
 
 NAME = "labels source"
 FEW_LABELS, FEW_SHARE = 3, 0.05  # more than both going at once is a purge or a half-loaded table
@@ -95,9 +96,7 @@ def _scored_at(connection: sa.Connection, monitor: str, table: LateLabels, remai
     fits = Candidates(scorings.keys, scorings.periods, scorings.periods).up_to(ids, NEVER - 1)
     periods = np.where(fits.counts > 0, fits.targets, NO_TIME)  # a label without a kept row may be of a pruned one
     times = np.zeros(len(table), np.int64)
-    for rows in unpack_rows(chunk.packed for chunk in kept.of_period(connection, monitor, int(periods[remains].min()))):
-        assert rows.ids is not None
-        assert rows.times is not None
+    for rows in read_kept_rows(connection, monitor, int(periods[remains].min())).values():
         fits = Candidates(rows.ids[:, 0], rows.times, rows.times).up_to(ids, NEVER - 1)
         times = np.where(fits.counts > 0, fits.targets, times)
     return [times, periods]

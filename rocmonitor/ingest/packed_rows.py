@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rocmonitor.ingest.late_labels import LateLabels, Match, new_labels
+from rocmonitor.ingest.row_sets import KeptRows
 from rocmonitor.inputs.rows import Rows, Segment
 
 VERSION = 1
@@ -21,6 +22,7 @@ _SEGMENT = "segment:"
 
 
 def pack_rows(rows: Rows) -> bytes:
+    """Write a chunk of rows that all have an id and a time."""
     columns = {
         "ids": rows.ids,
         "times": rows.times,
@@ -36,19 +38,18 @@ def pack_rows(rows: Rows) -> bytes:
     return _pack({**columns, "labels": rows.labels}, values)
 
 
-def unpack_rows(chunks: Iterable[bytes]) -> list[Rows]:
-    return [
-        Rows(
-            columns["scores"],
-            columns["labels"],
-            columns["times"],
-            columns.get("ids"),
-            columns.get("weights"),
-            {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
-            known=columns.get("known"),
-        )
-        for columns, segments in map(_unpack, chunks)
-    ]
+def unpack_rows(chunk: bytes) -> KeptRows:
+    """Read what `pack_rows` wrote."""
+    columns, segments = _unpack(chunk)
+    return KeptRows(
+        columns["scores"],
+        columns["labels"],
+        columns["times"],
+        columns["ids"],
+        columns.get("weights"),
+        {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
+        known=columns.get("known"),
+    )
 
 
 def pack_labels(labels: LateLabels) -> Iterator[tuple[int, bytes, int | None]]:

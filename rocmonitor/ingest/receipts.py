@@ -24,7 +24,7 @@ class Receipt:
     def __str__(self) -> str:
         kinds = ("positives", "negatives", "unlabelled", "unscored", "ignored")
         counts = ", ".join(f"{getattr(self, kind):,} {kind}" for kind in kinds if getattr(self, kind))
-        rows = f"{self.row_count:,} row{'s' * (self.row_count != 1)}"
+        rows = "1 row" if self.row_count == 1 else f"{self.row_count:,} rows"
         return {
             "added": f"Added {rows} as {self.batch} ({counts}).",
             "replaced": f"Replaced {self.batch} with {rows} ({counts}).",

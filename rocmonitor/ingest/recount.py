@@ -14,12 +14,13 @@ from rocmonitor.ingest.label_differences import is_worth_it, join_before_and_aft
 from rocmonitor.ingest.label_join import Joined, join
 from rocmonitor.ingest.label_revisions import with_revisions
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
-from rocmonitor.ingest.packed_rows import CHUNK_ROWS, unpack_labels, unpack_rows
+from rocmonitor.ingest.packed_rows import CHUNK_ROWS, unpack_labels
+from rocmonitor.ingest.stored_rows import read_kept_rows
 from rocmonitor.ingest.tally import Cell, Tally, count_cells
 from rocmonitor.periods import MICROSECOND, Calendar
 from rocmonitor.stats import Counters
 from rocmonitor.stats.label_changes import UNKNOWN_AGE
-from rocmonitor.store import batches, id_index, kept, labels, pending, rollups
+from rocmonitor.store import batches, id_index, labels, pending, rollups
 from rocmonitor.store.schema import Record
 
 PERIOD_FACTS = ("repeated_rows", "unmatched_labels", "ambiguous_labels", "is_live")
@@ -96,11 +97,8 @@ class Recount:
                 self._facts[row.period] = {name: getattr(row, name) for name in PERIOD_FACTS}
         for period in self._stored:  # a backfill that dated its labels goes on as a live period while it awaits more
             ages = self._whole(period).changes["age"]
-            if (
-                len(ages)
-                and UNKNOWN_AGE not in ages
-                and self._now < self._config.calendar.end(period) + self._config.labels.wait
-            ):
+            is_dated = len(ages) > 0 and UNKNOWN_AGE not in ages
+            if is_dated and self._now < self._config.calendar.end(period) + self._config.labels.wait:
                 self._facts[period]["is_live"] = True
         if new := [period for period in periods if period not in self._stored and not self.is_reference]:
             for period in _live_periods(self._connection, self._monitor, new, self._config.calendar, self._now):
@@ -188,8 +186,7 @@ class Recount:
         stored = () if period in self._labels_in else labels.of_periods(self._connection, self._monitor, [period])
         late = together([unpack_labels(chunk.packed for chunk in stored), *self._labels_in.get(period, [])])
         losses = [mark.last_chunk for mark in self.marks if mark.period == period and mark.last_chunk is not None]
-        chunks = kept.of_period(self._connection, self._monitor, period)
-        rows = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in chunks}
+        rows = read_kept_rows(self._connection, self._monitor, period)
         joined = join(rows, late, min(losses, default=0), is_live=bool(self._facts[period]["is_live"]))
         were_joined = (late["match"] == Match.JOINED).all() and all(chunk.place != labels.ROUTED for chunk in stored)
         if len(late) and (losses or not were_joined or len(joined.labels) < len(late)):

@@ -21,11 +21,11 @@ def retract(destination: Destination, wanted: str) -> Receipt:
     with destination.database.write() as connection:
         # The settings are not checked: retracting every batch is the way out when they do not fit the stored data.
         monitors.hold(connection, monitor)
-        if found := _find(wanted, partial(batches.labelled, connection, monitor)):
+        if found := _find(wanted, partial(batches.by_name, connection, monitor)):
             return _retract_scores(connection, *found)
         if found := _find(wanted, lambda name: batches.numbered(label_batches.every(connection, monitor, name=name))):
             return _retract_labels(connection, *found)
-        hint = did_you_mean(wanted, list(batches.labelled(connection, monitor))[-1000:])
+        hint = did_you_mean(wanted, list(batches.by_name(connection, monitor))[-1000:])
     raise InputError(f'Monitor "{monitor}" has no batch "{wanted}".{hint} `rocmonitor batches` lists them.')
 
 

@@ -1,8 +1,8 @@
 """Putting chunks of rows together, and telling which rows are the same scoring."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,22 @@ from rocmonitor.stats.features import FeatureColumn
 
 Positions = NDArray[np.intp]
 NOT_RECORDED = -1  # the code of a row that came before its segment column was configured
+SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
-def distinct_scorings(rows: Rows) -> tuple[Positions, Positions]:
+@dataclass(frozen=True)
+class KeptRows(Rows):
+    """Rows that are kept so that labels can join them. Each has an id and a time."""
+
+    times: NDArray[np.int64]
+    ids: NDArray[np.uint64]
+
+
+def distinct_scorings(rows: KeptRows) -> tuple[Positions, Positions]:
     """The row that counts for each id, time and score, and for each row the number of its scoring among those.
 
     Of repeats, the last one that has a label counts.
     """
-    assert rows.ids is not None
     return last_of_equals([*rows.ids.T, rows.times, rows.scores + 0.0], preferring=rows.labels != UNLABELLED)
 
 
@@ -42,20 +50,18 @@ def last_of_equals(columns: Sequence[Any], preferring: NDArray[np.bool_] | None 
     return order[is_last], set_of
 
 
-def concatenate(chunks: Sequence[Rows]) -> Rows:
-    def column(name: str) -> Any:
-        return None if getattr(chunks[0], name) is None else np.concatenate([getattr(rows, name) for rows in chunks])
-
+def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
+    """Put chunks together. Those stored under earlier settings may lack a segment, or the times of their labels."""
+    first = chunks[0]
+    present = [name for name in ("scores", "labels", "times", "ids", "weights") if getattr(first, name) is not None]
+    columns: dict[str, Any] = {name: np.concatenate([getattr(rows, name) for rows in chunks]) for name in present}
+    if any(rows.known is not None for rows in chunks):
+        known = [np.full(len(rows), NO_TIME) if rows.known is None else rows.known for rows in chunks]
+        columns["known"] = np.concatenate(known)
     names = sorted({name for rows in chunks for name in rows.segments})
     segments = {name: _concatenate_segment(chunks, name) for name in names}
-    known = None
-    if any(rows.known is not None for rows in chunks):
-        known = np.concatenate([np.full(len(rows), NO_TIME) if rows.known is None else rows.known for rows in chunks])
-    features = {
-        name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in chunks[0].features
-    }
-    columns = map(column, ("scores", "labels", "times", "ids", "weights"))
-    return replace(Rows(*columns), segments=segments, known=known, features=features)
+    features = {name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in first.features}
+    return type(first)(**columns, segments=segments, features=features)
 
 
 def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:

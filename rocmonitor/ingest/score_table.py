@@ -10,6 +10,7 @@ from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.receipts import Receipt
+from rocmonitor.ingest.row_sets import KeptRows
 from rocmonitor.ingest.scores import Options, PrunedError, ScoreBatch
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import to_micros
@@ -33,7 +34,7 @@ class TablePeriods:
         name = period_batch_name("source", period, calendar)
         options, purged, counted = Options(replace=True), [], None
         with destination.database.read() as connection:
-            versions = list(batches.labelled(connection, destination.monitor, name).values())
+            versions = list(batches.by_name(connection, destination.monitor, name).values())
             stored = versions.pop() if versions else None
             if versions:
                 rows = _after(rows, versions[-1])
@@ -74,11 +75,11 @@ def _after(rows: Rows, batch: Record) -> Rows:
     return rows.take(rows.times > to_micros(batch.last_time))
 
 
-def _kept_rows(connection: sa.Connection, stored: Record, rows: Rows) -> list[Rows] | None:
+def _kept_rows(connection: sa.Connection, stored: Record, rows: Rows) -> list[KeptRows] | None:
     """The stored batch's rows. None unless all of them are kept, with the same columns as the table's `rows`."""
     if rows.ids is None:
         return None
-    chunks = unpack_rows(chunk.packed for chunk in kept.read(connection, batch_id=stored.id))
+    chunks = [unpack_rows(chunk.packed) for chunk in kept.read(connection, batch_id=stored.id)]
     if sum(map(len, chunks)) != stored.row_count or any(old.segments.keys() != rows.segments.keys() for old in chunks):
         return None
     return chunks

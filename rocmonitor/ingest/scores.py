@@ -257,7 +257,7 @@ class ScoreBatch:
         new = self.draft.tally.segments
         column, count = _most_values(segments.add(connection, self._monitor, new))
         if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
-            chunks = (unpack_rows([chunk.packed])[0] for chunk in kept.read(connection, monitor=self._monitor))
+            chunks = (unpack_rows(chunk.packed) for chunk in kept.read(connection, monitor=self._monitor))
             columns = (column for rows in chunks for column in rows.segments.items())
             in_kept_rows = {f"{name}={value}" for name, segment in columns for value in segment.values}
             segments.keep_only(connection, self._monitor, in_kept_rows | new)

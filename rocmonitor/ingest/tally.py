@@ -13,7 +13,7 @@ from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.hashes import hash_scorings
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
-from rocmonitor.ingest.row_sets import NOT_RECORDED, concatenate, distinct_scorings
+from rocmonitor.ingest.row_sets import NOT_RECORDED, KeptRows, concatenate, distinct_scorings
 from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows
 from rocmonitor.stats import IGNORED, UNLABELLED, Counters, count_groups
@@ -79,10 +79,12 @@ def changes_in(rows: Rows, periods: Periods, config: MonitorConfig) -> dict[Cell
 
 def split_by(keys: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each distinct key with its positions, in their order."""
-    offsets = keys - keys.min() if len(keys) else keys
+    if not len(keys):
+        return
+    offsets = keys - keys.min()
     is_narrow = len(keys) > 1000 and 0 <= offsets.min() <= offsets.max() < 2**16  # which NumPy sorts by radix
     order = np.argsort(offsets.astype(np.uint16) if is_narrow else keys, kind="stable")
-    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         yield int(keys[positions[0]]), positions
 
 
@@ -171,10 +173,10 @@ class Tally:
                 self.kept[period].append(self.spool.add(len(chunk), pack_rows(chunk)))
                 self._kept_hashes[period].append(self.spool.add(len(chunk), hash_scorings(chunk).tobytes()))
 
-    def _kept_rows(self, period: int) -> Rows:
-        return concatenate(unpack_rows(map(self.spool.read, self.kept[period])))
+    def _kept_rows(self, period: int) -> KeptRows:
+        return concatenate([unpack_rows(self.spool.read(chunk)) for chunk in self.kept[period]])
 
-    def _distinct(self, rows: Rows, period: int) -> Rows:
+    def _distinct(self, rows: KeptRows, period: int) -> Rows:
         counted, scoring_of = distinct_scorings(rows)
         if len(counted) == len(rows):
             return rows

@@ -1,9 +1,7 @@
 """What reading an input gives: chunks of checked rows, as plain NumPy arrays."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,20 +38,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def take(self, index: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Rows:
+    def take(self, index: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Self:
         """The rows that a slice, a mask or an array of positions picks."""
-        return Rows(
-            scores=self.scores[index],
-            labels=self.labels[index],
-            times=None if self.times is None else self.times[index],
-            ids=None if self.ids is None else self.ids[index],
-            weights=None if self.weights is None else self.weights[index],
-            segments={name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()},
-            notes=self.notes,
-            known=None if self.known is None else self.known[index],
-            earlier_labels=None if self.earlier_labels is None else self.earlier_labels[index],
-            features={name: FeatureColumn(keys[index], names) for name, (keys, names) in self.features.items()},
-        )
+        arrays: dict[str, Any] = {name: of[index] for name, of in vars(self).items() if isinstance(of, np.ndarray)}
+        segments = {name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()}
+        features = {name: FeatureColumn(keys[index], names) for name, (keys, names) in self.features.items()}
+        return replace(self, **arrays, segments=segments, features=features)
 
 
 @dataclass(frozen=True)

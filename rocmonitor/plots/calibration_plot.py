@@ -1,18 +1,16 @@
 """The reliability chart: each band's observed rate of positives against its expected one."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rocmonitor.errors import needs_extra
-from rocmonitor.plots.chart import BLUE, DASH, GREY, INK, Chart, Layout, rows_of
+from rocmonitor.plots.chart import AXIS_TITLES, BLUE, DASH, GREY, Chart, Layout, rows_of
 
 with needs_extra("charts", "Drawing a chart"):
     import altair as alt
 
 if TYPE_CHECKING:
     import pandas as pd
-
-TITLES: dict[str, Any] = {"titleFontSize": 13, "titleFontWeight": "normal", "titleColor": INK, "titlePadding": 8}
 
 
 def reliability_chart(bands: "pd.DataFrame") -> Chart:
@@ -27,8 +25,8 @@ def reliability_chart(bands: "pd.DataFrame") -> Chart:
 def _layout() -> Layout:
     # Most bands have small rates, which a root scale spreads out. Unlike a log scale, it has room for a rate of 0.
     scale = alt.Scale(type="sqrt")
-    x = alt.X("expected:Q", scale=scale, axis=alt.Axis(title="Expected rate", format="~%", tickCount=6, **TITLES))
-    y = alt.Y("observed:Q", scale=scale, axis=alt.Axis(title="Observed rate", format="~%", tickCount=6, **TITLES))
+    x = alt.X("expected:Q", scale=scale, axis=alt.Axis(title="Expected rate", format="~%", tickCount=6, **AXIS_TITLES))
+    y = alt.Y("observed:Q", scale=scale, axis=alt.Axis(title="Observed rate", format="~%", tickCount=6, **AXIS_TITLES))
     return Layout(
         rows_of("equal").mark_line(color=GREY, strokeDash=DASH, strokeWidth=1).encode(x, y),
         rows_of("bands").mark_line(color=BLUE, strokeWidth=1.5).encode(x, y),

@@ -17,6 +17,7 @@ INK, SOFT_INK, GRID = "#1c2430", "#566070", "#e9ecf1"
 FONT = "Helvetica, Arial, sans-serif"
 DASH = [5, 4]
 SCORE_FORMAT = ".10~g"
+AXIS_TITLES: dict[str, Any] = {"titleFontSize": 13, "titleFontWeight": "normal", "titleColor": INK, "titlePadding": 8}
 
 Datasets = dict[str, list[dict[str, Any]]]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.errors import InputError, needs_extra
-from rocmonitor.plots.chart import BLUE, DASH, GREY, INK, RED, Chart, Layout, rows_of
+from rocmonitor.plots.chart import AXIS_TITLES, BLUE, DASH, GREY, INK, RED, Chart, Layout, rows_of
 from rocmonitor.plots.score_text import show_score
 
 with needs_extra("charts", "Drawing a chart"):
@@ -72,17 +72,16 @@ def _path(points: "pd.DataFrame", grid: NDArray[np.float64]) -> list[tuple[float
 
 @lru_cache
 def _layout(edge: float) -> Layout:
-    titles: dict[str, Any] = {"titleFontSize": 13, "titleFontWeight": "normal", "titleColor": INK, "titlePadding": 8}
     ticks = np.geomspace(edge, 1, 1 - round(math.log10(edge))) if edge else np.linspace(0, 1, 6)
     x = alt.X(
         "fpr:Q",
         scale=alt.Scale(type="log" if edge else "linear", domain=[edge, 1], clamp=True),
-        axis=alt.Axis(title="False Positive Rate", values=ticks.tolist(), format="~g", labelFlush=False, **titles),
+        axis=alt.Axis(title="False Positive Rate", values=ticks.tolist(), format="~g", labelFlush=False, **AXIS_TITLES),
     )
     y = alt.Y(
         "tpr:Q",
         scale=alt.Scale(domain=[0, 1]),
-        axis=alt.Axis(title="True Positive Rate", tickCount=5, format="~g", **titles),
+        axis=alt.Axis(title="True Positive Rate", tickCount=5, format="~g", **AXIS_TITLES),
     )
     legend = alt.Legend(
         title=None,

@@ -53,9 +53,8 @@ class CauseSearch:
             return Explanation(self.periods, note="There are no rows to compare with a reference before them.")
         causes = list(self._segment_causes())
         if self.features:
-            causes += feature_causes(
-                *self.features, len(self.periods), EFFECT_BESIDE_A_CAP if self._cap else LIKELY_EFFECT
-            )
+            least_effect = EFFECT_BESIDE_A_CAP if self._cap else LIKELY_EFFECT
+            causes += feature_causes(*self.features, len(self.periods), least_effect)
         causes.sort(key=lambda cause: (not cause.is_likely, -cause.weight, -cause.figures.get("psi", 0), cause.name))
         return Explanation(self.periods, causes, self._cap)
 
@@ -110,13 +109,13 @@ class CauseSearch:
         if not (self.config.segments and self._counters):
             return []
         config, current = self.config, self.config.calendar.period_of(self.now)
-        cutoff = config.threshold_in(self._outline[-1].period)
-        if cutoff is None:
+        threshold = config.threshold_in(self._outline[-1].period)
+        if threshold is None:
             share = 1 - RISKIEST[0] if config.higher_is == "positive" else RISKIEST[0]
-            cutoff = float(self._counters[0][ALL].scores.quantiles([share])[0])
+            threshold = float(self._counters[0][ALL].scores.quantiles([share])[0])
         ages = np.array([max(current - 1 - row.period, 0) for row in self._outline if not row.settled], np.int64)
         is_biased = any(row.is_biased for row in self._outline)
-        return SegmentChanges(self._counters, cutoff, ages, len(self._outline), is_biased, config).causes()
+        return SegmentChanges(self._counters, threshold, ages, len(self._outline), is_biased, config).causes()
 
     @cached_property
     def _cap(self) -> str:
@@ -125,11 +124,9 @@ class CauseSearch:
             return ""
         last = rollups.pooled_by_segment(self.connection, self.state.monitor, [ALL], [self._outline[-1].period])[ALL]
         rising = self.config.higher_is == "positive"
-        usual, *recent = (
-            each.scores if rising else each.scores.mirrored()
-            for each in (*(side[ALL] for side in self._counters), last)
-        )
-        for scores in filter(lambda scores: scores.weight, recent):
+        before, after = (side[ALL] for side in self._counters)
+        usual, *recent = (each.scores if rising else each.scores.mirrored() for each in (before, after, last))
+        for scores in [each for each in recent if each.weight]:
             top = scores.bins.high.max()
             piled, _ = scores.weight_between([top, np.nextafter(top, np.inf), np.inf]) / scores.weight
             at, above = usual.weight_between([top, np.nextafter(top, np.inf), np.inf]) / usual.weight

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.cutoffs import is_past
+from rocmonitor.alerts.cutoffs import flags_no_labels
 from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
 from rocmonitor.stats import Counters
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, ratio
 from rocmonitor.stats.uncertainty import wilson_interval
-from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Curves, Windows, ratio
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Curves, Windows
 
 if TYPE_CHECKING:  # `check` states a history without loading the database's library
     from rocmonitor.store.rollups import PeriodOutline
@@ -168,6 +168,6 @@ def _with_caveats(row: Row, is_biased: bool, cutoff: float | None, config: Monit
     if cutoff is not None:
         notes = [note for note in notes if note != "no labelled row is flagged"]
         notes.append(show_labelled_range(cutoff, config))
-        if row["threshold"] is not None and is_past(row["threshold"], cutoff, config.higher_is):
+        if flags_no_labels(row["threshold"], cutoff, config.higher_is):
             row |= dict.fromkeys(AT_THRESHOLD)
     return row | {"note": "; ".join(filter(None, notes)) or None}

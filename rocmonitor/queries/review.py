@@ -106,6 +106,11 @@ class Review:
         firing = sorted((row for row in rows if row["state"] == "firing"), key=lambda row: row["segment"] != ALL)
         return firing + [row for row in rows if row["state"] != "firing"]
 
+    @property
+    def real_incidents(self) -> list[Row]:
+        """The same, without those that a restatement showed never to have happened."""
+        return [row for row in self.incidents if row["resolution"] != RESTATED]
+
     @cached_property
     def _all_incidents(self) -> list[Row]:
         return read_alerts(self.snapshot, with_onset=True)

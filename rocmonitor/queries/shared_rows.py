@@ -12,14 +12,13 @@ from rocmonitor.alerts.settling import Settling, missing_counts_as_negative
 from rocmonitor.config import ALL
 from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.label_join import join
-from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
-from rocmonitor.ingest.row_sets import Positions, concatenate
-from rocmonitor.inputs.rows import Rows
-from rocmonitor.periods import to_micros
+from rocmonitor.ingest.row_sets import KeptRows, Positions, concatenate
+from rocmonitor.ingest.stored_rows import read_kept_rows, read_late_labels
+from rocmonitor.periods import EVER, to_micros
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 from rocmonitor.stats.paired import Paired, Pairs, compare_paired, signs_of
-from rocmonitor.store import kept, labels, rollups
+from rocmonitor.store import kept, rollups
 
 MOST_DISPUTED = 0.05  # of the positives. Beyond it, the monitors' ids or their outcomes are not the same thing
 
@@ -73,26 +72,24 @@ class SharedRows:
                 self._disputed += int(np.count_nonzero(differs & (others.labels != UNLABELLED) & (codes != UNLABELLED)))
             yield Pairs.of([rows.scores, others.scores], self._signs, codes, rows.weights)
 
-    def _others_between(self, start: datetime, end: datetime) -> Rows | None:
+    def _others_between(self, start: datetime, end: datetime) -> KeptRows | None:
         calendar = self._other.calendar
         overlapping = range(calendar.period_of(start), calendar.first_from(end))
         pieces = [self._other_rows(period) for period in self._other_periods if period in overlapping]
         if not pieces:
             return None
         rows = concatenate(pieces)
-        assert rows.times is not None
         return rows.take((rows.times >= to_micros(start)) & (rows.times < to_micros(end)))
 
 
 def _kept_periods(snapshot: Snapshot) -> list[int]:
-    return kept.periods_before(snapshot.connection, snapshot.name, rollups.EVER.stop)
+    return kept.periods_before(snapshot.connection, snapshot.name, EVER.stop)
 
 
-def _labelled_rows(snapshot: Snapshot, period: int) -> Rows:
+def _labelled_rows(snapshot: Snapshot, period: int) -> KeptRows:
     """A period's kept rows, each scoring once and with its label as the history counts it."""
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
-    chunks = {chunk.id: unpack_rows([chunk.packed])[0] for chunk in kept.of_period(connection, name, period)}
-    late = unpack_labels(chunk.packed for chunk in labels.of_periods(connection, name, [period]))
+    chunks, late = read_kept_rows(connection, name, period), read_late_labels(connection, name, period)
     rows = join(chunks, late, is_live=False).rows
     codes, settling = rows.labels.copy(), Settling.at(snapshot.now, config, snapshot.habits)
     if missing_counts_as_negative(settling.is_settled(period, awaits_labels=True), config):
@@ -102,7 +99,7 @@ def _labelled_rows(snapshot: Snapshot, period: int) -> Rows:
     return replace(rows, labels=codes)
 
 
-def _in_segment(rows: Rows, segment: str) -> Rows:
+def _in_segment(rows: KeptRows, segment: str) -> KeptRows:
     if segment == ALL:
         return rows
     chosen = np.zeros(len(rows), bool)
@@ -111,9 +108,8 @@ def _in_segment(rows: Rows, segment: str) -> Rows:
     return rows.take(chosen)
 
 
-def _partners(first: Rows, other: Rows) -> tuple[Positions, Positions]:
+def _partners(first: KeptRows, other: KeptRows) -> tuple[Positions, Positions]:
     """The positions of the rows that belong together: by id, and by time too where an id was scored more than once."""
-    assert first.ids is not None and other.ids is not None and first.times is not None and other.times is not None
     ids = [hash_columns(list(side.T)) for side in (first.ids, other.ids)]
     distinct = (np.unique(side, return_counts=True) for side in ids)
     repeated = np.concatenate([values[counts > 1] for values, counts in distinct])

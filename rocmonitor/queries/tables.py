@@ -63,8 +63,8 @@ def read_alerts(snapshot: Snapshot, *, with_onset: bool = False) -> list[Row]:
 def read_batches(snapshot: Snapshot) -> list[Row]:
     """Read every batch of scores, oldest first."""
     rows = []
-    for label, stored in batches.labelled(snapshot.connection, snapshot.name).items():
-        values = stored._asdict() | {"batch": label, "reference": stored.is_reference}
+    for shown_name, stored in batches.by_name(snapshot.connection, snapshot.name).items():
+        values = stored._asdict() | {"batch": shown_name, "reference": stored.is_reference}
         rows.append(snapshot.calendar.in_local_time({name: values[name] for name in BATCH_COLUMNS}))
     return rows
 
@@ -72,5 +72,5 @@ def read_batches(snapshot: Snapshot) -> list[Row]:
 def read_label_batches(snapshot: Snapshot) -> list[Row]:
     """Read every batch of late labels, oldest first. The first release stored no counts for them."""
     stored = batches.numbered(label_batches.every(snapshot.connection, snapshot.name))
-    rows = (batch._asdict() | {"batch": label} for label, batch in stored.items())
+    rows = (batch._asdict() | {"batch": shown_name} for shown_name, batch in stored.items())
     return [snapshot.calendar.in_local_time({name: row[name] for name in LABEL_BATCH_COLUMNS}) for row in rows]

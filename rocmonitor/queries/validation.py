@@ -98,7 +98,7 @@ class Validation:
         if not (self.periods and self.snapshot.habits.has_ages):
             return None
         found = read_vintages(self.snapshot, self.segment, range(self.periods[0].period, self.periods[-1].period + 1))
-        return found if any((sums[:, 1] > sums[0, 1]).any() for sums in found.periods.values()) else None
+        return found if found.has_late_positives else None
 
     @property
     def has_stated_rates(self) -> bool:

@@ -19,7 +19,7 @@ from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, Present
 from rocmonitor.alerts.rules.no_data import describe_overdue, overdue_flow
 from rocmonitor.alerts.series import Lookbacks
 from rocmonitor.alerts.summaries import label_counts
-from rocmonitor.alerts.wording import period_word, show_labelled_range, show_span
+from rocmonitor.alerts.wording import show_labelled_range, show_span
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.store import baselines, incidents, label_ages, newest, summaries
@@ -164,7 +164,7 @@ def _by_newest_period(newest_alone: Context | None, config: MonitorConfig) -> Ve
 def _by_recent_periods(recent: Context | None, config: MonitorConfig) -> Verdict:
     """No rule fires and the reference is complete, which is healthy only if the newest periods could be judged."""
     if recent is None:
-        return Verdict("no_data", f"No {period_word(config)} has settled yet: it must end, and have its labels.")
+        return Verdict("no_data", f"No {config.calendar.word} has settled yet: it must end, and have its labels.")
     ranked, settled = recent.series.ranked, recent.series.periods[recent.series.settled]
     # These are the runs of settled periods with no AUC. Rare positives leave some, so the last must be unusually long.
     gaps = np.diff([-1, *settled.searchsorted(ranked.periods), len(settled)]) - 1

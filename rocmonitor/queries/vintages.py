@@ -9,7 +9,7 @@ from rocmonitor.alerts.ages import AGES, rows_below
 from rocmonitor.alerts.cutoffs import rows_in_range
 from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers
 from rocmonitor.store import baselines, label_ages, rollups
 
@@ -19,12 +19,26 @@ VINTAGE_COLUMNS = {"period_start": datetime, "age": int, "row_count": int, "posi
 )
 
 
+# The columns of the sums that `_by_age` gives.
+ROW_COUNT, POSITIVE_COUNT, ROW_WEIGHT, POSITIVE_WEIGHT, PLACEMENTS = SUMS = range(5)
+
+
 class Vintages(NamedTuple):
-    """Some periods by label age. Each has a row for each age, with the sums that `_by_age` gives, or NaN until then."""
+    """Some periods by label age. Each has a row of `SUMS` for each age, which is NaN until it has reached that age."""
 
     ages: Integers
     periods: dict[int, Floats]
     reference: Floats  # the sums of the reference by age, over those of its periods that have reached each age
+
+    @property
+    def has_late_positives(self) -> bool:
+        """Whether any period gained a positive after it had ended."""
+        return any((sums[:, POSITIVE_COUNT] > sums[0, POSITIVE_COUNT]).any() for sums in self.periods.values())
+
+    @property
+    def quarters(self) -> list[int]:
+        """The places among the `ages` that lie a quarter, half, three quarters and all of the way to the oldest."""
+        return sorted({round((len(self.ages) - 1) * quarter / 4) for quarter in range(1, 5)})
 
 
 def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
@@ -37,7 +51,7 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     chosen = label_ages.periods_with_ages(connection, name, segment, periods)
     if not chosen or snapshot.state is None:
-        return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, 5)))
+        return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, len(SUMS))))
     era = next(era for era in baselines.eras(snapshot.state) if chosen[-1] in era)
     young = label_ages.young_periods(connection, name, era, range(era.stop, era.stop), config, segment).get(segment)
     usual = young.reference.periods.tolist() if young else []
@@ -50,7 +64,7 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     for period, counters in stored.items():
         in_range = rows_in_range(counters, snapshot.habits.cutoff_in(period), config.higher_is)
         sums[period] = np.where(ages[:, None] <= ended - period, _by_age(in_range, ages, config.higher_is), np.nan)
-    reference = np.nansum([np.zeros((len(ages), 5)), *(sums[period] for period in usual)], axis=0)
+    reference = np.nansum([np.zeros((len(ages), len(SUMS))), *(sums[period] for period in usual)], axis=0)
     return Vintages(ages, {period: sums[period] for period in chosen}, reference)
 
 
@@ -67,9 +81,9 @@ def vintage_rows(snapshot: Snapshot, vintages: Vintages) -> list[Row]:
     rows, reference = [], vintage_figures(vintages.reference)
     for period, sums in vintages.periods.items():
         start = snapshot.local(snapshot.calendar.start(period))
-        for age, counts, own, usual in zip(vintages.ages, sums[:, :2], vintage_figures(sums), reference, strict=True):
-            if not np.isnan(counts[0]):
-                values = start, int(age), round(counts[0]), round(counts[1]), *own, *usual
+        for age, counts, own, usual in zip(vintages.ages, sums, vintage_figures(sums), reference, strict=True):
+            if not np.isnan(counts[ROW_COUNT]):
+                values = start, int(age), round(counts[ROW_COUNT]), round(counts[POSITIVE_COUNT]), *own, *usual
                 rows.append(dict(zip(VINTAGE_COLUMNS, values, strict=True)))
     return rows
 
@@ -80,7 +94,7 @@ def _by_age(counters: Counters, ages: Integers, higher_is: str) -> Floats:
     That AUC is against all rows not yet known to be positive.
     """
     rows, positives, bins = counters.scores, counters.positives, counters.positives.bins
-    late = counters.changes[counters.changes["label"] == POSITIVE]
+    late = counters.late_positives
     is_later = late["age"] > ages[:, None]
     count = positives.count - is_later @ late["count"]
     weight = np.where(count > 0.5, positives.weight - is_later @ late["weight"], 0)

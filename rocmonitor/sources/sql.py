@@ -124,7 +124,7 @@ class _RowsByPeriod:
                 self.chunks[period].append(self._spool.add(len(positions), pickle.dumps(rows.take(positions))))
 
     def rows_of(self, period: int) -> Rows:
-        chunks = [pickle.loads(self._spool.read(chunk)) for chunk in self.chunks[period]]
+        chunks: list[Rows] = [pickle.loads(self._spool.read(chunk)) for chunk in self.chunks[period]]
         return replace(concatenate(chunks), notes=self._notes)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rocmonitor.errors import InputError
+from rocmonitor.stats.arrays import ratio
 from rocmonitor.stats.calibration import grades
 from rocmonitor.stats.curve import TIE, Curve, Point
 
@@ -37,7 +38,7 @@ def gains(curve: Curve) -> "pd.DataFrame":
 
     points = curve.frame().iloc[1:].reset_index(drop=True)
     positives, negatives = (np.diff(points[column], prepend=0) for column in ("tp", "fp"))
-    bad_rate = positives / np.where(positives + negatives > 0, positives + negatives, np.nan)
+    bad_rate = ratio(positives, positives + negatives)
     overall = curve.precision[-1] or np.nan
     return pd.DataFrame(
         {

@@ -58,3 +58,18 @@ def sums_from(weights: Floats) -> Floats:
 def unit_of(largest: float) -> float:
     """A power of two near `largest`. Dividing by it rounds nothing, and keeps products from overflow and underflow."""
     return math.ldexp(0.5, math.frexp(largest)[1])
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """Divide, with NaN where the whole is 0."""
+    return np.asarray(part / np.where(whole > 0, whole, np.nan))
+
+
+def weight_below(weights: Floats) -> Floats:
+    """For each band along the last axis, the weight of the bands before it and half of its own."""
+    return np.asarray(weights.cumsum(axis=-1) - weights / 2)
+
+
+def sign_of(higher_is: str) -> float:
+    """The factor that makes a model's higher scores the positive ones."""
+    return 1.0 if higher_is == "positive" else -1.0

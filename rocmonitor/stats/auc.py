@@ -47,11 +47,8 @@ class Ranking:
         """Count every pair that the bins leave open against the model, and then for it."""
         if self.exact:
             return self.auc, self.auc
-        bins, negatives, totals = (
-            self.positives.bins,
-            self.negatives.ranks,
-            (self.positives.weight, self.negatives.weight),
-        )
+        bins, negatives = self.positives.bins, self.negatives.ranks
+        totals = self.positives.weight, self.negatives.weight
         low = share_of_pairs(bins.mass, negatives.highs.above(bins.low), *totals)
         high = share_of_pairs(bins.mass, negatives.lows.above(bins.high), *totals)
         return min(float(low), self.auc), max(float(high), self.auc)

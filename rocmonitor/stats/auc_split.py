@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, weight_below
 
 
 class AucSplit(NamedTuple):
@@ -28,7 +28,7 @@ def split_auc(positives: Floats, negatives: Floats) -> AucSplit:
     p_whole, n_whole = (
         (s[..., None] * own).sum(axis=1).mean(axis=0) for s, own in ((p_shares, p_own), (n_shares, n_own))
     )
-    wins, losses = _below(n_whole), 1 - _below(p_whole)
+    wins, losses = weight_below(n_whole), 1 - weight_below(p_whole)
     mix, own_change = np.zeros((2, positives.shape[1]))
     for shares, own, chances in ((p_shares, p_own, wins), (n_shares, n_own, losses)):
         placements = own @ chances
@@ -36,7 +36,7 @@ def split_auc(positives: Floats, negatives: Floats) -> AucSplit:
         growth, usual = shares[1] - shares[0], placements.mean(axis=0)
         mix += growth * (usual - np.average(usual, weights=np.maximum(-growth, 1e-300)))
         own_change += shares.mean(axis=0) * (placements[1] - placements[0])
-    aucs = (p_own * _below(n_own)).sum(axis=-1)
+    aucs = (p_own * weight_below(n_own)).sum(axis=-1)
     within = p_shares.mean(axis=0) * n_shares.mean(axis=0) * (aucs[1] - aucs[0])
     known = np.where((p_shares > 0) & (n_shares > 0), aucs, np.nan)
     return AucSplit(mix, within, own_change - within, (p_shares + n_shares).mean(axis=0) / 2, known)
@@ -50,7 +50,3 @@ def _factors(weights: Floats) -> tuple[Floats, Floats]:
     own[0] = np.where(has_rows[0], own[0], weights[0].sum(axis=0) / totals[0].sum())
     own[1] = np.where(has_rows[1], own[1], own[0])
     return np.where(has_rows, totals / totals.sum(axis=1, keepdims=True), 0)[..., 0], own
-
-
-def _below(shares: Floats) -> Floats:
-    return np.asarray(shares.cumsum(axis=-1) - shares / 2)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rocmonitor.errors import InputError, needs_extra
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, ratio
 from rocmonitor.stats.curve import Curve
 from rocmonitor.stats.histogram import Histogram
 
@@ -68,12 +68,12 @@ def table(bands: Curve, reference: Strata | None, *, has_probabilities: bool) ->
     observed, rows = _rates_and_rows(bands)
     if reference:
         overlaps = _overlaps(bands.positives, bands.tp, reference) + _overlaps(bands.negatives, bands.fp, reference)
-        shares = overlaps / _or_nan(weight)[:, None]
+        shares = ratio(overlaps, weight[:, None])
         expected = shares @ reference.rates
         p_values = _jeffreys_against_a_sample(observed, rows, expected, 1 / (shares**2 @ (1 / reference.rows)))
     elif has_probabilities:
         stated = _stated(bands.positives, bands.tp, bands.sign) + _stated(bands.negatives, bands.fp, bands.sign)
-        expected = np.clip(stated / _or_nan(weight), 0, 1)
+        expected = np.clip(ratio(stated, weight), 0, 1)
         p_values = _jeffreys(observed, rows, expected)
     else:
         raise InputError(
@@ -96,8 +96,8 @@ def table(bands: Curve, reference: Strata | None, *, has_probabilities: bool) ->
 
 def _rates_and_rows(bands: Curve) -> tuple[Floats, Floats]:
     """Each band's rate of positives, and how many unweighted rows would measure it as precisely."""
-    weight = _or_nan(np.diff(bands.tp + bands.fp))
-    rates = np.diff(bands.tp) / weight
+    weight = np.diff(bands.tp + bands.fp)
+    rates = ratio(np.diff(bands.tp), weight)
     of_positives, of_negatives = (_typical_weight(label, bands.cuts) for label in (bands.positives, bands.negatives))
     return rates, weight / ((1 - rates) * of_positives + rates * of_negatives)
 
@@ -107,7 +107,7 @@ def _typical_weight(label: Histogram, cuts: Floats) -> Floats | float:
     if not (label.weighted and label.weight):
         return 1.0
     shares, squares = np.diff(label.ranks.at_least(cuts)) / label.weight, np.diff(label.squared_ranks.at_least(cuts))
-    return label.weight * np.where(squares > 0, squares / _or_nan(shares), 1 / label.effective_count)
+    return label.weight * np.where(squares > 0, ratio(squares, shares), 1 / label.effective_count)
 
 
 def _chances(label: Histogram, sign: float) -> Floats:
@@ -146,7 +146,3 @@ def _special_functions() -> Any:
     with needs_extra("calibration", "The Jeffreys test"):  # SciPy would be a quarter of a plain install
         import scipy.special
     return scipy.special
-
-
-def _or_nan(weights: Floats) -> Floats:
-    return np.where(weights > 0, weights, np.nan)

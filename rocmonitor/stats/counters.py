@@ -87,6 +87,11 @@ class Counters:
     def row_count(self) -> int:
         return self.positives.count + self.negatives.count + self.unlabelled.count + self.unscored
 
+    @property
+    def late_positives(self) -> Changes:
+        """The changes by which rows became positives, or ceased to be, after their period."""
+        return self.changes.compress(self.changes["label"] == POSITIVE)
+
     @cached_property
     def scores(self) -> Histogram:
         """All scored rows, whatever their label."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Flags, Floats
+from rocmonitor.stats.arrays import Flags, Floats, ratio
 from rocmonitor.stats.histogram import Histogram
 
 if TYPE_CHECKING:
@@ -78,8 +78,7 @@ class Curve(NamedTuple):
 
     @property
     def precision(self) -> Floats:
-        flagged = self.tp + self.fp
-        return self.tp / np.where(flagged > 0, flagged, np.nan)
+        return ratio(self.tp, self.tp + self.fp)
 
     @property
     def weighted(self) -> bool:

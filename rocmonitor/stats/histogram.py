@@ -74,9 +74,9 @@ class Histogram:
         if (scores <= np.append(-np.inf, np.maximum.accumulate(high))[at]).any():
             return None
         rest = self.bins._replace(counts=counts - np.bincount(at, minlength=len(counts)))
-        return (
-            Histogram(rest.take(rest.counts > 0), self.count - len(scores), self.pinned) if rest.counts.any() else EMPTY
-        )
+        if not rest.counts.any():
+            return EMPTY
+        return Histogram(rest.take(rest.counts > 0), self.count - len(scores), self.pinned)
 
     @property
     def weighted(self) -> bool:

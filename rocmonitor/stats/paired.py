@@ -1,4 +1,4 @@
-"""Two models on the same rows: DeLong's paired test, and the swap set at their cut-offs.
+"""Two models on the same rows: DeLong's paired test, and the swap set at their thresholds.
 
 The rows are read twice, a piece at a time, and only the positives are held. The test is exact all the same.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats, LabelCodes
+from rocmonitor.stats.arrays import Floats, LabelCodes, sign_of
 from rocmonitor.stats.histogram import EMPTY, Histogram
 from rocmonitor.stats.roc import Roc
 from rocmonitor.stats.rows import NEGATIVE, POSITIVE, UNLABELLED
@@ -47,7 +47,7 @@ class Paired:
     Attributes:
         aucs: The AUC of each on those rows.
         error: DeLong's standard error of the difference.
-        thresholds: The two cut-offs, each on its model's own scale.
+        thresholds: The two thresholds, each on its model's own scale.
         swaps: For each of `GROUPS`, the weight of its positives, negatives and unlabelled rows.
     """
 
@@ -62,7 +62,7 @@ class Paired:
 
 def signs_of(*higher_is: str) -> Floats:
     """For each model, the factor that makes its higher scores the positive ones."""
-    return np.array([1.0 if direction == "positive" else -1.0 for direction in higher_is])
+    return np.array(list(map(sign_of, higher_is)))
 
 
 def compare_paired(
@@ -76,11 +76,10 @@ def compare_paired(
     for pairs in read():
         held.append(pairs.of_label(POSITIVE))
         rows += int(np.count_nonzero(pairs.labels != UNLABELLED))
+        # The first model's positives and negatives, and then all rows under each model.
         labels = (pairs.of_label(label) for label in (POSITIVE, NEGATIVE))
-        columns = [(scores[0], weights) for scores, weights in labels] + [
-            (each, pairs.weights) for each in pairs.scores
-        ]
-        counted.append([Histogram.from_scores(*column) for column in columns])
+        by_label = [Histogram.from_scores(scores[0], weights) for scores, weights in labels]
+        counted.append(by_label + [Histogram.from_scores(scores, pairs.weights) for scores in pairs.scores])
     histograms = [Histogram.merge(parts) for parts in zip(*counted, strict=True)]
     if not histograms or min(histograms[0].count, histograms[1].count) < 2:
         return None
@@ -92,7 +91,7 @@ def compare_paired(
         this, other = pairs.scores >= cuts[:, None]
         np.add.at(swaps, (2 * this + other, pairs.labels), pairs.weights)
     aucs, error = test.result()
-    by_label = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
+    label_codes = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
     return Paired(
         rows=rows,
         positives=histograms[0].count,
@@ -101,7 +100,7 @@ def compare_paired(
         comparison=normal_comparison(aucs[0] - aucs[1], error, 0.95),
         thresholds=tuple((cuts * signs + 0.0).tolist()),
         swaps={
-            group: {name: float(weights[label]) for name, label in by_label.items()}
+            group: {name: float(weights[label]) for name, label in label_codes.items()}
             for group, weights in zip(GROUPS, swaps, strict=True)
         },
     )

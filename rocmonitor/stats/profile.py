@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, ratio, weight_below
 from rocmonitor.stats.counters import Counters
 from rocmonitor.stats.edges import around
-from rocmonitor.stats.windows import Windows, ratio
+from rocmonitor.stats.windows import Windows
 
 DECILES = np.arange(1, 10) / 10
 FEWEST_PAST_CUTOFF = 20
@@ -45,7 +45,7 @@ class ScoreProfile:
         edges, chances = self._calibration
         shares = _shares_between(windows, edges)
         positives, negatives = shares * chances, shares * (1 - chances)
-        won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+        won = (positives * weight_below(negatives)).sum(axis=1)
         rising = ratio(won, positives.sum(axis=1) * negatives.sum(axis=1)).clip(0, 1)
         return rising if self._roc.higher_is == "positive" else 1 - rising
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rocmonitor.errors import InputError
 from rocmonitor.stats import analysis, calibration, codec, uncertainty
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, sign_of
 from rocmonitor.stats.auc import Ranking
 from rocmonitor.stats.curve import Curve, Point
 from rocmonitor.stats.histogram import Histogram
@@ -349,10 +349,6 @@ class Roc:
         """
         return analysis.cheapest(self._curve, miss_cost, false_alarm_cost) if self._defined else None
 
-    @property
-    def _sign(self) -> float:
-        return 1.0 if self.higher_is == "positive" else -1.0
-
     @cached_property
     def _oriented(self) -> tuple[Histogram, Histogram]:
         """The positives and the negatives, on a scale where higher is positive."""
@@ -366,7 +362,7 @@ class Roc:
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking(*self._oriented, self._sign)
+        return Ranking(*self._oriented, sign_of(self.higher_is))
 
     @cached_property
     def _variances(self) -> tuple[float | None, float | None]:
@@ -392,4 +388,5 @@ class Roc:
         cuts = np.array(thresholds, ndmin=1)
         if cuts.dtype.kind not in "iuf" or np.isnan(cuts).any():
             raise InputError("A threshold is missing or is not a number. Pass a score, such as 0.5.")
-        return Curve.at(*self._oriented, self._sign, self._sign * cuts.astype(np.float64)).in_whole_rows()
+        sign = sign_of(self.higher_is)
+        return Curve.at(*self._oriented, sign, sign * cuts.astype(np.float64)).in_whole_rows()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.stats import uncertainty
-from rocmonitor.stats.arrays import Floats, Integers, union
+from rocmonitor.stats.arrays import Floats, Integers, ratio, sign_of, union
 from rocmonitor.stats.counters import Counters
 from rocmonitor.stats.curve import TIE
 from rocmonitor.stats.edges import around, just_above, marker_shares
@@ -41,7 +41,7 @@ class Windows:
 
     def __init__(self, periods: Sequence[Counters], starts: Integers, stops: Integers, higher_is: str) -> None:
         self._periods, self._starts, self._stops = periods, starts, stops
-        self._sign = 1.0 if higher_is == "positive" else -1.0
+        self._sign = sign_of(higher_is)
         self._histograms = [period.histograms for period in periods]
         self._is_weighted = any(part.weighted for parts in self._histograms for part in parts)
         self._period_weights = np.array([[part.weight for part in parts] for parts in self._histograms])
@@ -80,8 +80,8 @@ class Windows:
 
     def mean_scores(self) -> Floats:
         def weighted_sum(part: Histogram) -> float:
-            low, high, mass = part.bins.low, part.bins.high, part.bins.mass / self._unit
-            return float((low if low is high else low / 2 + high / 2) @ mass)
+            scores = part.bins.low if part.bins.low is part.bins.high else part.bins.middles
+            return float(scores @ (part.bins.mass / self._unit))
 
         sums = np.array([sum(weighted_sum(part) for part in parts if part.count) for parts in self._histograms], float)
         return ratio(self._total(sums), self.weights.sum(axis=1) / self._unit)
@@ -231,8 +231,3 @@ def _bounds(walk: Walk, lows: list[Floats], highs: list[Floats]) -> tuple[Floats
     low = share_of_pairs(steps(lows[POSITIVES]), most_above, *totals)
     high = share_of_pairs(steps(highs[POSITIVES]), least_above, *totals)
     return np.minimum(low, walk.auc), np.maximum(high, walk.auc)
-
-
-def ratio(part: Floats, whole: Floats) -> Floats:
-    """NaN where the whole is 0."""
-    return np.asarray(part / np.where(whole > 0, whole, np.nan))

@@ -38,7 +38,7 @@ def with_fingerprint(connection: sa.Connection, monitor: str, fingerprint: int, 
     ).all()
 
 
-def labelled(connection: sa.Connection, monitor: str, name: str | None = None) -> dict[str, Record]:
+def by_name(connection: sa.Connection, monitor: str, name: str | None = None) -> dict[str, Record]:
     """Oldest first. Batches that share a name are told apart as `name#1`, `name#2`…"""
     query = sa.select(batches).where(_OF_MONITOR, sa.true() if name is None else batches.c.name == name)
     rows = connection.execute(query.order_by(batches.c.id), {"monitor": monitor}).all()

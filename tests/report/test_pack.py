@@ -152,7 +152,7 @@ def test_the_verdict_is_of_the_range_and_of_its_last_model(sheets):
 def test_each_cut_off_is_shown_for_its_own_dates(sheets):
     rows = loans("2025-07", 3)
     book = sheets(monitor_of(rows, threshold={"2025-01": 0.4, "2025-09": 0.2}))
-    cut_offs = table(book["Ranking"], "Cut-off")
+    cut_offs = table(book["Ranking"], "Threshold")
     found = cut_offs[cut_offs["Applied to"] != "Reference"]
     assert found["Applied to"].tolist() == ["Jul to Aug 2025", "Sep 2025"]
     expected = [(rows["score"][:3000] >= 0.4).mean(), (rows["score"][3000:] >= 0.2).mean()]
@@ -212,7 +212,7 @@ def test_a_scorecard_with_declined_applicants_late_defaults_and_a_feature_that_m
     }
     assert table(book["Features"], "Feature")["Feature"].tolist() == ["income", "age"]
     assert "get no label" in book["Summary"][4][0]
-    cutoff = table(book["Ranking"], "Cut-off").iloc[0]
+    cutoff = table(book["Ranking"], "Threshold").iloc[0]
     assert cutoff["Rows flagged"] == pytest.approx((rows["score"][is_recent] >= 0.3).mean())
     assert cutoff["Positives caught"] is None
     oldest = table(book["Vintages"], "Age in months").iloc[-1]

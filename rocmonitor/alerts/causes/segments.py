@@ -8,7 +8,7 @@ import numpy as np
 from rocmonitor.alerts.causes.cause import SURELY, Bar, Cause, sureness
 from rocmonitor.alerts.wording import label_words, show_share
 from rocmonitor.config import ALL, MonitorConfig
-from rocmonitor.stats import POSITIVE, Counters
+from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers, union
 from rocmonitor.stats.auc_split import split_auc
 
@@ -33,7 +33,7 @@ class SegmentChanges:
     """The counters of the reference and of a range, by segment, on shared bands of scores.
 
     Args:
-        cutoff: The score from which a row is flagged.
+        threshold: The score from which a row is flagged.
         ages: How old the labels of each provisional period of the range are, in periods.
         periods: How many periods the range has.
         is_biased: Whether some of those have only their early labels, which mislead unless their ages are known.
@@ -42,7 +42,7 @@ class SegmentChanges:
     def __init__(
         self,
         sides: tuple[Mapping[str, Counters], Mapping[str, Counters]],
-        cutoff: float,
+        threshold: float,
         ages: Integers,
         periods: int,
         is_biased: bool,
@@ -51,9 +51,9 @@ class SegmentChanges:
         self._sides, self._ages, self._periods, self._config = sides, np.sort(ages), periods, config
         self._rising = config.higher_is == "positive"
         marks = [side[ALL].positives.quantiles(SLICES) for side in sides if side[ALL].positives.weight]
-        cuts = union(np.array([cutoff]), *marks)
+        cuts = union(np.array([threshold]), *marks)
         self._edges = union(cuts, np.nextafter(cuts, np.inf), np.array([-np.inf, np.inf]))
-        self._is_flagged = self._edges[:-1] >= cutoff if self._rising else (self._edges[:-1] <= cutoff)[::-1]
+        self._is_flagged = self._edges[:-1] >= threshold if self._rising else (self._edges[:-1] <= threshold)[::-1]
         is_young = len(ages) > 0 and bool((sides[0][ALL].changes["age"] > 0).any())
         self._has_fair_labels = is_young or not is_biased
         self._others_are_negative = config.labels.missing_is_negative or is_young
@@ -87,7 +87,7 @@ class SegmentChanges:
         sides = []
         for side, counters in enumerate(each.get(name, Counters()) for each in self._sides):
             positives, negatives, unlabelled = (part.weight_between(self._edges) for part in counters.histograms)
-            rows, late = positives + negatives + unlabelled, counters.changes[counters.changes["label"] == POSITIVE]
+            rows, late = positives + negatives + unlabelled, counters.late_positives
             if side == 0:  # like with like: the reference's positives as they were known at the range's ages
                 awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
                 bands = self._edges.searchsorted(late["score"], "right") - 1

@@ -7,16 +7,17 @@ import numpy as np
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import Figures, Finding
-from rocmonitor.alerts.means import DAY, RECENT, arcsine
+from rocmonitor.alerts.means import RECENT, arcsine, rate_per_angle
 from rocmonitor.alerts.normal_scores import learn_normal_scores, normal_score_means
 from rocmonitor.alerts.rules.base import Context, PeriodRule, Reading, auc_means
 from rocmonitor.alerts.rules.threshold_drift import ThresholdDrift, describe_best_threshold, describe_catch
-from rocmonitor.alerts.series import Flags, Lookbacks
+from rocmonitor.alerts.series import Lookbacks
 from rocmonitor.alerts.summaries import Summaries
-from rocmonitor.alerts.wording import label_words, period_word, show_span
+from rocmonitor.alerts.wording import label_words, show_span
 from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.periods import DAY
 from rocmonitor.stats import Counters
-from rocmonitor.stats.arrays import Integers
+from rocmonitor.stats.arrays import Flags, Integers
 
 FEWEST_ROWS = 50  # of both labels together, in a settled lookback
 STEADY_BAR = 23  # days. A grown baseline moves, so a longer lookback gives chance no fewer tries against it
@@ -161,7 +162,7 @@ class YoungDrop(PeriodRule):
         fires = (fall.sureness.min(axis=0) > bar) & (fall.size >= config.alerts.min_drop)
         # Only a lookback that looks normal in both ways may end an incident.
         size = np.where(fires, fall.size, np.maximum(fall.size, fall.sureness[0] * fall.error))
-        slope = 1 / (2 * np.sqrt(np.maximum(fall.level * (1 - fall.level), 1e-6)))  # of the arcsine-root scale
+        slope = 1 / rate_per_angle(fall.level, nearest_end=1e-6)
         excess = np.where(fires, arcsine(fall.level) - arcsine(fall.level - size), size * slope)
         return Reading(excess, fall.error * slope, fires)
 
@@ -181,7 +182,7 @@ class YoungDrop(PeriodRule):
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
         figures = finding.figures
-        age = f"{figures['label_age']:,} {period_word(config)}{'' if figures['label_age'] == 1 else 's'}"
+        age = f"{figures['label_age']:,} {config.calendar.word}{'' if figures['label_age'] == 1 else 's'}"
         so_far = f"{figures['positives']:,} {label_words(config).positive}s so far, labels up to {age} old"
         text = cls.text if "reference_auc" in figures else cls.text_while_maturing
         return text.format(**figures, when=show_span(finding.since, finding.period, config), so_far=so_far)

@@ -13,13 +13,13 @@ from rocmonitor.alerts.baseline import Baseline, LabelBaseline
 from rocmonitor.alerts.incidents import Figures, Finding
 from rocmonitor.alerts.means import Means, RateBaseline, Sums
 from rocmonitor.alerts.memory import AlertMemory
-from rocmonitor.alerts.series import Flags, Lookbacks, Series
+from rocmonitor.alerts.series import Lookbacks, Series
 from rocmonitor.alerts.summaries import Summaries, auc_variances, label_counts
 from rocmonitor.alerts.wording import label_words, show_span
 from rocmonitor.alerts.young_periods import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.arrays import Flags, Floats, Integers
 
 FEWEST_LABELS = 10
 ROUNDING = 1e-3  # effective counts are sums of floats, so ten rows can come to a little under 10
@@ -30,9 +30,8 @@ class Rule(ABC):
 
     name: ClassVar[str]
     chart: ClassVar[str | None] = None  # the history column on whose chart its incidents are shaded
-    explained_by: ClassVar[
-        tuple[str, ...]
-    ] = ()  # while one of these rules fires, a new incident of this one is no news
+    # While one of these rules fires, a new incident of this one is no news.
+    explained_by: ClassVar[tuple[str, ...]] = ()
 
 
 @dataclass(frozen=True)

@@ -76,10 +76,9 @@ class Calibration(PeriodRule):
         weights = np.array([_label_weights(each) for each in periods])
         summaries, weights = summaries[weights.any(axis=1)], weights[weights.any(axis=1)]
         positives, negatives = (label.sum(axis=0) for label in _in_bands(summaries, weights, order))
-        filled = np.flatnonzero(positives + negatives > 0)
-        rates = np.interp(
-            np.arange(len(positives)), filled, positives[filled] / (positives + negatives)[filled]
-        ).tolist()
+        rows = positives + negatives
+        filled = np.flatnonzero(rows > 0)
+        rates = np.interp(np.arange(len(rows)), filled, positives[filled] / rows[filled]).tolist()
         gap = _gap(_sums(summaries, weights, order, rates), np.array(0), np.array(len(weights)))
         numbers, swing = baseline.reference.periods, float(gap.between_periods)
         learnt = {"order": order, "rates": rates, "sampling_variance": float(gap.sampling_variance)}

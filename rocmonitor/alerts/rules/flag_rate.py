@@ -16,7 +16,7 @@ from rocmonitor.alerts.summaries import Summaries, scored_rows
 from rocmonitor.alerts.wording import show_scores, show_share, show_span
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Histogram
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.arrays import Floats, Integers, sign_of
 
 RISKIEST = np.array([0.01, 0.001])  # the shares of the reference that are watched where no threshold is configured
 # The factors by which the odds of a flag must move: in a step, in a slow drift, and in a period that has not ended.
@@ -26,7 +26,7 @@ LEAST_VARIATION, ASSUMED_VARIATION = 0.12, 0.2  # of the odds between periods: a
 
 
 class FlagRate(PeriodRule):
-    """Fires when the share of all scored rows past a cut-off has moved, beyond its usual variation and its seasons.
+    """Fires when the share of all scored rows past a threshold has moved, beyond its usual variation and its seasons.
 
     The excess is counted in units of the smallest step that matters, so that it is the same up and down.
     """
@@ -36,7 +36,7 @@ class FlagRate(PeriodRule):
     chart = "flag_rate"
     follows_threshold = True
     needs_labels = False
-    summary_fields = (("flagged", "<f4", len(RISKIEST)),)  # the share past each cut-off
+    summary_fields = (("flagged", "<f4", len(RISKIEST)),)  # the share past each threshold
     calm = 0.75
 
     def __init__(self, context: Context) -> None:
@@ -66,12 +66,13 @@ class FlagRate(PeriodRule):
         if not used:
             return {}
         numbers, rows = np.array(reference.periods)[used], summaries["effective_rows"][used].astype(float)
-        cutoffs = _cutoffs(Histogram.merge(part for at in used for part in periods[at].histograms), config)
-        shares = np.array([_shares_past(cutoffs, periods[at], config) for at in used])
+        thresholds = _thresholds(Histogram.merge(part for at in used for part in periods[at].histograms), config)
+        shares = np.array([_shares_past(thresholds, periods[at], config) for at in used])
         return {
             "first_judged": reference.first_judged if reference.origin == BATCHES else int(numbers[-1]) + 1,
             "tails": [
-                _Tail.learn(cutoff, numbers, each, rows, config) for cutoff, each in zip(cutoffs, shares.T, strict=True)
+                _Tail.learn(threshold, numbers, each, rows, config)
+                for threshold, each in zip(thresholds, shares.T, strict=True)
             ],
         }
 
@@ -79,8 +80,8 @@ class FlagRate(PeriodRule):
     def summarize(cls, counters: Counters, baseline: Baseline | None, config: MonitorConfig) -> dict[str, Any]:
         if baseline is None or cls.name not in baseline.of_rules:
             return {}
-        cutoffs = [tail["cutoff"] for tail in baseline.of_rules[cls.name]["tails"]]
-        return {"flagged": _shares_past(cutoffs, counters, config)}
+        thresholds = [tail["cutoff"] for tail in baseline.of_rules[cls.name]["tails"]]
+        return {"flagged": _shares_past(thresholds, counters, config)}
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         each = np.array([self._read_tail(tail, starts, stops) for tail in self._tails])
@@ -94,7 +95,7 @@ class FlagRate(PeriodRule):
         return {
             "flag_rate": flagged / rows,
             "reference_flag_rate": expected / rows,
-            "threshold": tail.cutoff,
+            "threshold": tail.threshold,
             "rows": int(scored_rows(self.series.summaries[start:stop]).sum()),
         }
 
@@ -135,11 +136,11 @@ class FlagRate(PeriodRule):
 
 
 class _Tail:
-    """The share of rows past one cut-off, with the seasons taken out."""
+    """The share of rows past one threshold, with the seasons taken out."""
 
     def __init__(self, series: Series, place: int, learnt: dict[str, Any], config: MonitorConfig) -> None:
         baseline = RateBaseline(*learnt["baseline"])
-        self.cutoff, self.usual = learnt["cutoff"], baseline.mean
+        self.threshold, self.usual = learnt["cutoff"], baseline.mean
         rows, shares = series.summaries["effective_rows"].astype(float), series.summaries["flagged"][:, place]
         factors = seasonal_factors(learnt["seasons"], series.periods, config.calendar)
         self.means = Means(series.periods, shares / factors, 0.25 / (rows * factors), baseline, config.calendar)
@@ -147,7 +148,9 @@ class _Tail:
         self._rows, self._shares = rows, shares / factors
 
     @staticmethod
-    def learn(cutoff: float, periods: Integers, shares: Floats, rows: Floats, config: MonitorConfig) -> dict[str, Any]:
+    def learn(
+        threshold: float, periods: Integers, shares: Floats, rows: Floats, config: MonitorConfig
+    ) -> dict[str, Any]:
         """Describe the `shares` of the reference's `periods`, as JSON."""
         seasons = learn_seasons(periods, shares, rows, config.calendar)
         factors = seasonal_factors(seasons, periods, config.calendar)
@@ -163,7 +166,7 @@ class _Tail:
             between_days=max(baseline.between_days, assumed) if config.calendar.within_day else 0.0,
             periods=max(baseline.periods, FEW_PERIODS),
         )
-        return {"cutoff": cutoff, "seasons": seasons, "baseline": list(baseline)}
+        return {"cutoff": threshold, "seasons": seasons, "baseline": list(baseline)}
 
     @property
     def has_broken_already(self) -> bool:
@@ -175,10 +178,10 @@ class _Tail:
         return bool(_beyond(projected, self.usual, EARLY, projected > self.usual) > 0)
 
 
-def _cutoffs(scores: Histogram, config: MonitorConfig) -> list[float]:
+def _thresholds(scores: Histogram, config: MonitorConfig) -> list[float]:
     if config.threshold is not None:
         return [config.threshold]
-    sign = 1 if config.higher_is == "positive" else -1
+    sign = sign_of(config.higher_is)
     rising = scores if sign > 0 else scores.mirrored()
     # Each lies halfway to the score below, so that a grade whose score moves by a hair stays on its side.
     lowest, marks = rising.bins.low, rising.quantiles(1 - RISKIEST)
@@ -186,9 +189,9 @@ def _cutoffs(scores: Histogram, config: MonitorConfig) -> list[float]:
     return list((sign * (marks + below) / 2).tolist())
 
 
-def _shares_past(cutoffs: Sequence[float], counters: Counters, config: MonitorConfig) -> Floats:
+def _shares_past(thresholds: Sequence[float], counters: Counters, config: MonitorConfig) -> Floats:
     rising = config.higher_is == "positive"
-    edges = np.array(cutoffs) if rising else np.nextafter(cutoffs, np.inf)
+    edges = np.array(thresholds) if rising else np.nextafter(thresholds, np.inf)
     parts = [part for part in counters.histograms if part.weight]
     above = sum((part.ranks.at_least(edges) for part in parts), np.zeros(len(edges)))
     shares = above / (sum(part.weight for part in parts) or 1.0)

@@ -5,12 +5,10 @@ from typing import ClassVar
 import numpy as np
 
 from rocmonitor.alerts.incidents import Figures
-from rocmonitor.alerts.means import Means, RateBaseline, arcsine
+from rocmonitor.alerts.means import Z_95, Means, RateBaseline, arcsine
 from rocmonitor.alerts.rules.base import FEWEST_LABELS, ROUNDING, Context, PeriodRule, Reading, auc_means
 from rocmonitor.alerts.summaries import label_counts
 from rocmonitor.stats.arrays import Floats, Integers
-
-Z_95 = 1.96
 
 
 class Limit(PeriodRule):

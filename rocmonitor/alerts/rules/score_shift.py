@@ -8,7 +8,7 @@ from rocmonitor.alerts.rules.base import ROUNDING, Context, PeriodRule, Reading
 from rocmonitor.alerts.summaries import psi_beyond_noise, scored_rows
 from rocmonitor.alerts.wording import show_span
 from rocmonitor.config import MonitorConfig
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.arrays import Floats, Integers, weight_below
 
 FEWEST_SCORES = 100
 SHIFTED_PSI, STABLE_PSI = 0.25, 0.1
@@ -49,7 +49,7 @@ class ScoreShift(PeriodRule):
         usual, shares = np.array(self._baseline.shares), self._bands(start, stop) / self._rows(start, stop)
         return {
             "psi": float(psi[0]),
-            "mean_rank": float(shares @ (usual.cumsum() - usual / 2)),  # of these scores among the reference's
+            "mean_rank": float(shares @ weight_below(usual)),  # of these scores among the reference's
             "rows": int(scored_rows(self.series.summaries[start:stop]).sum()),
         }
 

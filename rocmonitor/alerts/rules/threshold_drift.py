@@ -48,10 +48,8 @@ class ThresholdDrift(PeriodRule):
         else:
             moved_to = self._baseline.thresholds[best[0]]
         assert self._context.baseline and self._context.baseline.roc
-        usual, summaries = (
-            self._context.baseline.roc.at(self._baseline.thresholds[0]),
-            self.series.summaries[start:stop],
-        )
+        usual = self._context.baseline.roc.at(self._baseline.thresholds[0])
+        summaries = self.series.summaries[start:stop]
         positives, negatives = label_counts(summaries)
         return self._label_figures(start, stop) | {
             "tpr": float(np.average(summaries["tpr"][:, 0], weights=positives)),

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from math import sqrt
 
-from rocmonitor.alerts.means import DAY
 from rocmonitor.alerts.memory import AlertMemory, LabelTotals
 from rocmonitor.alerts.rules.base import Present, PresentRule
+from rocmonitor.periods import DAY
 
 SHORTEST_WINDOW = timedelta(days=14)
 WINDOW_LABELS = 100

@@ -28,6 +28,7 @@ from rocmonitor.plots.chart import (
 )
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries import Row
+from rocmonitor.queries.review import Review
 from rocmonitor.report.formatting import awaited_estimate, shown_projection
 
 MOST_DOTS = 50
@@ -51,19 +52,18 @@ class Style(NamedTuple):
 class Timeline:
     """The charts of one history. A period stands at its start, and is drawn as wide as it is long."""
 
-    def __init__(
-        self, history: Sequence[Row], incidents: Sequence[Row], calendar: Calendar, periods_a_row: int
-    ) -> None:
-        self._rows, self._step = history, periods_a_row * calendar.length // MILLISECOND
-        self._times = [_wall_clock(row["period_start"]) for row in history]
-        self._names = [_period_name(row, calendar) for row in history]
-        self._incidents = [row for row in incidents if row["resolution"] != "restated"]  # those never happened
+    def __init__(self, review: Review) -> None:
+        calendar, self._review, self._rows = review.snapshot.calendar, review, review.points
+        self._step = review.periods_a_point * calendar.length // MILLISECOND
+        self._times = [_wall_clock(row["period_start"]) for row in self._rows]
+        self._names = [_period_name(row, calendar) for row in self._rows]
+        self._incidents = [row for row in review.real_incidents if row["segment"] == review.selection.segment]
         # The line breaks where rows stopped for unusually long, as between two seasons.
         gaps = [later - earlier for earlier, later in pairwise(self._times)]
         longest = 2.5 * median(gaps or [0])
         self._before_gap = {index for index, gap in enumerate(gaps) if gap > longest}
 
-    def auc(self, reference: Sequence[float | None]) -> Chart | None:
+    def auc(self) -> Chart | None:
         """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
         estimates = [awaited_estimate(row) for row in self._rows]
         extras = {"estimate": estimates, "projected": list(map(shown_projection, self._rows))}
@@ -72,6 +72,8 @@ class Timeline:
         for end in ("low", "high"):
             extras[end] = [row[f"projected_auc_{end}" if row["auc"] is None else f"auc_ci_{end}"] for row in self._rows]
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
+        baselines = (self._review.baselines.before(row["period_end"]) for row in self._rows)
+        reference = [baseline.auc if baseline else None for baseline in baselines]
         return self._chart(Style("AUC", ".3~f", height=240), periods, rules_of_chart("auc"), "Reference", reference)
 
     def threshold(self, name_in_use: str) -> Chart | None:
@@ -161,11 +163,13 @@ class Timeline:
         return 0 <= other < len(self._rows) and min(index, other) not in self._before_gap
 
     def _runs(self, levels: Sequence[float | None]) -> list[Row]:
-        runs = (
-            (level, [time for time, _ in run])
-            for level, run in groupby(zip(self._times, levels, strict=False), lambda pair: pair[1])
-        )
-        return [self._span(times[0], times[-1]) | {"level": level} for level, times in runs if level is not None]
+        """Give a span for each stretch of periods that share a level."""
+        spans = []
+        for level, run in groupby(range(len(levels)), levels.__getitem__):
+            times = [self._times[at] for at in run]
+            if level is not None:
+                spans.append(self._span(times[0], times[-1]) | {"level": level})
+        return spans
 
     def _spans(self, rules: Sequence[str]) -> list[Row]:
         first, last = self._times[0], self._times[-1]

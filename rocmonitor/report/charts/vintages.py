@@ -9,7 +9,7 @@ import numpy as np
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import AMBER, BLUE, GREY, Chart, Key, Layout, rows_of
-from rocmonitor.queries.vintages import Vintages, vintage_figures
+from rocmonitor.queries.vintages import POSITIVE_COUNT, ROW_COUNT, Vintages, vintage_figures
 from rocmonitor.stats.arrays import Floats
 
 SHADES = ("#c3d5f0", "#a3bde6", "#7fa3db", "#5a87cc", BLUE, AMBER)  # from the oldest vintage to the newest
@@ -24,15 +24,15 @@ def vintage_charts(vintages: Vintages, calendar: Calendar) -> dict[str, Chart]:
     lines, legend = _line(vintages, vintages.reference, GREY), [Key("Reference", GREY, "line")]
     for group, shade in zip(groups, SHADES[-len(groups) :], strict=True):
         sums = np.array([vintages.periods[period] for period in group])
-        has_enough = np.mean(~np.isnan(sums[..., :1]), axis=0) >= 0.5  # of the periods have reached the age
+        has_enough = np.mean(~np.isnan(sums[..., [ROW_COUNT]]), axis=0) >= 0.5  # of the periods have reached the age
         lines += _line(vintages, np.where(has_enough, np.nansum(sums, axis=0), 0), shade)
         legend.append(Key(calendar.show_periods(group[0], group[-1]), shade, "line"))
-    unit = f"{calendar.period}s" if calendar.period.isalpha() else "periods"
+    unit = f"{calendar.word}s"
     return {title: Chart(_layout(field, unit), {"lines": lines}, tuple(legend)) for field, title in TITLES.items()}
 
 
 def _line(vintages: Vintages, sums: Floats, shade: str) -> list[dict[str, object]]:
-    points = zip(vintages.ages.tolist(), sums[:, 1], vintage_figures(sums), strict=True)
+    points = zip(vintages.ages.tolist(), sums[:, POSITIVE_COUNT], vintage_figures(sums), strict=True)
     return [
         {"age": age, "shade": shade, "rate": rate, "auc": auc if positives >= FEWEST_LABELS else None}
         for age, positives, (rate, auc) in points

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rocmonitor.alerts.wording import period_word, show_labelled_range
+from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import ALL
 from rocmonitor.queries.validation import Validation
 from rocmonitor.report.formatting import counted
@@ -31,7 +31,7 @@ def read_pack(found: Validation) -> Pack:
 
 
 def _scope(found: Validation) -> str:
-    word, baseline = period_word(found.config), found.baseline
+    word, baseline = found.config.calendar.word, found.baseline
     sentences = [f"{counted(found.counters.row_count, 'row')} in {counted(len(found.periods), word)}."]
     if found.mature and len(found.mature) < len(found.periods):
         sentences.append(f"Labels are judged only where they are mature: {found.show_span(found.mature)}.")

@@ -6,7 +6,6 @@ A test on many rows finds gaps that do not matter, and a gap on few rows may be 
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocmonitor.alerts.cutoffs import rows_in_range
-from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules.score_shift import FEWEST_SCORES, SHIFTED_PSI, STABLE_PSI
 from rocmonitor.queries.validation import Ranked, Validation
 from rocmonitor.report.formatting import counted
@@ -56,9 +55,8 @@ def verdict(lights: list[Light]) -> tuple[str, str]:
     for colour in (RED, AMBER, GREY):
         if checks := [light.check.lower() for light in lights if light.colour == colour]:
             sentences.append(f"{colour.capitalize()}: {', '.join(checks)}.")
-    return min((light.colour for light in lights), key=WORST_FIRST.index), " ".join(
-        sentences
-    ) or "Every check is green."
+    worst = min((light.colour for light in lights), key=WORST_FIRST.index)
+    return worst, " ".join(sentences) or "Every check is green."
 
 
 def ranking_colour(ranked: Ranked, tests: int = 1) -> str:
@@ -121,7 +119,8 @@ def _stated(found: Validation) -> tuple[str, str]:
 
 def _level(roc: Roc, reference: Roc | None, expectation: str) -> tuple[str, str]:
     """Judge all rows together and then each band, as gaps in opposite directions cancel out."""
-    (whole,), bands = (_gaps(roc.calibration(each, reference)) for each in (list[float](), 10))
+    (whole,) = _gaps(roc.calibration([], reference))  # with no threshold between bands, there is only one
+    bands = _gaps(roc.calibration(10, reference))
     colour = _colour(whole.factor, ODDS_RATIOS, whole.p_value)
     finding = f"{whole.observed:.2%} were positive, where {expectation.format(whole.expected)}"
     finding += f" ({show_p(whole.p_value)})."
@@ -129,7 +128,9 @@ def _level(roc: Roc, reference: Roc | None, expectation: str) -> tuple[str, str]
     if colour == GREEN and far_off:
         worst = min(far_off, key=lambda band: band.p_value)
         return AMBER, f"{finding} But one band had {worst.observed:.2%} for {worst.expected:.2%}."
-    return AMBER if colour == RED and whole.observed < whole.expected else colour, finding
+    if colour == RED and whole.observed < whole.expected:  # fewer positives than expected do less harm
+        return AMBER, finding
+    return colour, finding
 
 
 class _Gap(NamedTuple):
@@ -194,7 +195,7 @@ def _completeness(found: Validation) -> tuple[str, str]:
 
 
 def _incidents(found: Validation) -> tuple[str, str]:
-    incidents = [row for row in found.review.incidents if row["resolution"] != RESTATED]
+    incidents = found.review.real_incidents
     still_open = [row for row in incidents if found.review.fires_at_end(row)]
     if not incidents:
         return GREEN, "None."

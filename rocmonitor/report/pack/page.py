@@ -17,13 +17,10 @@ MOST_ROWS = 21  # of a table: 20 grades and their total
 
 def _figures(found: Validation) -> dict[str, list[Figure]]:
     """The charts of each section, by its title."""
-    review, (_, roc, reference) = found.review, found.ranked
+    _, roc, reference = found.ranked
     figures: dict[str, list[Figure]] = {}
     if len(found.history) > 1:
-        incidents = [row for row in review.incidents if row["segment"] == found.segment]
-        timeline = Timeline(review.points, incidents, found.snapshot.calendar, review.periods_a_point)
-        baselines = (review.baselines.before(row["period_end"]) for row in review.points)
-        chart = timeline.auc([baseline.auc if baseline else None for baseline in baselines])
+        chart = Timeline(found.review).auc()
         figures["Summary"] = [Figure("auc", "AUC over time", chart, is_wide=True)]
     if found.ranked.has_enough_labels:
         figures["Ranking"] = [Figure("roc", "ROC curve", roc_chart(roc, reference))]

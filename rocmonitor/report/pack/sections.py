@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.cutoffs import is_past
-from rocmonitor.alerts.incidents import RESTATED
-from rocmonitor.alerts.wording import period_word
+from rocmonitor.alerts.cutoffs import flags_no_labels
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries.validation import Validation
-from rocmonitor.queries.vintages import vintage_figures
+from rocmonitor.queries.vintages import ROW_COUNT, vintage_figures
 from rocmonitor.report.formatting import counted, flagged, incident_word
 from rocmonitor.report.pack.lights import psi_colour, ranking_colour
 from rocmonitor.stats import Counters, Roc
@@ -67,7 +65,7 @@ def _population(found: Validation) -> Iterable[str | Table]:
         rate = positives.weight / (positives.weight + negatives.weight or np.nan)
         return [name, counters.row_count, positives.count, negatives.count, unlabelled.count, counters.unscored, rate]
 
-    word, young = period_word(found.config), [each for each in found.periods if each not in found.mature]
+    word, young = found.config.calendar.word, [each for each in found.periods if each not in found.mature]
     rows = [row(f"Mature: {counted(len(found.mature), word)}", found.mature_counters)]
     if young:
         rows.append([*row(f"Immature: {counted(len(young), word)}", found.pooled(young))[:-1], None])
@@ -98,20 +96,20 @@ def _ranking(found: Validation) -> Iterable[str | Table]:
         test = ["The ECB’s AUC test", reference.auc, roc.auc, roc.auc_se, statistic, p_value]
         yield Table({"": TEXT, **columns, "One-sided p": P_VALUE}, [test])
         yield "That test takes the reference’s AUC as fixed. The summary’s also allows for its sampling error."
-    if rows := list(_cutoffs(found)):
+    if rows := list(_thresholds(found)):
         rates = dict.fromkeys(["Rows flagged", "Positives caught", "Negatives flagged"], RATE)
-        yield Table({"Cut-off": TEXT, "Applied to": TEXT, **rates}, rows)
+        yield Table({"Threshold": TEXT, "Applied to": TEXT, **rates}, rows)
         if found.label_cutoff is not None:
-            yield "What a cut-off catches is unknown where the rows that it flags get no label."
+            yield "What a threshold catches is unknown where the rows that it flags get no label."
 
 
-def _cutoffs(found: Validation) -> Iterable[list[Any]]:
+def _thresholds(found: Validation) -> Iterable[list[Any]]:
     config, baseline = found.config, found.baseline
 
     def row(threshold: float, name: str, everything: Counters, mature: Counters) -> list[Any]:
         share = Roc(everything.scores, EMPTY, config.higher_is).at(threshold).tpr
         point = mature.roc(config.higher_is).at(threshold)
-        is_unseen = found.label_cutoff is not None and is_past(threshold, found.label_cutoff, config.higher_is)
+        is_unseen = flags_no_labels(threshold, found.label_cutoff, config.higher_is)
         rates = (None, None) if is_unseen else (point.tpr, point.fpr)
         return [flagged(show_score(threshold), config.higher_is), name, share, *rates]
 
@@ -168,20 +166,18 @@ def _calibration(found: Validation) -> Iterable[str | Table]:
     if not expectations:
         return
     columns = {"Band, the riskiest first": TEXT, "Rows": COUNT, "Positives": COUNT, "Observed": RATE}
-    columns |= {
-        title: form for name in expectations for title, form in ((name, RATE), (f"p ({name.lower()})", P_VALUE))
-    }
-    rows = []
-    ten_and_all: tuple[int, list[float]] = (10, [])
-    for bands in ten_and_all:
-        for first, *others in zip(
-            *(roc.calibration(bands, each).itertuples() for each in expectations.values()), strict=True
-        ):
+    for name in expectations:
+        columns |= {name: RATE, f"p ({name.lower()})": P_VALUE}
+
+    def rows_of(bands: int | list[float]) -> Iterable[list[Any]]:
+        tables = [roc.calibration(bands, each).itertuples() for each in expectations.values()]
+        for first, *others in zip(*tables, strict=True):
             name = flagged(show_score(first.threshold), roc.higher_is) if bands else "All"
-            tests = (value for band in (first, *others) for value in (band.expected_rate, band.p_value))
-            rows.append([name, first.row_count, first.positives, first.observed_rate, *tests])
+            tests = [value for band in (first, *others) for value in (band.expected_rate, band.p_value)]
+            yield [name, first.row_count, first.positives, first.observed_rate, *tests]
+
     yield "p is the Jeffreys test’s: near 0 there were more positives than expected, and near 1 fewer."
-    yield Table(columns, rows)
+    yield Table(columns, [*rows_of(10), *rows_of([])])
     if found.has_stated_rates:
         briers = [[name, each.brier] for name, each in (("This range", roc), ("Reference", reference)) if each]
         yield Table({"": TEXT, "Brier score": ".5f"}, briers)
@@ -203,16 +199,15 @@ def _vintages(found: Validation) -> Iterable[str | Table]:
     if (vintages := found.vintages) is None:
         return
     sums = np.array(list(vintages.periods.values()))
-    reached = np.count_nonzero(~np.isnan(sums[..., 0]), axis=0)
+    reached = np.count_nonzero(~np.isnan(sums[..., ROW_COUNT]), axis=0)
     now, usual = vintage_figures(np.nansum(sums, axis=0)), vintage_figures(vintages.reference)
-    quarters = np.unique(np.linspace(0, len(vintages.ages) - 1, 5).round().astype(int)[1:])
     rows = [
         [int(vintages.ages[at]), int(reached[at]), now[at][0], usual[at][0], now[at][1], usual[at][1]]
-        for at in quarters
+        for at in vintages.quarters
         if reached[at]
     ]
     yield "The positives known by each age, against all other rows. Immature periods count as far as they have come."
-    columns = {f"Age in {period_word(found.config)}s": COUNT, "Periods that old": COUNT, "Positive rate": RATE}
+    columns = {f"Age in {found.config.calendar.word}s": COUNT, "Periods that old": COUNT, "Positive rate": RATE}
     yield Table(columns | {"Rate in the reference": RATE, "AUC": FIGURE, "AUC in the reference": FIGURE}, rows)
 
 
@@ -232,8 +227,7 @@ def _incidents(found: Validation) -> Iterable[str | Table]:
     show = found.snapshot.calendar.show
     rows = [
         [show(row["started_at"]), row["resolved_at"] and show(row["resolved_at"]), incident_word(row), row["message"]]
-        for row in found.review.incidents
-        if row["resolution"] != RESTATED
+        for row in found.review.real_incidents
     ]
     if rows:
         yield Table(dict.fromkeys(["Opened", "Ended", "State now", "Message"], TEXT), rows)

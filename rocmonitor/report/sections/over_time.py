@@ -12,26 +12,24 @@ WIDE_INTERVAL = 0.25
 
 
 def read_auc(subject: Subject) -> Values | None:
-    timeline, history = _timeline(subject), subject.review.points
-    if timeline is None:
+    if len(subject.review.history) < 2:
         return None
-    baselines = (subject.review.baselines.before(row["period_end"]) for row in history)
-    references = [baseline.auc if baseline else None for baseline in baselines]
+    history = subject.review.points
     widths = [row["auc_ci_high"] - row["auc_ci_low"] for row in history if row["auc"] is not None]
     note = ""
     if widths and median(widths) > WIDE_INTERVAL:
         note = "With so few labels, each point is mostly chance. A longer window or period steadies it."
     return {
         "heading": _heading(subject),
-        "figure": Figure("auc", "AUC", timeline.auc(references), note, is_wide=True),
+        "figure": Figure("auc", "AUC", Timeline(subject.review).auc(), note, is_wide=True),
         "cut_to": MOST_PERIODS if len(subject.review.history) == MOST_PERIODS else None,
     }
 
 
 def read_others(subject: Subject) -> Values | None:
-    timeline, config = _timeline(subject), subject.snapshot.config
-    if timeline is None:
+    if len(subject.review.history) < 2:
         return None
+    timeline, config = Timeline(subject.review), subject.snapshot.config
     at_threshold = "at the reference’s best threshold"
     if config.threshold_changes:
         at_threshold = "at the threshold of each date"
@@ -50,14 +48,6 @@ def read_others(subject: Subject) -> Values | None:
     if len(figures) % 2:  # they stand in two columns
         figures[0] = figures[0]._replace(is_wide=True)
     return {"heading": _heading(subject), "figures": figures}
-
-
-def _timeline(subject: Subject) -> Timeline | None:
-    review = subject.review
-    if len(review.history) < 2:
-        return None
-    incidents = [row for row in review.incidents if row["segment"] == review.selection.segment]
-    return Timeline(review.points, incidents, subject.snapshot.calendar, review.periods_a_point)
 
 
 def _heading(subject: Subject) -> str:

@@ -4,7 +4,7 @@ from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.report.charts.distributions import score_charts
 from rocmonitor.report.charts.segments import segments_chart
 from rocmonitor.report.formatting import counted
-from rocmonitor.report.sections import cutoff
+from rocmonitor.report.sections import thresholds
 from rocmonitor.report.sections.subject import Figure, Subject, Values
 from rocmonitor.stats import Counters
 
@@ -28,7 +28,7 @@ def read(subject: Subject) -> Values:
         "curve": Figure("roc", "ROC curve", curve),
         "log_fpr": subject.log_fpr,
         "reference": baseline.labels if baseline else None,
-        "cutoff": cutoff.read(subject),
+        "cutoff": thresholds.read(subject),
         "figures": [*_segment_figures(subject), *_score_figures(subject)],
     }
 

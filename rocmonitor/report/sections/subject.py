@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rocmonitor.alerts.wording import LabelWords, label_words, period_word
+from rocmonitor.alerts.wording import LabelWords, label_words
 from rocmonitor.config import ALL
 from rocmonitor.plots.chart import Chart
 from rocmonitor.queries.review import Review
@@ -15,7 +15,7 @@ Values = Mapping[str, Any]
 
 
 class Target(NamedTuple):
-    """A cut-off as the reader typed it: a threshold, or a rate to reach. `value` is empty if there is none."""
+    """What the reader typed: a threshold, or a rate to reach. `value` is empty if there is none."""
 
     kind: str = "threshold"
     value: str = ""
@@ -45,7 +45,7 @@ class Subject(NamedTuple):
     @property
     def period_name(self) -> str:
         """The word for one period, such as "day"."""
-        return period_word(self.snapshot.config)
+        return self.snapshot.config.calendar.word
 
     @property
     def threshold_name(self) -> str:

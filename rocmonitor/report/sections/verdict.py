@@ -1,6 +1,5 @@
 """The top of the page: is something wrong, since when, why, and how fresh is this?"""
 
-from rocmonitor.alerts.incidents import RESTATED
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.queries.headline import Headline
 from rocmonitor.queries.review import Selection
@@ -50,12 +49,12 @@ def _of_selection(subject: Subject) -> Values:
 
 def _judged(subject: Subject) -> tuple[str, str, str]:
     """Give the selection's state, its label and the reason. It is healthy only if the rules could judge it."""
-    review, (start, _) = subject.review, subject.review.span
-    real = [row for row in review.incidents if row["resolution"] != RESTATED]
+    review = subject.review
+    real = review.real_incidents
     if firing := [row for row in real if row["state"] == "firing"]:
         since = subject.snapshot.calendar.show(min(row["started_at"] for row in firing))
         return "firing", f"firing since {since}", firing[0]["message"]
-    if ended := [row for row in real if row["resolved_at"] > start]:
+    if ended := [row for row in real if row["resolved_at"] > review.span[0]]:
         return "no_data", f"had {counted(len(ended), 'incident')}", ended[0]["message"]
     if subject.status.state == "no_data":
         return "no_data", "without data", subject.status.reason

@@ -16,7 +16,7 @@ def read(subject: Subject) -> Values | None:
     if subject.review.selection.since is None:
         first = last - max(snapshot.config.labels.wait // calendar.length, len(SHADES)) + 1
     vintages = read_vintages(snapshot, subject.review.selection.segment, range(first, last + 1))
-    if not any(sums[0, 1] < sums[:, 1][sums[:, 1] >= 0].max(initial=0) for sums in vintages.periods.values()):
-        return None  # no positive came late
+    if not vintages.has_late_positives:
+        return None
     charts = zip(("vintage-rate", "vintage-auc"), vintage_charts(vintages, calendar).items(), NOTES, strict=True)
     return {"heading": subject.rows_name, "figures": [Figure(key, *chart, note) for key, chart, note in charts]}

@@ -28,7 +28,7 @@ function showNearest(chart, view, periods) {
 // A finger never leaves a chart as a pointer does, so the tooltip goes at the next touch.
 addEventListener("pointerdown", () => document.getElementById("vg-tooltip-element")?.classList.remove("visible"));
 
-// The link names the cut-off, and so does the form, which carries it to the next view.
+// The link names the threshold, and so does the form, which carries it to the next view.
 function keepThreshold(threshold) {
   const url = new URL(location.href);
   url.searchParams.set("target", "threshold");
