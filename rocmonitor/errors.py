@@ -1,7 +1,7 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -79,3 +79,14 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         raise RocMonitorError(
             f'{purpose} needs {error.name}. In your copy of rocmonitor, run: pip install ".[{extra}]"'
         ) from None
+
+
+def quoted(text: str) -> str:
+    """Users' text, short and with no control characters, so that it is safe on a terminal."""
+    return f'"{escaped(text[:60])}{"…" if len(text) > 60 else ""}"'
+
+
+def listing(names: Sequence[str]) -> str:
+    """Quote the first 20 names, and count the others."""
+    more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+    return ", ".join(map(quoted, names[:20])) + more if names else "none"

@@ -24,8 +24,8 @@ from rocmonitor.ingest.labels import add_labels
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.retraction import retract
 from rocmonitor.ingest.scores import Options, add_scores
-from rocmonitor.inputs import is_path
 from rocmonitor.inputs.chunks import Progress
+from rocmonitor.inputs.reader import is_path
 from rocmonitor.periods import Moment
 from rocmonitor.queries import Row
 from rocmonitor.queries.causes import CAUSE_COLUMNS, cause_rows, read_explanation

@@ -57,7 +57,7 @@ def print_columns_paired(
     """Compare two score columns of one input, which is read once for each."""
     import numpy as np
 
-    from rocmonitor.inputs import read_scores
+    from rocmonitor.inputs.reader import read_scores
     from rocmonitor.stats.paired import Pairs, compare_paired, signs_of
 
     def chunks(settings: "MonitorConfig") -> Any:

@@ -14,8 +14,9 @@ from rocmonitor.alerts.settling import Settling, as_judged, is_biased
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.draft import place
+from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.tally import Tally
-from rocmonitor.inputs import read_scores
+from rocmonitor.inputs.reader import read_scores
 from rocmonitor.queries import Row
 from rocmonitor.queries.figures import HistoryRows
 from rocmonitor.stats import Counters
@@ -66,7 +67,7 @@ def check(
     """Count `data` as an ingest would. Raises `InputError` if it cannot be read or has no rows."""
     tally, has_times = Tally(config), False
     notes: tuple[str, ...] = ()
-    for rows in read_scores(data, config, now, progress=progress, labels_may_follow=False):
+    for rows in in_large_chunks(read_scores(data, config, now, progress=progress, labels_may_follow=False)):
         has_times, notes = rows.times is not None, rows.notes
         tally.add(*place(rows, config.calendar, now))
     tally.count_kept()

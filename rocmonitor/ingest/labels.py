@@ -18,7 +18,7 @@ from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_labels, unpack_labels
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.ingest.tally import split_by
-from rocmonitor.inputs import read_labels
+from rocmonitor.inputs.reader import read_labels
 from rocmonitor.inputs.rows import Labels
 from rocmonitor.periods import Moment, to_micros
 from rocmonitor.stats import NEGATIVE, POSITIVE

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs import read_labels, read_scores
+from rocmonitor.inputs.reader import read_labels, read_scores
 
 Entry = tuple[Any, ...]
 """One call, as a plain tuple because that is quickest to make: (label, id, time), and for a score also (…, score,

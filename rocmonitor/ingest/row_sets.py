@@ -1,19 +1,22 @@
 """Putting chunks of rows together, and telling which rows are the same scoring."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rocmonitor.ingest.hashes import hash_columns
+from rocmonitor.inputs.chunks import MOST_VALUES
 from rocmonitor.inputs.rows import NO_TIME, Rows, Segment
 from rocmonitor.stats import UNLABELLED
 from rocmonitor.stats.features import FeatureColumn
 
 Positions = NDArray[np.intp]
 NOT_RECORDED = -1  # the code of a row that came before its segment column was configured
+LARGE_CHUNK_ROWS = 250_000
 SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
@@ -50,6 +53,18 @@ def last_of_equals(columns: Sequence[Any], preferring: NDArray[np.bool_] | None 
     return order[is_last], set_of
 
 
+def in_large_chunks(chunks: Iterable[Rows]) -> Iterator[Rows]:
+    """Join small chunks, which are quickest to parse, into large ones, which are quickest to count."""
+    for features, alike in groupby(chunks, lambda rows: set(rows.features)):  # some files of a folder may lack them
+        enough = min(LARGE_CHUNK_ROWS, MOST_VALUES // (len(features) + 1))
+        for first in alike:
+            waiting, row_count = [first], len(first)
+            while row_count < enough and (rows := next(alike, None)):
+                waiting.append(rows)
+                row_count += len(rows)
+            yield concatenate(waiting) if len(waiting) > 1 else first
+
+
 def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
     """Put chunks together. Those stored under earlier settings may lack a segment, or the times of their labels."""
     first = chunks[0]
@@ -61,7 +76,7 @@ def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
     names = sorted({name for rows in chunks for name in rows.segments})
     segments = {name: _concatenate_segment(chunks, name) for name in names}
     features = {name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in first.features}
-    return type(first)(**columns, segments=segments, features=features)
+    return type(first)(**columns, segments=segments, features=features, notes=chunks[-1].notes)
 
 
 def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:

@@ -16,8 +16,9 @@ from rocmonitor.ingest.draft import Draft, Earlier
 from rocmonitor.ingest.hashes import fingerprint
 from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.receipts import Outcome, Receipt
+from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.spool import Spool
-from rocmonitor.inputs import is_path, read_scores
+from rocmonitor.inputs.reader import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
 from rocmonitor.stats.features import Features
@@ -91,7 +92,7 @@ class ScoreBatch:
             if stored and self.at in (None, stored.given_time):
                 earlier = Earlier(stored.row_count, stored.fingerprint, stored.last_time)
         self.draft = Draft(self._destination.config, self.at or self._destination.now, earlier, spool)
-        for rows in chunks:
+        for rows in in_large_chunks(chunks):
             self.draft.add(rows)
         if repeats := self.draft.tally.count_repeats():
             self.draft.notes += (f"{repeats:,} of them repeat the id, time and score of another, and count once.",)

@@ -13,8 +13,9 @@ import pyarrow as pa
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError, RocMonitorError
 from rocmonitor.ingest.draft import Draft
+from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.tally import Cell, Tally
-from rocmonitor.inputs import read_scores, score_columns
+from rocmonitor.inputs.reader import read_scores, score_columns
 from rocmonitor.stats import Counters
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ class _Work:
         draft, origin = Draft(self.config, self.fallback_time), f"{ORIGIN}, partition {partition}"
         try:
             named = (batch.rename_columns(self.names) for batch in batches)
-            for rows in read_scores(named, self.config, self.now, origin=origin, with_ids=self.with_ids):
+            chunks = read_scores(named, self.config, self.now, origin=origin, with_ids=self.with_ids)
+            for rows in in_large_chunks(chunks):
                 draft.add(rows)
             draft.tally.count_kept()
         except InputError as error:  # sent as a row: raised, Spark would retry the task and bury the message

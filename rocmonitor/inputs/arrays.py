@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from rocmonitor.stats.arrays import Flags
 
 # How R, pandas, Excel, SAS, databases and people write "no value", in lower case.
 MISSING_WORDS = frozenset(
@@ -108,14 +108,14 @@ def tidy(text: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(text)
 
 
-def missing(text: pa.Array) -> Mask:
+def missing(text: pa.Array) -> Flags:
     """Which of these strings say "no value"."""
-    found: Mask = np.asarray(pc.binary_length(text)) <= max(map(len, MISSING_WORDS))
+    found: Flags = np.asarray(pc.binary_length(text)) <= max(map(len, MISSING_WORDS))
     found[found] = np.asarray(pc.is_in(pc.ascii_lower(text.filter(found)), pa.array(MISSING_WORDS)))
     return found
 
 
-def matching(text: pa.Array, pattern: str) -> Mask:
+def matching(text: pa.Array, pattern: str) -> Flags:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 

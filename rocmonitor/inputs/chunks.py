@@ -1,11 +1,14 @@
-"""What every format hands to the checks: some rows of the wanted columns."""
+"""What every format hands to the checks, which is some rows of the wanted columns, and how either refuses them."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from operator import add
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple, TypeVar
+
+from rocmonitor.errors import InputError
+from rocmonitor.stats.arrays import Flags
 
 CHUNK_ROWS = 1 << 17
 MOST_VALUES = 1 << 23  # in a chunk, so that one with many features has fewer rows
@@ -19,7 +22,7 @@ class Chunk(NamedTuple):
     columns: dict[str, Any]
     row_number: Callable[[int], int]
     file: str | None = None  # which file of a folder the rows are from
-    times_are_utc: bool = False  # even though their type has no zone
+    instants: Collection[str] = ()  # the roles whose times are in UTC, even though their type has no zone
 
 
 def chunk_rows(columns: int) -> int:
@@ -28,6 +31,7 @@ def chunk_rows(columns: int) -> int:
 
 
 def counting_from(first_row: int) -> Callable[[int], int]:
+    """The `row_number` of a chunk whose rows follow each other with no gap."""
     return partial(add, first_row)
 
 
@@ -43,3 +47,24 @@ def read_ahead(first: Item, rest: Iterator[Item], settles: Callable[[Item], bool
         waiting.seek(0)
         while waiting.tell() < end:
             yield pickle.load(waiting)
+
+
+class UnreadableError(InputError):
+    """A fault in the input. The reader puts the row, and the name of the file or input, before the message."""
+
+    def __init__(self, message: str, row: int | None = None, file: str | None = None) -> None:
+        super().__init__(message)
+        self.row, self.file = row, file
+
+
+class CellError(Exception):
+    """A bad value at a position in a chunk. The reader adds the row's number and quotes the value."""
+
+    def __init__(self, position: int, complaint: str) -> None:
+        self.position, self.complaint = position, complaint
+
+
+def refuse_any(bad: Flags, complaint: str) -> None:
+    """Raise a `CellError` for the first of the `bad` values, if there is one."""
+    if bad.any():
+        raise CellError(int(bad.argmax()), complaint)

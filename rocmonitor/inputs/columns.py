@@ -8,10 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from rocmonitor.errors import did_you_mean
+from rocmonitor.errors import did_you_mean, listing, quoted
 from rocmonitor.inputs import arrays, nested
-from rocmonitor.inputs.chunks import Chunk
-from rocmonitor.inputs.refusals import UnreadableError, listing, quoted
+from rocmonitor.inputs.chunks import Chunk, UnreadableError
 
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 100
@@ -83,8 +82,9 @@ class Wanted:
         if self._roles is None:
             self._roles = set(matches)
             self._write_notes(self._unused(names))
-        for role in sorted((self._roles ^ set(matches)) - {"label"} - self._features):
-            raise UnreadableError(f"only some of its parts have the column {quoted(self.names[role])}. Add it to all.")
+        if differing := (self._roles ^ set(matches)) - {"label"} - self._features:
+            name = quoted(self.names[min(differing)])
+            raise UnreadableError(f"only some of its parts have the column {name}. Add it to all.")
         found, self._constants = {}, {}
         for role, ((first, *others), steps) in matches.items():
             self.steps[role] = steps
@@ -124,8 +124,8 @@ class Wanted:
 
     def check_paths(self) -> None:
         """At the end of the input, refuse a path that no row had."""
-        for error in filter(None, self._path_errors.values()):
-            raise error
+        if errors := [error for error in self._path_errors.values() if error]:
+            raise errors[0]
 
     def _follow(self, role: str, column: Any) -> Any:
         column = arrays.to_arrow(column) if isinstance(column, pa.ChunkedArray) else column

@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rocmonitor.inputs.chunks import Chunk
+from rocmonitor.inputs.chunks import Chunk, UnreadableError
 from rocmonitor.inputs.columns import MAX_COLUMNS, MAX_TITLE_ROWS, Wanted
-from rocmonitor.inputs.lines import MAX_ROW_BYTES, TOO_LONG, Block, count_byte
-from rocmonitor.inputs.refusals import UnreadableError
+from rocmonitor.inputs.lines import MAX_ROW_SIZE, TOO_LONG, Block
 
 SEPARATORS = ",;\t| "
 # A comment, or the count that a database client prints last.
@@ -33,14 +32,13 @@ class Layout(NamedTuple):
 
 
 def delimited_chunks(blocks: Iterator[Block], wanted: Wanted, is_growing: bool) -> Iterator[Chunk]:
-    blocks = dropwhile(lambda block: not block.data.strip(SEPARATORS.encode() + b'"\r\n'), blocks)
+    """Find the header, and yield the wanted columns of each block."""
+    blocks = dropwhile(lambda block: not block.data.strip(SEPARATORS.encode() + b'"\n'), blocks)
     if (first := next(blocks, None)) is None:
         return
     layout = _find_layout(first.data, wanted)
     found = wanted.find_in(layout.names)
-    below_header = b"".join(first.data.split(b"\n", layout.header_lines)[layout.header_lines :])
-    body = chain([Block(below_header, first.first_line + layout.header_lines)], blocks)
-    for block in _whole_rows(body, layout.separator, is_growing):
+    for block in _whole_rows(chain([first.after(layout.header_lines)], blocks), layout.separator, is_growing):
         columns = _read_regular(block, layout, found) or _read_irregular(block, layout, found)
         yield Chunk(columns, partial(_line_of, block, layout))
 
@@ -67,8 +65,7 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout:
     if not candidates:
         raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
     _, separator, ((header_lines, names), *below) = max(candidates, key=lambda candidate: candidate[0])
-    body = b"".join(top.split(b"\n", header_lines)[header_lines:])
-    if _has_row_names(names, [cells for _, cells in below], body, separator):
+    if _has_row_names(names, [cells for _, cells in below], Block(top, 1).after(header_lines).data, separator):
         names = ["", *names]
     return Layout(separator, names, header_lines, has_spaced_quotes=f'{separator} "'.encode() in top)
 
@@ -85,17 +82,17 @@ def _whole_rows(blocks: Iterator[Block], separator: str, is_growing: bool) -> It
     """Move a row whose quotes are still open at the end of a block to the start of the next."""
     rest = Block(b"", 0)
     for block in blocks:
-        data, line = (rest.data + block.data, rest.first_line) if rest.data else block
-        rest = Block(b"", 0)
-        if b'"' in data and count_byte(data, '"') % 2:
+        if rest.data:
+            block, rest = Block(rest.data + block.data, rest.first_line), Block(b"", 0)
+        if b'"' in block.data and block.count_of('"') % 2:
             # An added empty line is a row of its own, unless an open quote swallows it.
-            reader, ends = _reader(data.removesuffix(b"\n") + b"\n\n", separator), [0]
+            reader, ends = _reader(block.data.removesuffix(b"\n") + b"\n\n", separator), [0]
             with suppress(csv.Error):
                 ends += (reader.line_num for _ in reader)
                 ends.pop()
-            rest = Block(b"".join(data.split(b"\n", ends[-1])[ends[-1] :]), line + ends[-1])
-        yield Block(data.removesuffix(rest.data), line)
-        if len(rest.data) > MAX_ROW_BYTES:
+            rest = block.after(ends[-1])
+        yield Block(block.data.removesuffix(rest.data), block.first_line)
+        if len(rest.data) > MAX_ROW_SIZE:
             raise UnreadableError(TOO_LONG, rest.first_line)
     if rest.data and not is_growing:
         raise UnreadableError("a quote is never closed. Close it, or check that the file is complete.", rest.first_line)

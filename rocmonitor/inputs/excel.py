@@ -10,11 +10,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rocmonitor.errors import did_you_mean, needs_extra
+from rocmonitor.errors import did_you_mean, listing, needs_extra, quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import Chunk
+from rocmonitor.inputs.chunks import Chunk, UnreadableError
 from rocmonitor.inputs.columns import COPY, MAX_COLUMNS, MAX_TITLE_ROWS, Wanted, folded
-from rocmonitor.inputs.refusals import UnreadableError, listing, quoted
 from rocmonitor.inputs.values import INEXACT_ID
 
 MAX_UNPACKED = 1 << 30

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rocmonitor.inputs.chunks import Chunk, Progress, chunk_rows, counting_from
+from rocmonitor.errors import quoted
+from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError, chunk_rows, counting_from
 from rocmonitor.inputs.columns import Wanted, folded
-from rocmonitor.inputs.refusals import UnreadableError, quoted
 
 Columns = list[tuple[str, Any]]
 

@@ -3,9 +3,11 @@
 import glob
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from stat import S_ISREG
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -36,26 +38,8 @@ class WholeLines(NamedTuple):
 def canonical_name(location: str | os.PathLike[str]) -> str:
     """The one name of a file, folder or URI, however it was spelled. A batch is named by it."""
     if (text := os.fspath(location)).startswith(S3):
-        return S3 + _s3_key(text)
+        return S3 + s3_key(text)
     return os.fsencode(os.path.normpath(Path(os.path.expanduser(text)).absolute())).decode(errors="replace")  # noqa: PTH111
-
-
-def list_files(pattern: str, folder: Path = Path()) -> list[ListedFile]:
-    """The data files that match a glob pattern, oldest first. A relative pattern starts from `folder`.
-
-    Hidden files, writers' markers and unfinished files are passed over. Raises `InputError` if the folder at the
-    start of the pattern does not exist or cannot be listed.
-    """
-    is_s3 = pattern.startswith(S3)
-    wanted = PurePosixPath(_s3_key(pattern)) if is_s3 else Path(pattern).expanduser()
-    fixed = next(parent for parent in (*wanted.parents, wanted.parent) if not glob.has_magic(str(parent)))
-    home = f"{S3}{fixed}" if is_s3 else str(folder / fixed)
-    try:
-        if is_folder(home):
-            return files_in(home, wanted.relative_to(fixed).as_posix())
-    except OSError as error:
-        raise InputError(f"{home} cannot be listed: {error.strerror or error}.") from None
-    raise InputError(f'There is no folder {home} for the pattern "{pattern}". Create it, or mend `files`.')
 
 
 def files_in(folder: str, pattern: str = "**") -> list[ListedFile]:
@@ -69,7 +53,7 @@ def files_in(folder: str, pattern: str = "**") -> list[ListedFile]:
 def is_folder(location: str) -> bool:
     """Whether a path or URI names a folder. Raises `OSError` if S3 does not answer."""
     if location.startswith(S3):
-        key = _s3_key(location)
+        key = s3_key(location)
         return bool(_s3(key).get_file_info(key).type == pyarrow.fs.FileType.Directory)
     return Path(location).expanduser().is_dir()
 
@@ -77,7 +61,7 @@ def is_folder(location: str) -> bool:
 def open_file(location: str) -> IO[bytes]:
     """Open a path or URI to read its bytes. Raises `OSError`."""
     if location.startswith(S3):
-        key = _s3_key(location)
+        key = s3_key(location)
         return _s3(key).open_input_file(key)  # type: ignore[no-any-return]
     return Path(location).expanduser().open("rb")
 
@@ -96,16 +80,13 @@ def _is_hidden(name: str) -> bool:
 def _local_files(folder: str, pattern: str) -> Iterator[tuple[tuple[str, ...], ListedFile]]:
     root = Path(folder).expanduser()
     for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
-        try:
-            status = (root / name).stat()
-        except OSError:
-            continue  # it was removed meanwhile
-        if (root / name).is_file():
-            yield Path(name).parts, ListedFile(str(root / name), status.st_size, status.st_mtime)
+        with suppress(OSError):  # it was removed meanwhile
+            if S_ISREG((status := (root / name).stat()).st_mode):
+                yield Path(name).parts, ListedFile(str(root / name), status.st_size, status.st_mtime)
 
 
 def _s3_files(folder: str, pattern: str) -> Iterator[tuple[tuple[str, ...], ListedFile]]:
-    root = _s3_key(folder)
+    root = s3_key(folder)
     for info in _s3(root).get_file_info(pyarrow.fs.FileSelector(root, recursive="/" in pattern or "**" in pattern)):
         parts = PurePosixPath(info.path).relative_to(root).parts
         if info.is_file and _matches(parts, pattern.split("/")):
@@ -120,7 +101,8 @@ def _matches(parts: tuple[str, ...], patterns: list[str]) -> bool:
     return fnmatchcase(parts[0], patterns[0]) and _matches(parts[1:], patterns[1:])
 
 
-def _s3_key(uri: str) -> str:
+def s3_key(uri: str) -> str:
+    """The bucket and the key of an S3 URI, as Arrow names a file."""
     key = uri.removeprefix(S3).strip("/")
     if not key or {":", "@"} & set(key.partition("/")[0]):  # the URI is not repeated, as it may hold a secret
         raise InputError("Write an S3 path as s3://bucket/key. Keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rocmonitor.config import MAX_SCORE
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.arrays import matching
-from rocmonitor.inputs.refusals import CellError, refuse_any
+from rocmonitor.inputs.chunks import CellError, refuse_any
 
 NOT_A_NUMBER = "is not a finite number. Mend it, or leave the cell empty."
 AMBIGUOUS = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rocmonitor.inputs.chunks import Chunk, Progress, chunk_rows, counting_from
+from rocmonitor.errors import quoted
+from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError, chunk_rows, counting_from
 from rocmonitor.inputs.columns import COPY, FEATURE, Wanted
-from rocmonitor.inputs.refusals import UnreadableError, quoted
 
 MAX_VALUE_BYTES = 4096
 SMALL_COLUMN_BYTES = 16 << 20
@@ -21,6 +21,7 @@ OPTIONS = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "u
 
 
 def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    """Yield the wanted columns, and read no others."""
     try:
         parquet = pq.ParquetFile(file, **OPTIONS)
         names, leaves = parquet.schema_arrow.names, {leaf.path: leaf for leaf in parquet.schema}
@@ -36,14 +37,13 @@ def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Itera
         _refuse_long_values(file, parquet.metadata, set(paths.values()), packed)
         if packed:
             parquet = pq.ParquetFile(file, metadata=parquet.metadata, read_dictionary=sorted(packed), **OPTIONS)
-        is_int96 = paths.get("time") in leaves and leaves[paths["time"]].physical_type == "INT96"
-        rows_before = 0
-        for batch in parquet.iter_batches(
-            chunk_rows(len(paths)), columns=sorted(set(paths.values())), use_threads=False
-        ):
+        int96 = {path for path, leaf in leaves.items() if leaf.physical_type == "INT96"}
+        instants = [role for role in ("time", "known_at") if paths.get(role) in int96]
+        rows_before, needed = 0, sorted(set(paths.values()))
+        for batch in parquet.iter_batches(chunk_rows(len(paths)), columns=needed, use_threads=False):
             batch.validate(full=True)
             columns = {role: batch[names[at]] for role, at in found.items()}
-            yield Chunk(columns, counting_from(rows_before + 1), times_are_utc=is_int96)
+            yield Chunk(columns, counting_from(rows_before + 1), instants=instants)
             rows_before += len(batch)
             progress(rows_before / max(1, rows_before, parquet.metadata.num_rows))
         if rows_before != parquet.metadata.num_rows:

@@ -4,28 +4,24 @@ import os
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.errors import InputError
+from rocmonitor.errors import InputError, quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import MOST_VALUES, Chunk, Progress, read_ahead
+from rocmonitor.inputs.chunks import CellError, Chunk, Progress, UnreadableError, read_ahead, refuse_any
 from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
 from rocmonitor.inputs.features import read_feature_column
 from rocmonitor.inputs.locations import WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
-from rocmonitor.inputs.refusals import CellError, UnreadableError, quoted, refuse_any
-from rocmonitor.inputs.rows import Labels, Rows, Segment
+from rocmonitor.inputs.rows import Labels, Rows
 from rocmonitor.inputs.times import TimeColumn
 from rocmonitor.inputs.values import SegmentColumn, read_id_column, read_label_column
 from rocmonitor.stats import UNLABELLED
-from rocmonitor.stats.features import FeatureColumn
 
-JOINED_ROWS = 250_000
 Checked = dict[str, Any]  # the checked columns of a chunk, by role
 
 
@@ -121,18 +117,22 @@ class _Checks:
             if not self._doubts:
                 yield checked
                 continue
-            for held in read_ahead(chunk, chunks, lambda later: bool(self._check(later)) and not self._doubts):
+            for held in read_ahead(chunk, chunks, self._settles):
                 checked = self._check(held)
-                for doubt in self._doubts.values():
-                    raise doubt
+                if self._doubts:
+                    raise next(iter(self._doubts.values()))
                 yield checked
         self.wanted.check_paths()
+
+    def _settles(self, chunk: Chunk) -> bool:
+        self._check(chunk)
+        return not self._doubts
 
     def _check(self, chunk: Chunk) -> Checked:
         checked: Checked = {}
         try:
             for role, array in chunk.columns.items():
-                if role == "time" and chunk.times_are_utc:
+                if role in chunk.instants:
                     array = array.cast(pa.timestamp("us", "UTC"))
                 checked[role] = self._readers[role](array)
             if "label" not in checked:
@@ -181,26 +181,8 @@ def _read(
         name, chunks = "the frame", frame_chunks(data, wanted, report)
     with_rows = (chunk for chunk in chunks if any(map(len, chunk.columns.values())))
     try:
-        yield from _joined(checks.run(map(wanted.complete, with_rows)))
+        yield from checks.run(map(wanted.complete, with_rows))
     except UnreadableError as error:
         row = f", row {error.row:,}" if error.row else ""
         raise InputError(f"{error.file or origin or name}{row}: {error}") from None
     report(1.0)
-
-
-def _joined(parts: Iterator[Checked]) -> Iterator[Checked]:
-    """Join small chunks, which are quickest to parse, into large ones, which are quickest to count."""
-    for first in parts:
-        waiting, rows = [first], len(first["label"])
-        while rows < min(JOINED_ROWS, MOST_VALUES // len(first)) and (part := next(parts, None)):
-            waiting.append(part)
-            rows += len(part["label"])
-        for _, group in groupby(waiting, set):  # some files of a folder may lack the features
-            first, *others = alike = list(group)
-            yield {role: _concatenate([part[role] for part in alike]) for role in first} if others else first
-
-
-def _concatenate(parts: list[Any]) -> Any:
-    if isinstance(parts[0], Segment):  # a segment's values only grow, so the last list serves all the codes
-        return Segment(np.concatenate([part.codes for part in parts]), parts[-1].values)
-    return FeatureColumn.concatenate(parts) if isinstance(parts[0], FeatureColumn) else np.concatenate(parts)

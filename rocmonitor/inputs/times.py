@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from rocmonitor.config import MonitorConfig
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs import time_formats as formats
-from rocmonitor.inputs.refusals import CellError, refuse_any
+from rocmonitor.inputs.chunks import CellError, refuse_any
 from rocmonitor.inputs.rows import NO_TIME
 from rocmonitor.inputs.time_formats import Times, parse
 from rocmonitor.periods import MICROSECOND, to_micros
-
-Integers = NDArray[np.int64]
+from rocmonitor.stats.arrays import Integers
 
 SECOND = 1_000_000
 MINUTE, DAY = 60 * SECOND, 86_400 * SECOND

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from rocmonitor.config import MAX_SEGMENT_VALUES, MonitorConfig, label_key
+from rocmonitor.errors import quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.refusals import CellError, quoted, refuse_any
+from rocmonitor.inputs.chunks import CellError, refuse_any
 from rocmonitor.inputs.rows import MISSING_SEGMENT, Segment
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 

@@ -1,11 +1,10 @@
 """Pulling scores and labels from the files that match a pattern."""
 
-import glob
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, TypeVar
 
 import xxhash
@@ -19,9 +18,10 @@ from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.rewritten_files import Rewrites
 from rocmonitor.ingest.scores import Options, ScoreBatch
 from rocmonitor.ingest.spool import Spool
-from rocmonitor.inputs import read_labels, read_scores
-from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name, list_files
-from rocmonitor.sources.protocol import Cursor, SilentSourceError, each_in_time
+from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name
+from rocmonitor.inputs.reader import read_labels, read_scores
+from rocmonitor.sources.patterns import list_files, split_pattern
+from rocmonitor.sources.protocol import Cursor, SilentSourceError, each_in_time, in_time
 from rocmonitor.store import source_files
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Folder:
 
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
         pattern = self.feed.files or ""
-        (files,) = each_in_time(map(list_files, [pattern], [self.start]), self.feed.timeout, pattern)
+        files = in_time(partial(list_files, pattern, self.start), self.feed.timeout, pattern)
         with destination.database.read() as connection:
             taken = source_files.signatures(connection, destination.monitor)
         visit = _Visit(self, destination, files, failing_before=cursor.pop("failing", {}))
@@ -63,7 +63,7 @@ class _Visit:
         self.failing: dict[str, float] = {}  # since when each file that is being written could not be read
         self._files = {canonical_name(file.path): file for file in files}
         self._is_read_whole: dict[str, bool] = {}
-        home = _fixed_start(folder.feed.files or "", folder.start)
+        home = canonical_name(split_pattern(folder.feed.files or "", folder.start)[0])
         self._rewrites = Rewrites(destination, lambda name: name.startswith(home), lambda name: name not in self._files)
 
     def digest(self, file: ListedFile) -> str:
@@ -141,14 +141,6 @@ class _Chunks(Iterable[T]):
 
 def _commit_alone(batch: ScoreBatch) -> list[Receipt]:
     return [batch.commit()]
-
-
-def _fixed_start(pattern: str, start: Path) -> str:
-    """The name of the folder that the pattern starts with, as the names of its files begin."""
-    scheme = S3 if pattern.startswith(S3) else ""
-    wanted = PurePath(pattern.removeprefix(S3))
-    fixed = next(parent for parent in (*wanted.parents, wanted.parent) if not glob.has_magic(str(parent)))
-    return canonical_name(f"{scheme}{fixed}" if scheme else start / Path(fixed).expanduser())
 
 
 def _signature(file: ListedFile) -> str:

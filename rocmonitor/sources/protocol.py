@@ -1,6 +1,6 @@
 """What every source is, and the deadline that each works under."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, Protocol, TypeVar
 
@@ -20,13 +20,18 @@ class Source(Protocol):
         """
 
 
-def each_in_time(items: Iterator[T], timeout: timedelta, origin: str) -> Iterator[T]:
-    """Give up on a source that does not answer, however long a source that does answer takes in all."""
+def in_time(read: Callable[[], T], timeout: timedelta, origin: str) -> T:
+    """Return what `read` returns, or raise `SilentSourceError` if the source called `origin` does not answer."""
     try:
-        while (item := within_deadline(timeout.total_seconds(), lambda: next(items, None))) is not None:
-            yield item
+        return within_deadline(timeout.total_seconds(), read)
     except DeadlineError as error:
         raise SilentSourceError(f"Reading {origin} got {error}. If it needs longer, raise its `timeout`.") from None
+
+
+def each_in_time(items: Iterator[T], timeout: timedelta, origin: str) -> Iterator[T]:
+    """Give each item the whole `timeout`, so that a source which keeps answering may take however long in all."""
+    while (item := in_time(lambda: next(items, None), timeout, origin)) is not None:
+        yield item
 
 
 class SilentSourceError(InputError):

@@ -14,11 +14,12 @@ from rocmonitor.config import ALL, Feed
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.label_table import commit_label_table, labels_in
-from rocmonitor.ingest.row_sets import concatenate
+from rocmonitor.ingest.row_sets import concatenate, in_large_chunks
 from rocmonitor.ingest.score_table import TablePeriods
 from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.ingest.tally import split_by
-from rocmonitor.inputs import NO_TIME, Rows, label_columns, read_labels, read_scores, score_columns
+from rocmonitor.inputs.reader import label_columns, read_labels, read_scores, score_columns
+from rocmonitor.inputs.rows import NO_TIME, Rows
 from rocmonitor.periods import from_micros, to_micros
 from rocmonitor.sources.protocol import Cursor, each_in_time
 from rocmonitor.sources.sql_reader import SqlReader
@@ -115,7 +116,7 @@ class _RowsByPeriod:
         config, self._spool = destination.config, Spool()
         self.chunks = defaultdict[int, list[Spooled]](list)
         self.oldest, self.newest, self._notes = -NO_TIME, NO_TIME, tuple[str, ...]()
-        for rows in chunks:
+        for rows in in_large_chunks(chunks):
             if rows.times is None:
                 raise InputError(f'A SQL source needs a time column, and has none called "{config.time}". Set `time`.')
             self.oldest, self.newest = min(self.oldest, int(rows.times.min())), max(self.newest, int(rows.times.max()))

@@ -11,7 +11,8 @@ from support import run
 from support.inputs import NOW, chunks, column, read, refusal
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs import lines, read_scores
+from rocmonitor.inputs import lines
+from rocmonitor.inputs.reader import read_scores
 
 CLEAN = "id,score,label,time,city\n007,0.9,1,2026-01-13,Zürich\n8,0.25,0,2026-01-14,北京\n9,1e-12,,2026-01-15,\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"id": str}, parse_dates=["time"])
@@ -95,7 +96,7 @@ def test_every_way_to_save_gives_the_same_rows(name, tmp_path):
 
 @pytest.mark.parametrize("size", range(64, 90, 3))
 def test_blocks_may_end_anywhere(size, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", size)
+    monkeypatch.setattr(lines, "BLOCK_SIZE", size)
     text = "score,note,s\r\n" + "".join(f'{n},"a\r\n""b"",\nc",中{n}\r\n\r\n' for n in range(30))
     rows = read(text.encode(), segments="s")
     assert (rows["score"], rows["s"]) == (list(range(30)), [f"中{n}" for n in range(30)])
@@ -175,7 +176,7 @@ def test_json_lines_may_change_keys_and_types():
 
 
 def test_a_named_json_key_is_null_until_it_first_comes(monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(lines, "BLOCK_SIZE", 4096)
     early = b'{"score": 1}\n' * 2000
     rows = read(early + b'{"score": 2, "fraud": 1, "city": "Bern"}', label="fraud", segments="city")
     assert (rows["label"], rows["city"]) == ([2] * 2000 + [1], ["(missing)"] * 2000 + ["Bern"])
@@ -191,6 +192,17 @@ def test_one_decimal_mark_serves_the_scores_and_the_weights():
 def test_int96_times_are_instants():
     content = saved(FRAME.to_parquet, use_deprecated_int96_timestamps=True, store_schema=False)
     assert read(content, timezone="Asia/Tokyo")["time"][0] == "2026-01-13 00:00:00"
+
+
+def test_the_int96_time_of_a_label_is_an_instant_too():
+    content = saved(FRAME.assign(seen=FRAME.time).to_parquet, use_deprecated_int96_timestamps=True, store_schema=False)
+    (rows,) = chunks(content, timezone="Asia/Tokyo", labels={"known_at": "seen"})
+    assert rows.known.tolist() == rows.times.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_an_encoding_that_needs_a_byte_order_mark_is_refused_without_one(encoding):
+    assert f"the text is not {encoding}" in refusal(CLEAN.encode(f"{encoding}-le"), encoding=encoding)
 
 
 def test_pandas_periods_in_parquet(tmp_path):

@@ -11,7 +11,7 @@ from support.inputs import NOW, chunks, column, read, refusal
 from rocmonitor import Roc
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import read_scores
+from rocmonitor.inputs.reader import read_scores
 
 COLUMNS = {
     "score": [0.9, None, 0.25],

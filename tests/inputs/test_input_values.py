@@ -13,7 +13,8 @@ from support.inputs import NOW, column, column_refusal, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import NO_TIME, read_labels
+from rocmonitor.inputs.reader import read_labels
+from rocmonitor.inputs.rows import NO_TIME
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 
 

@@ -9,8 +9,9 @@ from support.inputs import NOW, chunks, read, refusal
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import read_labels
-from rocmonitor.inputs.locations import WholeLines, canonical_name, list_files
+from rocmonitor.inputs.locations import WholeLines, canonical_name
+from rocmonitor.inputs.reader import read_labels
+from rocmonitor.sources.patterns import list_files
 
 pytestmark = pytest.mark.xdist_group("s3")  # a new server takes 15 seconds to accept its first file
 

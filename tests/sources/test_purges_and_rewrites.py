@@ -11,7 +11,7 @@ from support.sources import Warehouse, write
 
 from rocmonitor import Monitor
 from rocmonitor.config import Feed, MonitorConfig
-from rocmonitor.inputs import score_columns
+from rocmonitor.inputs.reader import score_columns
 from rocmonitor.sources import sql_reader
 
 START = datetime(2026, 1, 1)

@@ -8,7 +8,7 @@ import pytest
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.inputs import read_scores
+from rocmonitor.inputs.reader import read_scores
 from rocmonitor.periods import from_micros
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
