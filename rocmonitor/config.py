@@ -50,6 +50,7 @@ def label_key(value: object) -> str:
 
 
 def parse_duration(value: object) -> timedelta:
+    """Read a duration such as "30d". Raises `ValueError`, which pydantic reports with the key."""
     if isinstance(value, timedelta) and value >= timedelta(0):
         return value
     if isinstance(value, str) and value.startswith("P"):  # ISO 8601, as stored settings have it
@@ -103,6 +104,8 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_dis
 
 
 class Section(BaseModel):
+    """A table of settings. It refuses unknown keys, and takes a key that is None as left out."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
@@ -149,10 +152,14 @@ class Feed(Section):
 
 
 class SourceSettings(Feed):
+    """The keys under `source`, which say where scores are pulled from."""
+
     on_change: Literal["refuse", "replace", "append"] = "refuse"
 
 
 class LabelSettings(Feed):
+    """The keys under `labels`, which say how late labels come and where they are pulled from."""
+
     wait: Duration = timedelta(days=30)
     missing: Literal["unlabelled", "negative"] = "unlabelled"
     match_time: bool = True
@@ -161,6 +168,7 @@ class LabelSettings(Feed):
 
     @property
     def missing_is_negative(self) -> bool:
+        """Whether a row that never gets a label counts as a negative."""
         return self.missing == "negative"
 
     @property
@@ -170,11 +178,15 @@ class LabelSettings(Feed):
 
 
 class ReferenceRange(Section):
+    """The keys under `reference`, which name the periods that say what is normal."""
+
     since: str | date | datetime | None = None
     until: str | date | datetime
 
 
 class AlertSettings(Section):
+    """The keys under `alerts`."""
+
     min_auc: Share | None = None
     max_fpr: Share | None = None
     min_drop: Share = 0.005
@@ -182,6 +194,8 @@ class AlertSettings(Section):
 
 
 class MonitorConfig(Section):
+    """All the settings of one monitor. docs/configuration.md describes each key."""
+
     score: Column = "score"
     label: Column = "label"
     time: Column = "time"
@@ -272,6 +286,7 @@ class MonitorConfig(Section):
 
     @cached_property
     def calendar(self) -> Calendar:
+        """The monitor's periods, in its time zone."""
         return Calendar(self.period, self.timezone)
 
     @cached_property
@@ -282,6 +297,7 @@ class MonitorConfig(Section):
 
     @cached_property
     def reference_periods(self) -> range | None:
+        """The periods that the key `reference` names, or None if it is not set."""
         if self.reference is None:
             return None
         since, until = map(self.calendar.moment, (self.reference.since or "1900-01-01", self.reference.until))
@@ -320,6 +336,8 @@ class MonitorConfig(Section):
 
 
 class Config(Section):
+    """A whole config file: what its monitors share, and each monitor's settings."""
+
     database: Secret = "sqlite:///rocmonitor.db"
     every: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=1)
     notify: Texts = Field(default=(), repr=False)

@@ -66,7 +66,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def escaped(text: str) -> str:
-    """With escapes for what a terminal would obey or a database refuse, such as a NUL or a byte that is no text."""
+    """Escape what a terminal would obey or a database refuse, such as a NUL or a byte that is no text."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 

@@ -205,7 +205,13 @@ class Monitor:
     def evaluate_with(
         self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
     ) -> Evaluation:
-        """Run `evaluate` for a scheduler, which shares a `sender` between monitors and sets `stop` to end a pass."""
+        """Run `evaluate` for a scheduler, and return the same.
+
+        Args:
+            sender: Delivers the messages. A scheduler shares one between its monitors.
+            now: The time to act on, in place of the clock's.
+            stop: Ends the pass once it is set. With it, the pass does not wait for another process.
+        """
         with open_job(self.deployment, self.name, now, stop) as job:
             return run_pass(job, self.deployment, sender)
 
@@ -236,18 +242,35 @@ class Monitor:
         return self.pooled(since, until, segment).fair.roc(self.config.higher_is)
 
     def pooled(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Pooled:
-        """Give the histograms behind `roc`, which takes the same arguments, apart from those that it leaves out."""
+        """Give the histograms behind `roc`, with those of the young periods that it leaves out kept apart.
+
+        Args:
+            since: The start of the first period.
+            until: The start of the first period to leave out.
+            segment: "all", or `column=value`.
+        """
         with self._read() as snapshot:
             self.deployment.check_settings_are_known(snapshot.connection, self.name, snapshot.config)
             return pool_range(snapshot, segment, since, until)
 
     def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
-        """Give the histograms of a range of periods, as for `roc`, with the young periods and unlabelled rows too."""
+        """Give the histograms of a range of periods, as for `roc`, with the young periods and unlabelled rows too.
+
+        Args:
+            since: The start of the first period.
+            until: The start of the first period to leave out.
+            segment: "all", or `column=value`.
+        """
         with self._read() as snapshot:
             return pool_range(snapshot, segment, since, until).whole
 
     def vintages(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> "pd.DataFrame":
-        """List each period as it stood at each label age, as of the last pass. The arguments are those of `roc`.
+        """List each period as it stood at each label age, as of the last pass.
+
+        Args:
+            since: The start of the first period.
+            until: The start of the first period to leave out.
+            segment: "all", or `column=value`.
 
         Returns:
             A row for each `period_start` and `age`, which is in periods after the row's own: `row_count`, the
@@ -314,7 +337,11 @@ class Monitor:
         tables as a workbook, which needs the extra `excel`.
 
         Args:
-            path: The file to write. The other arguments choose what it covers, as for `history`.
+            path: The file to write.
+            window: How many periods each point of a chart pools. It must be one of the monitor's `windows`.
+            segment: "all", or `column=value`.
+            since: The start of the first period.
+            until: The start of the first period to leave out.
         """
         if since is not None or until is not None or Path(path).suffix.lower() == ".xlsx":
             from rocmonitor.report.pack.file import write_pack

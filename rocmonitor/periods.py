@@ -28,10 +28,12 @@ PERIODS = (*DAYS_IN, *MONTHS_IN, *MINUTES_IN)
 
 
 def to_micros(moment: datetime) -> int:
+    """Give a time as microseconds since 1970."""
     return (moment - EPOCH) // MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:
+    """Give the time, in UTC, that lies so many microseconds after 1970."""
     return EPOCH + micros * MICROSECOND
 
 

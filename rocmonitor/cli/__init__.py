@@ -92,6 +92,7 @@ def _before_any_command(
 
 
 def main() -> None:
+    """Run the command that the process was started with."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are tiny, and its idle threads spin
     atexit.register(gc.freeze)  # collecting every imported module at exit would be a sixth of a short command
     app(prog_name="rocmonitor")

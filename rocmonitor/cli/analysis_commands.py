@@ -54,6 +54,7 @@ def roc(
 
 
 def write_plot(path: Path, curve: "Roc", reference: "Roc | None" = None, *, log_fpr: bool) -> None:
+    """Draw a ROC curve to a file, and say so."""
     from rocmonitor.plots.roc_plot import roc_chart
 
     write_file(path, roc_chart(curve, reference, log_fpr=log_fpr).file(path, "ROC curve"))

@@ -18,6 +18,8 @@ def figure(name: str, form: str = ".3f") -> Callable[[Row], str]:
 
 
 def history_table(calendar: "Calendar") -> list[Column]:
+    """The columns of `history`, and of the history that `check` prints."""
+
     def interval(row: Row) -> str:
         if shown_projection(row) is not None:
             return f"{row['projected_auc_low']:.3f}–{row['projected_auc_high']:.3f}"
@@ -45,6 +47,8 @@ def history_table(calendar: "Calendar") -> list[Column]:
 
 
 def alerts_table(calendar: "Calendar") -> list[Column]:
+    """The columns of `alerts`."""
+
     def span(row: Row) -> str:
         return "\n".join(calendar.show(moment) for moment in (row["started_at"], row["resolved_at"]) if moment)
 
@@ -57,6 +61,7 @@ def alerts_table(calendar: "Calendar") -> list[Column]:
 
 
 def batches_table(calendar: "Calendar") -> list[Column]:
+    """The columns of `batches`, for the batches of scores."""
     return [
         Column("batch", lambda row: f"{row['batch']} (reference)" if row["reference"] else row["batch"], is_text=True),
         Column("rows", figure("row_count", ",")),
@@ -67,6 +72,7 @@ def batches_table(calendar: "Calendar") -> list[Column]:
 
 
 def label_batches_table(calendar: "Calendar") -> list[Column]:
+    """The columns of `batches`, for the batches of late labels."""
     return [
         Column("label batch", lambda row: row["batch"], is_text=True),
         Column("labels", figure("label_count", ",")),
@@ -76,6 +82,7 @@ def label_batches_table(calendar: "Calendar") -> list[Column]:
 
 
 def gains_table(higher_is: str) -> list[Column]:
+    """The columns of `gains`."""
     return [
         Column("band", figure("band", "d")),
         _threshold_column(higher_is),
@@ -89,6 +96,7 @@ def gains_table(higher_is: str) -> list[Column]:
 
 
 def precision_table(higher_is: str) -> list[Column]:
+    """The columns of `precision-recall`."""
     return [_threshold_column(higher_is), Column("recall", figure("recall")), Column("precision", figure("precision"))]
 
 
@@ -97,6 +105,7 @@ def _threshold_column(higher_is: str) -> Column:
 
 
 def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
+    """The figures of a curve by their titles, with those at the `threshold` in use if there is one."""
     facts: dict[str, str | None] = {"Labels": f"{roc.positives:,} positives, {roc.negatives:,} negatives"}
     interval = roc.auc_interval()
     if roc.auc is None:
@@ -111,16 +120,19 @@ def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
 
 
 def point_facts(point: "Point | None", higher_is: str) -> str | None:
+    """Write a threshold and its rates."""
     if point is None:
         return None
     return f"{flagged(show_score(point.threshold), higher_is)}: {rates(point)}"
 
 
 def rates(point: "Point") -> str:
+    """Write those of a point's rates that are defined."""
     named = {"TPR": point.tpr, "FPR": point.fpr, "precision": point.precision}
     return ", ".join(f"{name} {rate:.3g}" for name, rate in named.items() if rate is not None)
 
 
 def selection(monitor: str, since: str | None, until: str | None, segment: str) -> str:
+    """Name the rows that a command was asked about."""
     parts = [monitor, segment != "all" and f"in {segment}", since and f"from {since}", until and f"before {until}"]
     return " ".join(part for part in parts if part)

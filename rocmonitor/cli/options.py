@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Format(StrEnum):
+    """How a command prints its data."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -80,6 +82,7 @@ def with_monitor_keys(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def input_named(file: str) -> str | BinaryIO:
+    """The file of that name, or standard input for "-"."""
     return sys.stdin.buffer if file == "-" else file
 
 

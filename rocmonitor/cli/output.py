@@ -39,6 +39,8 @@ def say(message: object) -> None:
 
 
 def log_to_stderr(*, with_times: bool) -> None:
+    """Print rocmonitor's log, with its control characters escaped."""
+
     class Printable(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             return printable(super().format(record))
@@ -52,6 +54,7 @@ def log_to_stderr(*, with_times: bool) -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None] | None]:
+    """Yield a function that takes the share which is done, or None where there is no terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -65,6 +68,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None] | None]:
 
 
 def print_rows(rows: Sequence[Row], names: Iterable[str], output: Format, table: Sequence[Column]) -> None:
+    """Print the columns with these `names` as CSV or JSON, or for people those of the `table`."""
     if output is Format.TABLE:
         print_table(rows, table)
     elif output is Format.JSON:
@@ -76,6 +80,7 @@ def print_rows(rows: Sequence[Row], names: Iterable[str], output: Format, table:
 
 
 def print_frame(frame: "pd.DataFrame", output: Format, table: Sequence[Column]) -> None:
+    """Print a DataFrame as `print_rows` does."""
     print_rows(frame.to_dict("records"), frame.columns, output, table)  # type: ignore[arg-type]
 
 
@@ -109,6 +114,7 @@ def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:
 
 
 def print_facts(facts: Mapping[str, str | None], indent: int = 0) -> None:
+    """Print titles and their texts side by side, leaving out those that have no text."""
     from rich.console import Console
     from rich.padding import Padding
     from rich.table import Table

@@ -47,6 +47,7 @@ def history(
 
 
 def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> None:
+    """Print history rows, and under a table what its marks mean."""
     print_rows(rows, rows[0] if rows else _history_columns(), output, columns.history_table(calendar))
     if output is Format.TABLE and not all(row["settled"] for row in rows):
         say("* provisional: not ended yet, or waiting for labels")

@@ -19,6 +19,7 @@ def keywords_of(config: MonitorConfig, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged_settings(name: str, stored: dict[str, Any], keywords: dict[str, Any]) -> MonitorConfig:
+    """Lay a monitor's `keywords` over its `stored` keys, and check the result. Raises `ConfigError`."""
     return _parsed(name, json.dumps(merged_keys(stored, keywords)))
 
 

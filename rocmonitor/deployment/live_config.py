@@ -18,6 +18,7 @@ class ErrorLog:
         self._problems: dict[str, str] = {}
 
     def note(self, subject: str, problem: str | None) -> None:
+        """Say how a `subject` stands now. None means that it has no problem."""
         before = self._problems.pop(subject, None)
         if problem:
             self._problems[subject] = problem
@@ -28,12 +29,14 @@ class ErrorLog:
 
 
 class LiveConfig:
+    """Follows the edits of a deployment's config file."""
+
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
         self._errors = ErrorLog()
 
     def current(self) -> Deployment:
-        """As the file has it now or, while that is invalid, as it last was."""
+        """Give the deployment as the file has it now or, while the file is invalid, as it last was."""
         try:
             self._take_up(Deployment.load(self.deployment.path))
         except RocMonitorError as error:

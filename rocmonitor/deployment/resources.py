@@ -21,6 +21,8 @@ from rocmonitor.store.database import Store
 
 @dataclass(frozen=True)
 class Deployment:
+    """A config, with the database and the channels that it names."""
+
     config: Config
     folder: Path  # relative paths in the config start here
     path: Path | None = None
@@ -28,7 +30,7 @@ class Deployment:
 
     @classmethod
     def load(cls, config: str | os.PathLike[str] | None = None) -> "Deployment":
-        """From the file named here or by ROCMONITOR_CONFIG, else ./rocmonitor.toml, else the defaults."""
+        """Load the file named here or by ROCMONITOR_CONFIG, else ./rocmonitor.toml, else the defaults."""
         path = config_file.locate(config)
         if path is None:
             return cls(Config(), Path.cwd())
@@ -36,6 +38,7 @@ class Deployment:
 
     @cached_property
     def store(self) -> Store:
+        """The database. It connects on first use."""
         return Store(self.config.database, self.folder)
 
     @cached_property
@@ -59,12 +62,13 @@ class Deployment:
         return [self._channel_at[url] for url in (self.config.notify if config.notify is None else config.notify)]
 
     def channel_keys(self, config: MonitorConfig, last_used: Sequence[str]) -> tuple[str, ...]:
-        """Who is told. A pass from a notebook, which says nothing of that, leaves its messages for the scheduler."""
+        """The keys of the channels to write a message for. A notebook that names none keeps those `last_used`."""
         if self.path is None and "notify" not in self.config.model_fields_set and config.notify is None:
             return tuple(last_used)
         return tuple(channel.key for channel in self.channels_of(config))
 
     def check_channels(self) -> None:
+        """Raise `ConfigError` for a channel that can never work, without sending anything."""
         for channel in self.channels:
             channel.check()
 
@@ -105,6 +109,7 @@ class Deployment:
         return self.keywords is None and bool(self.config.monitors)
 
     def check_known(self, name: str, connection: sa.Connection | None = None) -> None:
+        """Raise `ConfigError`, with a hint, if there is no monitor of this name."""
         if name not in (names := self.names(connection)):
             hint = did_you_mean(name, names) or f" There is: {', '.join(names) or 'none yet'}."
             where = self.path if self.config.monitors else "the database"

@@ -20,7 +20,7 @@ COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
 
 
 def merge_flushes(job: Job, changed: Collection[int]) -> None:
-    """Look among the periods that have `changed`, as each does when it ends. A flush across two is left alone."""
+    """Merge the flushes that are due among the `changed` periods. A flush that spans two periods is left alone."""
     calendar = job.config.calendar
     if not changed:
         return

@@ -1,4 +1,4 @@
-"""Bringing each late label to the period of its scoring, where the roll-up joins it."""
+"""The step of a pass that brings each late label to the period of its scoring, where the roll-up joins it."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ PORTION = 250_000  # rows or labels in one transaction
 
 
 def route_labels(job: Job) -> None:
+    """Index the ids of new rows, and then empty the inbox of labels."""
     has_more = True
     while has_more:
         with job.write() as connection:

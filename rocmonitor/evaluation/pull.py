@@ -21,7 +21,7 @@ log = logging.getLogger("rocmonitor")
 
 
 def pull_sources(job: Job, deployment: Deployment) -> list[str]:
-    """Return what could not be read. A process that does not know the sources repeats the errors of the last pull."""
+    """Pull each source, and return the errors. A process that knows no source repeats those of the last pull."""
     memory = copy.deepcopy(job.state.source_memory)
     errors = memory.pop(ERRORS, {})
     if job.config.source.url:

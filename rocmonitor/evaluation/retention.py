@@ -22,6 +22,14 @@ from rocmonitor.store import batches, id_index, kept, label_batches, labels, mon
 
 @dataclass(frozen=True)
 class Dropped:
+    """What `Monitor.prune` dropped.
+
+    Attributes:
+        periods: How many settled periods lost their kept rows.
+        rows: How many kept rows those were.
+        unjoined_labels: How many old labels went too, because they had matched no row.
+    """
+
     periods: int
     rows: int
     unjoined_labels: int
@@ -32,7 +40,7 @@ class Dropped:
 
 
 def drop_kept_rows(job: Job, before: datetime) -> Dropped:
-    """Of the settled periods that ended by `before`."""
+    """Drop the kept rows of the settled periods that ended by `before`."""
     with job.read() as connection:
         candidates = kept.periods_before(connection, job.name, job.config.calendar.period_of(before))
         span = range(candidates[0], candidates[-1] + 1) if candidates else None
@@ -85,7 +93,7 @@ def _by_holders(joined: Joined, batch_ids: Integers) -> Iterator[tuple[list[int]
 
 
 def _drop_unjoined_labels(connection: sa.Connection, job: Job, before: datetime) -> int:
-    """They hold ids too. Each was reported by `status` for as long as rows are kept."""
+    """Drop the old labels that matched nothing, as they hold ids too, and return how many there were."""
     last_old_batch = label_batches.latest_before(connection, job.name, before)
     return sum(
         _drop_labels(connection, job, place, lambda found: batch_of(found) <= last_old_batch)

@@ -1,4 +1,4 @@
-"""Folding what is new into the roll-ups of the periods that it touches."""
+"""The step of a pass that folds what is new into the roll-ups of the periods that it touches."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ LABELS_AT_A_TIME = 250_000
 
 
 def roll_up(job: Job) -> None:
+    """Route the labels and count the changed periods, until no label is left looking for its period."""
     with job.read() as connection:
         has_work = pending.anything(connection, job.name)
     for _ in range(MOST_ROUNDS):

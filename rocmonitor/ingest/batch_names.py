@@ -13,11 +13,14 @@ CHANCE_MATCH_ROWS = 20  # fewer rows than this can be alike by chance
 
 @dataclass(frozen=True)
 class BatchName:
+    """The name of a new batch. Its `text` is None where only its content can name it, as with a frame."""
+
     text: str | None
     is_chosen: bool  # by the caller, rather than taken from a path
 
     @classmethod
     def of(cls, data: object, batch: str | None) -> "BatchName":
+        """Take the name `batch`, or else the path of the `data`. Raises `InputError` for a name that is unusable."""
         if batch is not None:
             return cls(_checked(str(batch)), is_chosen=True)
         if not isinstance(data, str | os.PathLike | WholeLines):
@@ -28,6 +31,7 @@ class BatchName:
         return cls(_checked(canonical_name(path)) if has_name else None, is_chosen=False)  # a pipe has none
 
     def or_content(self, fingerprint: int) -> str:
+        """The name to store, which is made from the rows' `fingerprint` if there is no other."""
         return self.text or f"rows-{fingerprint % 2**64:016x}"
 
     def is_retry_of(self, stored_name: str, row_count: int) -> bool:

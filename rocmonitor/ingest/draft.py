@@ -20,7 +20,7 @@ LABEL_COUNTS = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLA
 
 
 def place(rows: Rows, calendar: Calendar, fallback_time: datetime) -> tuple[Rows, Periods]:
-    """The rows, each with a time, and their periods."""
+    """Give each row a time, and return the rows with their periods. Raises `InputError` if they span too many."""
     times = np.full(len(rows), to_micros(fallback_time)) if rows.times is None else rows.times
     periods = calendar.periods_of(times)
     first, last = int(periods.min()), int(periods.max())
@@ -44,6 +44,7 @@ class BatchOutline:
 
     @classmethod
     def of(cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes) -> "BatchOutline":
+        """Sum up a chunk of rows that all have a time."""
         assert rows.times is not None
         unscored = np.isnan(rows.scores)
         scored_labels = rows.labels[~unscored] if unscored.any() else rows.labels
@@ -62,6 +63,7 @@ class BatchOutline:
         return cls(counts, rows_in, hash_in, scoring_hash_in, (int(rows.times.min()), int(rows.times.max())))
 
     def add(self, other: "BatchOutline") -> None:
+        """Add the sums of another piece of the batch."""
         self.counts.update(other.counts)
         self.rows_in.update(other.rows_in)
         self.hash_in.update(other.hash_in)
@@ -71,22 +73,27 @@ class BatchOutline:
 
     @property
     def row_count(self) -> int:
+        """How many rows there are, the ignored ones included."""
         return self.counts["row_count"]
 
     @property
     def fingerprint(self) -> int:
+        """A number that is the same for the same rows, in any order."""
         return fingerprint(self.hash_in.total())
 
     @property
     def scores_fingerprint(self) -> int:
+        """A number that is the same for the same scorings, whatever their labels and segments."""
         return fingerprint(self.scoring_hash_in.total())
 
     @property
     def first_time(self) -> datetime:
+        """The time of the earliest row."""
         return from_micros(self.time_span[0])
 
     @property
     def last_time(self) -> datetime:
+        """The time of the latest row."""
         return from_micros(self.time_span[1])
 
 
@@ -100,6 +107,15 @@ class Earlier:
 
 
 class Draft:
+    """A batch while it is being read.
+
+    Args:
+        config: The monitor's settings.
+        fallback_time: The time of rows that have none.
+        earlier: The stored version of the same file, if there is one.
+        spool: Where rows with an id wait. Several drafts may share one.
+    """
+
     def __init__(
         self, config: MonitorConfig, fallback_time: datetime, earlier: Earlier | None = None, spool: Spool | None = None
     ) -> None:
@@ -120,6 +136,7 @@ class Draft:
         return self.earlier is not None and fingerprint(self._hash_of_earlier_times) == self.earlier.fingerprint
 
     def add(self, rows: Rows) -> None:
+        """Count the next chunk of rows."""
         to_earlier_end = self.earlier.row_count - self.outline.row_count if self.earlier else 0
         if 0 < to_earlier_end < len(rows):
             self.add(rows.take(slice(to_earlier_end)))
@@ -139,5 +156,5 @@ class Draft:
             self._earlier_scoring_hash_in = self.outline.scoring_hash_in.copy()
 
     def scoring_hash_added_to(self, period: int) -> int:
-        """Of the rows in the tally, which for a file that has grown are only the new ones."""
+        """The sum of the scorings' hashes in a period. For a file that has grown, only the new rows count."""
         return self.outline.scoring_hash_in[period] - self._earlier_scoring_hash_in[period]

@@ -26,6 +26,7 @@ def hash_columns(columns: Iterable[NDArray[Any] | None]) -> Hashes:
 
 
 def hash_rows(rows: Rows) -> Hashes:
+    """One hash a row, from all its columns but the features."""
     segments = [
         np.array([xxhash.xxh3_64_intdigest(value.encode()) for value in values], np.uint64)[codes]
         for _, (codes, values) in sorted(rows.segments.items())
@@ -35,12 +36,12 @@ def hash_rows(rows: Rows) -> Hashes:
 
 
 def hash_scorings(rows: Rows) -> Hashes:
-    """The same for a row that is exported again with another label or other segments."""
+    """One hash a row, which stays the same if the row is exported again with another label or segment."""
     return hash_columns([rows.scores, rows.times, None if rows.ids is None else rows.ids[:, 0]])
 
 
 def total(hashes: Hashes) -> int:
-    """The same for any order and any split of the rows."""
+    """Sum hashes. The sum is the same for any order and any split of the rows."""
     return int(hashes.sum())
 
 

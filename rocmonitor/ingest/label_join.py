@@ -33,15 +33,20 @@ class Joined:
 
     @property
     def repeated_rows(self) -> int:
+        """How many rows were left out because they repeat another's id, time and score."""
         return len(self.scoring_of) - len(self.rows)
 
 
 def join(
     chunks: Mapping[int, KeptRows], labels: LateLabels, last_chunk_before_loss: int = 0, *, is_live: bool
 ) -> Joined:
-    """`chunks` are by id, in order of arrival. A late label beats the row's own, and a later one an earlier one.
+    """Give a period's rows their late labels. A late label beats the row's own, and a later one an earlier one.
 
-    A label's time of receipt gives its age only if the period `is_live`: its rows came about when it ended.
+    Args:
+        chunks: The kept rows by the id of their chunk, in order of arrival.
+        labels: The late labels that were routed to the period.
+        last_chunk_before_loss: The newest chunk at the time when the period last lost rows, if it has.
+        is_live: Whether the rows came about when the period ended. Only then does a label's receipt give its age.
     """
     given = concatenate(list(chunks.values())) if chunks else _no_rows()
     counted, scoring_of = distinct_scorings(given)

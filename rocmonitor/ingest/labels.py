@@ -31,6 +31,7 @@ SHELF_BITS = 4  # a large batch is stored in order of its ids' first bits, so th
 def add_labels(
     destination: Destination, data: Any, name: str | None, at: Moment | None, progress: Callable[[float], None] | None
 ) -> Receipt:
+    """Store a batch of late labels, as `Monitor.add_labels` describes."""
     if spark.is_frame(data):
         raise InputError("Join labels to their scores in Spark, and ingest the result with replace=True.")
     config = destination.config
@@ -40,7 +41,7 @@ def add_labels(
 
 
 class LabelBatch:
-    """Read first, with no lock held, and then committed in one transaction."""
+    """A batch of late labels. It is read with no lock held, and then committed in one transaction."""
 
     def __init__(self, destination: Destination, name: BatchName, at: datetime | None = None) -> None:
         if at and at > destination.now + timedelta(days=1):
@@ -51,7 +52,7 @@ class LabelBatch:
         self._counts = Counter[str]()  # of the labels to add
 
     def read(self, chunks: Iterable[Labels]) -> None:
-        """Of a file that has only grown, take only the new labels: the old ones may have been corrected since."""
+        """Read the labels. Of a file that has only grown, take just the new ones, as old ones may be corrected."""
         earlier = None
         if self._name.text and not self._name.is_chosen:
             with self._destination.database.read() as connection:
@@ -68,6 +69,7 @@ class LabelBatch:
             self.add(late)
 
     def add(self, late: LateLabels) -> None:
+        """Set some labels aside until the commit."""
         self._input_count += len(late)
         self._hash_total += total(hash_labels(late))
         positives, negatives = (int(np.count_nonzero(late["label"] == code)) for code in (POSITIVE, NEGATIVE))
@@ -78,6 +80,7 @@ class LabelBatch:
                 self._shelves[shelf].append(self._spool.add(count, packed))
 
     def commit(self) -> Receipt:
+        """Store the labels, unless the batch is empty or a retry."""
         if not self._input_count:
             return Receipt(self._name.text or "the input", "empty")
         count, positives, negatives = (self._counts[name] for name in ("label_count", "positives", "negatives"))

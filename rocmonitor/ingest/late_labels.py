@@ -14,6 +14,8 @@ EVERY_CHUNK = 2**62
 
 
 class Match(IntEnum):
+    """How far a label has come in finding its scoring. The numbers are stored."""
+
     NEW = 0
     JOINED = 1  # to the scoring with the time `scored` and the score `score`, with which it stays
     OUTCOME = 2  # its time is no scoring's, so it fills in the label of the only scoring before that time
@@ -40,6 +42,7 @@ LateLabels = NDArray[np.void]
 
 
 def new_labels(count: int) -> LateLabels:
+    """Make so many labels with every field at its default."""
     labels = np.zeros(count, LABEL)
     labels["time"] = labels["known"] = NO_TIME
     labels["last_chunk"] = EVERY_CHUNK
@@ -47,6 +50,7 @@ def new_labels(count: int) -> LateLabels:
 
 
 def from_input(chunk: Labels, rows_before: int) -> LateLabels:
+    """Turn a chunk of an input into labels, numbered on from the `rows_before` it."""
     labels = new_labels(len(chunk))
     labels["id"], labels["label"] = chunk.ids, chunk.labels
     labels["arrival"] = rows_before + np.arange(len(chunk))
@@ -58,15 +62,17 @@ def from_input(chunk: Labels, rows_before: int) -> LateLabels:
 
 
 def together(pieces: Iterable[LateLabels]) -> LateLabels:
+    """Put some arrays of labels, or none, into one."""
     return np.concatenate([new_labels(0), *pieces])
 
 
 def batch_of(labels: LateLabels) -> NDArray[np.int64]:
+    """The id of the batch in which each label came."""
     return np.asarray(labels["arrival"] >> ARRIVAL_BITS)
 
 
 def hash_labels(labels: LateLabels) -> Hashes:
-    """A label that is sent again with the time when it became known is a new one."""
+    """One hash a label. It differs if the label is sent again with the time when it became known."""
     hashes = hash_columns([labels["id"][:, 0], labels["time"], labels["label"]])
     is_dated = labels["is_dated"]
     hashes[is_dated] = hash_columns([hashes[is_dated], labels["known"][is_dated]])

@@ -8,6 +8,19 @@ Outcome = Literal["added", "replaced", "extended", "unchanged", "empty", "retrac
 
 @dataclass(frozen=True)
 class Receipt:
+    """What `ingest`, `add_labels` or `retract` did. As text it is a sentence.
+
+    Attributes:
+        batch: The batch's name.
+        outcome: "added", "replaced", "extended", "unchanged", "empty" or "retracted".
+        row_count: The batch's rows, or its labels.
+        positives: Those that are positive.
+        negatives: Those that are negative.
+        unlabelled: The scored rows that have no label.
+        unscored: The rows that have no score.
+        notes: Sentences about the input that the user should see.
+    """
+
     batch: str
     outcome: Outcome
     row_count: int = 0
@@ -19,6 +32,7 @@ class Receipt:
 
     @property
     def ignored(self) -> int:
+        """The rows that were left out because their label is in `ignore`."""
         return self.row_count - self.positives - self.negatives - self.unlabelled - self.unscored
 
     def __str__(self) -> str:

@@ -17,6 +17,7 @@ from rocmonitor.store.schema import Record
 
 
 def retract(destination: Destination, wanted: str) -> Receipt:
+    """Take out the batch of scores, or else of labels, that has this name. Raises `InputError` if none has."""
     monitor = destination.monitor
     with destination.database.write() as connection:
         # The settings are not checked: retracting every batch is the way out when they do not fit the stored data.

@@ -29,7 +29,10 @@ class TablePeriods:
     peak_counts: dict[str, int]  # the most rows that a period had, for those in which deletions were followed
 
     def commit(self, period: int, rows: Rows) -> Receipt:
-        """Batches before the last of a period's name are closed: they hold rows that the table has purged since."""
+        """Store the `rows` that the table now has in a period.
+
+        A period may have several batches. All but the last are closed, and hold rows that the table has purged since.
+        """
         destination, calendar = self.destination, self.destination.config.calendar
         name = period_batch_name("source", period, calendar)
         options, purged, counted = Options(replace=True), [], None

@@ -44,6 +44,7 @@ class PrunedError(InputError):
 def add_scores(
     destination: Destination, data: Any, name: str | None, options: Options, progress: Callable[[float], None] | None
 ) -> Receipt:
+    """Store a batch of scored rows, as `Monitor.ingest` describes."""
     batch = ScoreBatch(destination, BatchName.of(data, name), options)
     config, now = destination.config, destination.now
     # A validation set often numbers its rows as production does, so its ids must not attract labels.
@@ -59,6 +60,7 @@ def add_scores(
 
 
 def remove_to_replace(connection: sa.Connection, batch: Record) -> None:
+    """Remove a stored batch. Raises `PrunedError` if its successor could not get its late labels."""
     if batches.was_pruned(connection, batch) and label_batches.latest(connection, batch.monitor):
         raise PrunedError(
             f"The rows of {batch.name} were pruned, so replacing it would lose the late labels that they have. "
@@ -68,7 +70,7 @@ def remove_to_replace(connection: sa.Connection, batch: Record) -> None:
 
 
 class ScoreBatch:
-    """Read first, with no lock held, and then committed in one short transaction."""
+    """A batch of scored rows. It is read with no lock held, and then committed in one short transaction."""
 
     draft: Draft
 
@@ -85,6 +87,7 @@ class ScoreBatch:
             raise InputError(f"`at` is {self.at.date()}, {fault}. Give the time when the rows were scored.")
 
     def read(self, chunks: Iterable[Rows], *, is_file: bool = False, spool: Spool | None = None) -> None:
+        """Count the rows into the `draft`. A file is compared with its stored version as it is read."""
         earlier, self._chunks, self._is_file = None, chunks, is_file
         if is_file and self.name.text and not self.options.replace:  # it may have grown
             with self._destination.database.read() as connection:
@@ -103,6 +106,7 @@ class ScoreBatch:
         self.read(self._chunks)
 
     def commit(self) -> Receipt:
+        """Store the rows, unless the batch is empty or a retry. Raises `InputError` if it conflicts with another."""
         if not self.draft.outline.row_count:
             return Receipt(self.name.text or "the input", "empty")
         with self._destination.write() as connection:

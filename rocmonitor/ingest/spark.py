@@ -31,6 +31,7 @@ Message = tuple[int, str, bytes]
 
 
 def is_frame(data: object) -> bool:
+    """Whether this is a Spark DataFrame. It does not import Spark."""
     return hasattr(type(data), "mapInArrow")
 
 
@@ -44,6 +45,7 @@ def query_id(frame: "DataFrame") -> str:
 
 
 def draft_of(frame: "DataFrame", config: MonitorConfig, now: datetime, at: datetime | None, with_ids: bool) -> Draft:
+    """Count a DataFrame on its executors, and gather the counters. Raises `InputError` for a bad row."""
     from pyspark.errors import PySparkException
 
     if frame.isStreaming:

@@ -27,11 +27,14 @@ Periods = NDArray[np.int64]
 
 
 class Cell(NamedTuple):
+    """One period of one segment, which is what a set of counters covers."""
+
     period: int
     segment: str
 
 
 def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
+    """Count rows into the counters of each period and segment."""
     changes = changes_in(rows, periods, config)
     for keys, cell_of in _cell_keys(rows, periods):
         for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, config.pinned).items():
@@ -89,6 +92,8 @@ def split_by(keys: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
 
 
 class Tally:
+    """What a batch holds so far: counters for each cell, features for each period, and the rows to keep."""
+
     def __init__(self, config: MonitorConfig, spool: Spool | None = None) -> None:
         self.config = config
         self.spool = spool or Spool()
@@ -99,6 +104,7 @@ class Tally:
         self._pieces: dict[Cell, list[Counters]] = defaultdict(list)
 
     def add(self, rows: Rows, periods: Periods) -> None:
+        """Count the rows that have no id, and set aside those that have one."""
         if rows.features:
             self.count_features(rows, periods)
             rows = replace(rows, features={})
@@ -122,10 +128,12 @@ class Tally:
                 self.add_features(period, Features.of_rows(own.features, own.scores))
 
     def add_features(self, period: int, features: Features) -> None:
+        """Add features that were counted elsewhere."""
         known = self.features.get(period)
         self.features[period] = Features.merge([known, features]) if known else features
 
     def add_counters(self, cell: Cell, counters: Counters) -> None:
+        """Add counters that were counted elsewhere. Raises `InputError` past the limit on cells."""
         pieces = self._pieces[cell]
         pieces.append(counters)
         if len(pieces) == MERGE_AT:

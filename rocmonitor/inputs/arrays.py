@@ -33,6 +33,7 @@ def to_arrow(column: Any) -> pa.Array:
 
 
 def holds_objects(column: Any) -> bool:
+    """Whether a column's values are Python objects, which may be of any type."""
     return isinstance(column, list | tuple | range) or column.dtype == object
 
 
@@ -59,6 +60,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def is_number(array: pa.Array) -> bool:
+    """Whether the type is an integer or a float."""
     return bool(pa.types.is_floating(array.type) or pa.types.is_integer(array.type))
 
 
@@ -102,7 +104,7 @@ def utf8(text: pa.Array) -> NDArray[np.uint8]:
 
 
 def tidy(text: pa.Array) -> pa.Array:
-    """With no outer spaces, and ordinary digits and spaces for full-width and no-break ones."""
+    """Trim the strings, and give them ordinary digits and spaces for full-width and no-break ones."""
     if utf8(text).max(initial=0) > 127 and matching(text, r"[^\P{Zs} ]|[\x{ff01}-\x{ffee}]").any():
         text = pc.utf8_normalize(text, "NFKC")
     return pc.utf8_trim_whitespace(text)
@@ -116,6 +118,7 @@ def missing(text: pa.Array) -> Flags:
 
 
 def matching(text: pa.Array, pattern: str) -> Flags:
+    """Flag the strings in which a regular expression is found."""
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 

@@ -35,6 +35,7 @@ WITHOUT = {
 
 @lru_cache(maxsize=1024)
 def folded(name: str) -> str:
+    """A column's name in the form in which names are compared: without letter case or extra spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "").casefold().split())
 
 

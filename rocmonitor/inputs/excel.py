@@ -33,6 +33,7 @@ class Sheet(NamedTuple):
 
 
 def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Iterator[Chunk]:
+    """Yield the wanted columns of the named sheet, or of the one sheet that has them."""
     with needs_extra("excel", "Reading xlsx"):
         import fastexcel
 

@@ -18,7 +18,7 @@ NEVER_A_VALUE = r"(?i)^(|nan|null|<na>|\\n)$"
 
 
 def read_feature_column(array: pa.Array, decimal: str | None) -> FeatureColumn:
-    """The same keys for a column whether it came typed or through a text file."""
+    """Give each value its key, which is the same whether the column came typed or through a text file."""
     if not isinstance(array, pa.DictionaryArray):
         array = arrays.plain(array)
         if arrays.is_number(array):

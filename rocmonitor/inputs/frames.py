@@ -16,6 +16,7 @@ Columns = list[tuple[str, Any]]
 
 
 def frame_chunks(data: Any, wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    """Yield the wanted columns of a frame, or of each frame of an iterator."""
     rows_before = 0
     for frame in _frames(data, wanted):
         found = wanted.find_in([name for name, _ in frame])

@@ -26,10 +26,12 @@ Checked = dict[str, Any]  # the checked columns of a chunk, by role
 
 
 def is_path(data: object) -> bool:
+    """Whether an input is given by its path or URI."""
     return isinstance(data, str | os.PathLike)
 
 
 def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_follow: bool = True) -> Wanted:
+    """The columns that a batch of scores is read from."""
     names = {"score": config.score, "label": config.label, "time": config.time}
     names |= {"id": config.id} if with_ids else {}
     names |= {"weight": config.weight} if config.weight else {}
@@ -41,6 +43,7 @@ def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_fo
 
 
 def label_columns(config: MonitorConfig) -> Wanted:
+    """The columns that a batch of late labels is read from."""
     names = {"id": config.id, "label": config.label} | ({"time": config.time} if config.labels.match_time else {})
     if known_at := config.labels.known_at:  # a column cannot be the time of both the scoring and the outcome
         names = {role: name for role, name in names.items() if name.casefold() != known_at.casefold()}
@@ -82,7 +85,7 @@ def read_scores(
 def read_labels(
     data: Any, config: MonitorConfig, now: datetime, *, origin: str | None = None, progress: Progress | None = None
 ) -> Iterator[Labels]:
-    """As `read_scores`, for late labels. Rows with an empty label are left out."""
+    """Read late labels as `read_scores` reads rows. Rows with an empty label are left out."""
     checks = _Checks(label_columns(config), config, now, late_labels=True)
     for columns in _read(data, checks, config, origin, progress):
         labelled = columns["label"] != UNLABELLED

@@ -79,6 +79,7 @@ def time_of_day(parts: dict[str, pa.Array]) -> NDArray[np.timedelta64]:
 
 
 def millionths(decimals: pa.Array) -> NDArray[np.int64]:
+    """The first six of the digits after a decimal mark, as a number."""
     return np.asarray(pc.ascii_rpad(pc.utf8_slice_codeunits(decimals, 0, 6), 6, "0").cast(pa.int64()))
 
 

@@ -52,6 +52,7 @@ def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
 
 
 def read_label_column(array: pa.Array, config: MonitorConfig) -> NDArray[np.int8]:
+    """The code of each row's label. Raises `CellError` for a label that the settings do not know."""
     codes, values = arrays.distinct(array)
     meanings = []
     for code, text in enumerate(arrays.as_text(values).to_pylist()):

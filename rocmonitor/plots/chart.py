@@ -45,6 +45,7 @@ class Layout:
 
     @cached_property
     def spec(self) -> dict[str, Any]:
+        """The Vega-Lite specification, without data."""
         return self.altair.to_dict(validate=False)
 
 
@@ -62,6 +63,7 @@ class Chart:
         return self.layout.spec | sizing | {"datasets": self.datasets}
 
     def svg(self, width: int) -> str:
+        """Draw the chart at this width, in pixels."""
         return vl_convert.vegalite_to_svg(self.spec(width))
 
     def altair(self) -> alt.LayerChart:
@@ -102,6 +104,7 @@ def side_by_side(charts: dict[str, Chart]) -> dict[str, Any]:
 
 
 def rows_of(dataset: str) -> alt.Chart:
+    """Start a layer that draws the rows of this dataset."""
     return alt.Chart(alt.NamedData(dataset))
 
 

@@ -24,11 +24,14 @@ class Plottable(Protocol):
     """What the plot reads of a `Roc`."""
 
     @property
-    def auc(self) -> float | None: ...
+    def auc(self) -> float | None:
+        """The area under the curve."""
 
-    def best(self) -> Any: ...
+    def best(self) -> Any:
+        """Find the point with the largest TPR − FPR."""
 
-    def curve(self) -> "pd.DataFrame": ...
+    def curve(self) -> "pd.DataFrame":
+        """List the curve's points."""
 
 
 def roc_chart(roc: Plottable, reference: Plottable | None = None, *, log_fpr: bool = False) -> Chart:

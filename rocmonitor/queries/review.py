@@ -50,6 +50,7 @@ class SegmentAuc(NamedTuple):
 
     @property
     def drop(self) -> float | None:
+        """How far the AUC lies under its reference's, or None without a reference."""
         return None if self.reference_auc is None else self.reference_auc - self.auc
 
 
@@ -62,10 +63,12 @@ class Review:
 
     @cached_property
     def baselines(self) -> EraBaselines:
+        """The selected segment's baseline in each era."""
         return EraBaselines(self.snapshot, self.selection.segment)
 
     @cached_property
     def history(self) -> list[Row]:
+        """The selected history rows, up to the newest `MOST_PERIODS`."""
         return read_history(self.snapshot, *self.selection, last=MOST_PERIODS)
 
     @cached_property
@@ -165,6 +168,7 @@ class Review:
 
     @cached_property
     def pooled(self) -> Pooled:
+        """The rows of the pooled periods."""
         return pool(self.snapshot, self.selection.segment, self._pooled_range, {})
 
     @cached_property
@@ -175,6 +179,7 @@ class Review:
 
     @cached_property
     def roc(self) -> Roc:
+        """The curve of `counters`."""
         return self.counters.roc(self.snapshot.config.higher_is)
 
     @property

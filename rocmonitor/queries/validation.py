@@ -27,6 +27,7 @@ class Ranked(NamedTuple):
 
     @property
     def has_enough_labels(self) -> bool:
+        """Whether there are enough of each label to judge the AUC."""
         return self.roc.auc is not None and min(self.roc.positives, self.roc.negatives) >= FEWEST_LABELS
 
     @property
@@ -67,10 +68,12 @@ class Validation:
 
     @cached_property
     def mature_counters(self) -> Counters:
+        """The rows of the mature periods."""
         return self.counters if len(self.mature) == len(self.periods) else self.pooled(self.mature)
 
     @cached_property
     def ranked(self) -> Ranked:
+        """The curve of the mature periods, beside the reference's."""
         return self._ranked(self.segment, self.mature_counters, self.baseline)
 
     @cached_property

@@ -39,6 +39,7 @@ class Folder:
     start: Path  # of a relative pattern
 
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        """Ingest each matching file that is new or has changed."""
         pattern = self.feed.files or ""
         files = in_time(partial(list_files, pattern, self.start), self.feed.timeout, pattern)
         with destination.database.read() as connection:

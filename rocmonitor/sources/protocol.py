@@ -12,6 +12,8 @@ Cursor = dict[str, Any]
 
 
 class Source(Protocol):
+    """Somewhere that a pass pulls scores or labels from."""
+
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
         """Ingest what is new since `cursor`, and move the cursor on. The pass stores it as JSON.
 

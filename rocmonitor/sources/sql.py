@@ -62,12 +62,13 @@ class _Progress:
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """One batch a period, replaced when it has changed."""
+    """A table or query of scores. Each period is one batch, which is replaced when its rows have changed."""
 
     feed: Feed
     start: Path  # of a relative SQLite path
 
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        """Read the table from the start of the lookback, and store the periods that differ."""
         config, calendar = destination.config, destination.config.calendar
         reader, progress = SqlReader(self.feed, "source", self.start), _Progress(destination, self.feed, cursor)
         first = calendar.period_of(progress.since) if progress.since else None
@@ -131,12 +132,13 @@ class _RowsByPeriod:
 
 @dataclass(frozen=True)
 class LabelTable:
-    """Only the labels that differ from the read before are stored, so only their periods are restated."""
+    """A table or query of late labels."""
 
     feed: Feed
     start: Path
 
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
+        """Store only the labels that differ from the read before, so that only their periods are restated."""
         reader, progress = SqlReader(self.feed, "labels", self.start), _Progress(destination, self.feed, cursor)
         if progress.is_resting:
             return

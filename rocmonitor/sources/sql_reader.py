@@ -22,13 +22,15 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class SqlReader:
+    """Reads the table or query of a `feed`. Errors name it by its `key`, which is "source" or "labels"."""
+
     def __init__(self, feed: Feed, key: str, folder: Path) -> None:
         self._feed, self._key = feed, key
         self._url = parse_url(feed.url or "", f"{key}.url", folder)
         self.origin = f'the table "{feed.table}"' if feed.table else f"the {key} query"
 
     def frames(self, wanted: Wanted, since: datetime | None) -> Iterator[dict[str, Any]]:
-        """At least the rows from `since` on, and maybe earlier ones."""
+        """Yield the wanted columns of at least the rows from `since` on. Raises `InputError` if the database fails."""
         if self._url.get_backend_name() == "sqlite" and not Path(self._url.database or "").is_file():
             raise InputError(f"There is no database at {self._url.database}. Mend `{self._key}.url`.")
         engine = open_engine(self._url, f"{self._key}.url", poolclass=sa.NullPool)

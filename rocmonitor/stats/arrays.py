@@ -20,6 +20,7 @@ def ordinals(scores: Floats) -> Integers:
 
 
 def from_ordinals(numbers: Integers) -> Floats:
+    """The floats that `ordinals` gave these numbers."""
     return _mirror_negatives(numbers).view(np.float64)
 
 

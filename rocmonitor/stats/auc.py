@@ -41,6 +41,7 @@ class Ranking:
 
     @cached_property
     def auc(self) -> float:
+        """The area under the curve."""
         return float(self._formulas.auc)
 
     def auc_bounds(self) -> tuple[float, float]:
@@ -54,12 +55,14 @@ class Ranking:
         return min(float(low), self.auc), max(float(high), self.auc)
 
     def placement_variances(self) -> tuple[float | None, float | None]:
+        """DeLong's variance for the positives and for the negatives. It is None for a label with under two rows."""
         squares = self._squares(self.positives, self.walk.tp), self._squares(self.negatives, self.walk.fp)
         counts = self.positives.effective_count, self.negatives.effective_count
         positive, negative = self._formulas.placement_variances(squares, counts)
         return None if np.isnan(positive) else float(positive), None if np.isnan(negative) else float(negative)
 
     def average_precision(self) -> float:
+        """The mean, over the positives, of the precision at their own score."""
         return float(self._formulas.average_precision(is_binned=not self.positives.ranks.exact))
 
     def _squares(self, label: Histogram, flagged: Floats) -> Floats:

@@ -33,6 +33,7 @@ class Bins(NamedTuple):
 
     @staticmethod
     def concatenate(parts: Sequence["Bins"]) -> "Bins":
+        """Put bins one after another. If any have weights, all get them."""
         if any(part.weights is not None for part in parts):
             parts = [part._replace(weights=part.mass, norms=part.norm) for part in parts]
         return Bins._make(None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True))
@@ -53,9 +54,11 @@ class Bins(NamedTuple):
         return np.sqrt(self.counts) if self.norms is None else self.norms
 
     def take(self, which: Integers | Flags) -> "Bins":
+        """The bins that positions or flags pick."""
         return Bins._make(None if column is None else column[which] for column in self)
 
     def in_order(self) -> "Bins":
+        """The same bins, in order of their lowest score."""
         return self.take(self.low.argsort(kind="stable"))
 
     def fuse(self, bounds: Integers) -> "Bins":
@@ -69,10 +72,12 @@ class Bins(NamedTuple):
         )
 
     def equals(self, other: "Bins") -> bool:
+        """Whether both have the same columns."""
         return all(map(np.array_equal, self, other))  # type: ignore[arg-type]
 
 
 def sort_rows(scores: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """Copy the scores in rising order, with their weights."""
     scores = scores + 0.0  # a copy, in which -0.0 is 0.0
     if weights is None:
         scores.sort()

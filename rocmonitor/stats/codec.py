@@ -22,11 +22,13 @@ _COUNTS = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
 
 
 def encode(kind: bytes, number: int, histograms: Sequence[Histogram]) -> bytes:
+    """Write histograms under a header, which holds the four bytes of their `kind` and one `number`."""
     body = _HEADER.pack(kind, VERSION, number) + b"".join(map(_encode_histogram, histograms))
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
 def decode(kind: bytes, blob: bytes, histograms: int) -> tuple[int, list[Histogram]]:
+    """Read the number and so many `histograms`. Raises `InputError` for bytes that are damaged or of another kind."""
     try:
         return _Reader(memoryview(blob)).read(kind, histograms)
     except InputError:

@@ -81,10 +81,12 @@ class Counters:
 
     @property
     def histograms(self) -> tuple[Histogram, Histogram, Histogram]:
+        """The positives, the negatives and the unlabelled rows."""
         return self.positives, self.negatives, self.unlabelled
 
     @property
     def row_count(self) -> int:
+        """All rows, the unscored ones included."""
         return self.positives.count + self.negatives.count + self.unlabelled.count + self.unscored
 
     @property

@@ -54,6 +54,7 @@ class Curve(NamedTuple):
 
     @staticmethod
     def at(positives: Histogram, negatives: Histogram, sign: float, cuts: Floats) -> "Curve":
+        """Read both histograms at these `cuts`."""
         tp, fp = positives.ranks.at_least(cuts), negatives.ranks.at_least(cuts)
         return Curve(positives, negatives, sign, cuts, tp, fp)
 
@@ -62,26 +63,32 @@ class Curve(NamedTuple):
         return self if self.weighted else self._replace(tp=np.rint(self.tp), fp=np.rint(self.fp))
 
     def only(self, chosen: Flags) -> "Curve":
+        """Keep the `chosen` cuts."""
         return self._replace(cuts=self.cuts[chosen], tp=self.tp[chosen], fp=self.fp[chosen])
 
     @property
     def tpr(self) -> Floats:
+        """The share of the positives that each cut flags."""
         return self.tp / (self.positives.weight or np.nan)
 
     @property
     def fpr(self) -> Floats:
+        """The share of the negatives that each cut flags."""
         return self.fp / (self.negatives.weight or np.nan)
 
     @property
     def flag_rate(self) -> Floats:
+        """The share of the labelled rows that each cut flags."""
         return (self.tp + self.fp) / (self.positives.weight + self.negatives.weight or np.nan)
 
     @property
     def precision(self) -> Floats:
+        """The share of the flagged rows that are positive, or NaN where none is flagged."""
         return ratio(self.tp, self.tp + self.fp)
 
     @property
     def weighted(self) -> bool:
+        """Whether any row has a weight."""
         return self.positives.weighted or self.negatives.weighted
 
     def first_peak(self, merit: Floats) -> Point:
@@ -89,6 +96,7 @@ class Curve(NamedTuple):
         return self.point(int((merit >= merit.max() - TIE).argmax()))
 
     def point(self, index: int) -> Point:
+        """The counts and rates at the cut with this index."""
         number = float if self.weighted else int
         positives, negatives = number(self.positives.weight), number(self.negatives.weight)
         tp, fp, cut = number(self.tp[index]), number(self.fp[index]), self.cuts[index : index + 1]
@@ -107,6 +115,7 @@ class Curve(NamedTuple):
         )
 
     def frame(self) -> "pd.DataFrame":
+        """A row for each cut, with the columns of `Point`."""
         import pandas as pd
 
         counts = {

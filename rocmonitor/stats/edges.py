@@ -42,6 +42,7 @@ def around(scores: Floats | tuple[float, ...]) -> Floats:
 
 
 def just_above(scores: Floats) -> Floats:
+    """The next float up from each score."""
     return from_ordinals(ordinals(scores) + 1)
 
 

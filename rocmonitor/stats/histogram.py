@@ -80,10 +80,12 @@ class Histogram:
 
     @property
     def weighted(self) -> bool:
+        """Whether the rows have weights."""
         return self.bins.weights is not None
 
     @cached_property
     def weight(self) -> float:
+        """The sum of the rows' weights, or their number if they have none."""
         return float(self.count) if self.bins.weights is None else self.ranks.total
 
     @cached_property
@@ -95,6 +97,7 @@ class Histogram:
 
     @cached_property
     def ranks(self) -> Ranks:
+        """The weight at or above any score."""
         return Ranks(self.bins.low, self.bins.high, self.bins.mass)
 
     @cached_property

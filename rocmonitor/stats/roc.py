@@ -68,6 +68,9 @@ class Roc:
     def merge(many: Iterable["Roc"]) -> "Roc":
         """Pool curves into the curve of all their rows. Merging many at once is more precise than adding in turn.
 
+        Args:
+            many: The curves.
+
         Raises:
             InputError: The curves differ in `higher_is`.
         """
@@ -87,6 +90,9 @@ class Roc:
     @staticmethod
     def from_bytes(blob: bytes) -> "Roc":
         """Read what `to_bytes` wrote.
+
+        Args:
+            blob: The bytes.
 
         Raises:
             InputError: The bytes are cut short, damaged or from a newer version.
@@ -207,13 +213,19 @@ class Roc:
     def at(self, threshold: float) -> Point:
         """Give the counts and rates at one threshold.
 
+        Args:
+            threshold: The score from which rows are flagged.
+
         Raises:
             InputError: The threshold is missing or is not a number.
         """
         return self._curve_at([threshold]).point(0)
 
     def counts_at(self, thresholds: ArrayLike) -> tuple[Floats, Floats]:
-        """Give two arrays: the true positives and the false positives at each of the thresholds.
+        """Give two arrays: the true positives and the false positives at each threshold.
+
+        Args:
+            thresholds: The scores from which rows are flagged.
 
         Raises:
             InputError: A threshold is missing or is not a number.

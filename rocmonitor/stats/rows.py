@@ -16,6 +16,7 @@ _NOT_A_LABEL = "is neither positive (1, true) nor negative (0, false). Pass a co
 
 
 def histogram_of(chosen: Flags, scores: Floats, weights: Floats | None, pinned: Iterable[float]) -> Histogram:
+    """Count the `chosen` rows."""
     rows = chosen.nonzero()[0]
     return Histogram.from_scores(scores.take(rows), None if weights is None else weights.take(rows), pinned)
 

@@ -16,6 +16,7 @@ class Steps:
         self.scores, self.sums = scores, sums_from(weights)
 
     def at_least(self, scores: Floats) -> Floats:
+        """Give the weight at or above each score."""
         return self.sums[self.scores.searchsorted(scores)]
 
     def above(self, scores: Floats) -> Floats:
@@ -38,12 +39,14 @@ class Ranks:
 
     @cached_property
     def highs(self) -> Steps:
+        """Each bin's weight, placed at its highest score."""
         if self.exact:
             return self.lows
         order = self._high.argsort(kind="stable")
         return Steps(self._high[order], self._mass[order])
 
     def at_least(self, scores: Floats) -> Floats:
+        """Give the weight at or above each score. Inside a bin it is an estimate."""
         if self.exact:
             return self.lows.at_least(scores)
         knots, sums = self._table
@@ -54,6 +57,7 @@ class Ranks:
         return np.maximum(first - (first - last) * (_span(start, places) / _span(start, knots[after])), last)
 
     def is_exact_at(self, scores: Floats) -> Flags:
+        """Flag the scores that lie inside no bin, where `at_least` is exact."""
         exact: Flags = self.lows.scores.searchsorted(scores) == self.highs.scores.searchsorted(scores)
         return exact
 

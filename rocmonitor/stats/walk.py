@@ -20,6 +20,7 @@ class Walk:
 
     @cached_property
     def auc(self) -> Any:
+        """The area under each curve."""
         return share_of_pairs(self._found, middles(self.fp), self.tp[..., -1:], self.fp[..., -1:])
 
     @cached_property
@@ -40,7 +41,7 @@ class Walk:
         return _variance(of_positives, squares[0], counts[0]), _variance(of_negatives, squares[1], counts[1])
 
     def average_precision(self, *, is_binned: bool) -> Any:
-        """Rows of one score are flagged together, but those that a bin spreads over a slice one after another."""
+        """The average precision. Rows of one score are flagged together, and those of a wider bin one by one."""
         tp, fp = self.tp[..., 1:], self.fp[..., 1:]
         if is_binned:
             tp, fp = (np.where(self.is_one_score, of[..., 1:], middles(of)) for of in (self.tp, self.fp))
@@ -61,10 +62,12 @@ def share_of_pairs(positives: Floats, negatives_above: Floats, all_positives: An
 
 
 def steps(running: Floats) -> Floats:
+    """What running totals gain from each cut to the next."""
     return running[..., 1:] - running[..., :-1]
 
 
 def middles(running: Floats) -> Floats:
+    """The running totals halfway between each cut and the next."""
     return (running[..., 1:] + running[..., :-1]) / 2
 
 

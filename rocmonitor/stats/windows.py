@@ -79,6 +79,8 @@ class Windows:
         return np.asarray(np.square(weights / np.where(norms > 0, norms, np.inf)))
 
     def mean_scores(self) -> Floats:
+        """Each window's weighted mean score, or NaN if it has no scores."""
+
         def weighted_sum(part: Histogram) -> float:
             scores = part.bins.low if part.bins.low is part.bins.high else part.bins.middles
             return float(scores @ (part.bins.mass / self._unit))
@@ -87,6 +89,7 @@ class Windows:
         return ratio(self._total(sums), self.weights.sum(axis=1) / self._unit)
 
     def curves(self) -> Curves:
+        """Read the figures of each window's ROC curve."""
         figures = np.full((len(Curves._fields), len(self._starts)), np.nan)
         defined = np.flatnonzero((self.weights[:, POSITIVES] > 0) & (self.weights[:, NEGATIVES] > 0))
         for windows, is_coarse in self._blocks(defined):

@@ -29,23 +29,26 @@ _WITH_DROPPED_IDS = _PARTS.where(parts.c.had_ids).limit(1)
 
 
 def latest(connection: sa.Connection, monitor: str, name: str, reference: bool) -> Record | None:
+    """Find the newest batch of this name, among the reference batches or among the others."""
     return connection.execute(_LATEST, {"monitor": monitor, "reference": reference, "name": name}).first()
 
 
 def with_fingerprint(connection: sa.Connection, monitor: str, fingerprint: int, reference: bool) -> Sequence[Record]:
+    """Find the batches that have the same rows."""
     return connection.execute(
         _SAME_ROWS, {"monitor": monitor, "reference": reference, "fingerprint": fingerprint}
     ).all()
 
 
 def by_name(connection: sa.Connection, monitor: str, name: str | None = None) -> dict[str, Record]:
-    """Oldest first. Batches that share a name are told apart as `name#1`, `name#2`…"""
+    """Read the batches, or those of one `name`, oldest first and keyed as `numbered` keys them."""
     query = sa.select(batches).where(_OF_MONITOR, sa.true() if name is None else batches.c.name == name)
     rows = connection.execute(query.order_by(batches.c.id), {"monitor": monitor}).all()
     return numbered(rows)
 
 
 def numbered(rows: Sequence[Record]) -> dict[str, Record]:
+    """Key batches by their names. Those that share a name are told apart as `name#1`, `name#2` and so on."""
     total, seen, found = Counter(row.name for row in rows), Counter[str](), {}
     for row in rows:
         seen[row.name] += 1
@@ -67,12 +70,13 @@ def received_by(connection: sa.Connection, monitor: str, rows_from: datetime, la
 
 
 def first_time(connection: sa.Connection, monitor: str) -> datetime | None:
+    """The time of the monitor's earliest row, if it has any."""
     first: datetime | None = connection.scalar(sa.select(sa.func.min(batches.c.first_time)).filter_by(monitor=monitor))
     return first
 
 
 def newest(connection: sa.Connection, monitor: str, count: int) -> Sequence[Record]:
-    """Newest first."""
+    """Read so many of the batches that have the latest rows, newest first."""
     query = sa.select(batches).where(_OF_KIND).order_by(batches.c.last_time.desc(), batches.c.id.desc())
     return connection.execute(query.limit(count), {"monitor": monitor, "reference": False}).all()
 
@@ -104,10 +108,12 @@ def scoring_hashes(
 
 
 def was_pruned(connection: sa.Connection, batch: Record) -> bool:
+    """Whether any of the batch's kept rows have been dropped."""
     return bool(connection.scalar(sa.select(sa.exists().where(parts.c.batch_id == batch.id, parts.c.had_ids))))
 
 
 def with_dropped_ids(connection: sa.Connection, monitor: str, periods: Sequence[int]) -> Record | None:
+    """Find one of these periods whose kept rows were dropped, if there is one."""
     for group in in_groups(periods):
         values = {"monitor": monitor, "reference": False, "periods": group}
         if row := connection.execute(_WITH_DROPPED_IDS, values).first():
@@ -116,18 +122,22 @@ def with_dropped_ids(connection: sa.Connection, monitor: str, periods: Sequence[
 
 
 def add(connection: sa.Connection, values: dict[str, Any]) -> int:
+    """Add a batch, and return its id."""
     return insert_one(connection, batches, values)
 
 
 def update(connection: sa.Connection, batch: int, values: dict[str, Any]) -> None:
+    """Set some columns of the batch with this id."""
     connection.execute(sa.update(batches).where(batches.c.id == batch), values)
 
 
 def add_parts(connection: sa.Connection, rows: Iterable[dict[str, Any]]) -> None:
+    """Store the counters that batches bring."""
     insert_many(connection, parts, rows, 200)
 
 
 def add_kept_rows(connection: sa.Connection, rows: Iterable[dict[str, Any]]) -> None:
+    """Store chunks of rows that have an id."""
     insert_many(connection, kept_rows, rows, 20)
 
 

@@ -30,6 +30,7 @@ def name_hash(name: str) -> bytes:
 
 
 def is_among(name: str, merged: Record) -> bool:
+    """Whether the flush of this name was merged into that batch."""
     return name_hash(name) in (merged.flush_names or b"")
 
 

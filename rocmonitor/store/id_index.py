@@ -34,12 +34,15 @@ _IN_SLICE = id_buckets.c.bucket.between(sa.bindparam("first"), sa.bindparam("las
 
 
 class Scorings(NamedTuple):
+    """For each scoring: the hash of its id, and the chunk and the period that hold it."""
+
     keys: Keys
     chunks: NDArray[np.int64]
     periods: NDArray[np.int64]
 
 
 def add(connection: sa.Connection, monitor: str, keys: Keys, chunks: NDArray[np.int64]) -> None:
+    """Note that each of the ids, given by their hashes, is in its partner among the `chunks`."""
     entries = np.empty(len(keys), ENTRY)
     entries["key"], entries["chunk"] = keys, chunks
     run = _new_run(connection, monitor, len(entries))
@@ -49,7 +52,7 @@ def add(connection: sa.Connection, monitor: str, keys: Keys, chunks: NDArray[np.
 
 
 def find(connection: sa.Connection, monitor: str, keys: Keys) -> Scorings:
-    """Each scoring of these ids."""
+    """Find every scoring of the ids that have these hashes."""
     keys = union(keys)
     found = [np.empty(0, ENTRY)]
     for run in _runs(connection, monitor):

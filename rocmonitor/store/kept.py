@@ -16,7 +16,7 @@ _UNINDEXED = sa.select(kept_rows.c.id, kept_rows.c.row_count).where(_OF_MONITOR,
 
 
 def of_period(connection: sa.Connection, monitor: str, period: int) -> Sequence[Record]:
-    """In order of arrival."""
+    """Read a period's chunks, in order of arrival."""
     return connection.execute(_CHUNKS, {"monitor": monitor, "period": period}).all()
 
 
@@ -44,21 +44,24 @@ def periods_of(connection: sa.Connection, chunks: Sequence[int]) -> dict[int, in
 
 
 def periods_before(connection: sa.Connection, monitor: str, period: int) -> list[int]:
+    """List the earlier periods that have kept rows, in order."""
     query = sa.select(kept_rows.c.period).where(_OF_MONITOR, kept_rows.c.period < period).distinct()
     return sorted(connection.scalars(query, {"monitor": monitor}))
 
 
 def remove(connection: sa.Connection, monitor: str, period: int) -> None:
+    """Delete a period's chunks."""
     connection.execute(sa.delete(kept_rows).where(_OF_PERIOD), {"monitor": monitor, "period": period})
 
 
 def row_count(connection: sa.Connection, monitor: str) -> int:
+    """Count the monitor's kept rows."""
     query = sa.select(sa.func.sum(kept_rows.c.row_count)).where(_OF_MONITOR)
     return int(connection.scalar(query, {"monitor": monitor}) or 0)
 
 
 def last_chunk(connection: sa.Connection) -> int:
-    """Under a monitor's lock, the chunks that it has have this id at most, and those that it gets later have more."""
+    """The highest id of any chunk. Under a monitor's lock, every chunk that it gets later has a higher one."""
     return connection.scalar(sa.select(sa.func.max(kept_rows.c.id))) or 0
 
 
@@ -69,6 +72,7 @@ def read(connection: sa.Connection, **equal_to: object) -> Iterator[Record]:
 
 
 def with_ids(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
+    """Yield the chunks that have these ids, with only a few in memory at a time."""
     for group in in_groups(chunks, 20):
         yield from connection.execute(
             sa.select(kept_rows).where(kept_rows.c.id.in_(group)).order_by(kept_rows.c.id)
@@ -76,7 +80,7 @@ def with_ids(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Recor
 
 
 def small_chunks(connection: sa.Connection, batch: int, fewer_than: int) -> Sequence[Record]:
-    """Those of a batch that are in the id index, in order of arrival."""
+    """Read a batch's chunks that have few rows and are in the id index, in order of arrival."""
     query = (
         sa.select(kept_rows).filter_by(batch_id=batch).where(kept_rows.c.is_indexed, kept_rows.c.row_count < fewer_than)
     )

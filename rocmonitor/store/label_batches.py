@@ -11,26 +11,29 @@ from rocmonitor.store.statements import insert_one
 
 
 def add(connection: sa.Connection, values: dict[str, Any]) -> int:
+    """Add a batch, and return its id."""
     return insert_one(connection, label_batches, values)
 
 
 def remove(connection: sa.Connection, batch: int) -> None:
+    """Delete the batch with this id. Its labels must be withdrawn first."""
     connection.execute(sa.delete(label_batches).where(label_batches.c.id == batch))
 
 
 def every(connection: sa.Connection, monitor: str, **equal_to: object) -> Sequence[Record]:
-    """Oldest first."""
+    """Read the batches whose columns have these values, oldest first."""
     query = sa.select(label_batches).filter_by(monitor=monitor, **equal_to)
     return connection.execute(query.order_by(label_batches.c.id)).all()
 
 
 def latest(connection: sa.Connection, monitor: str, **equal_to: object) -> Record | None:
+    """Find the newest batch whose columns have these values."""
     query = sa.select(label_batches).filter_by(monitor=monitor, **equal_to).order_by(label_batches.c.id.desc())
     return connection.execute(query.limit(1)).first()
 
 
 def latest_before(connection: sa.Connection, monitor: str, moment: datetime) -> int:
-    """Its id, or 0."""
+    """The id of the newest batch that came before this moment, or 0 if none did."""
     query = sa.select(sa.func.max(label_batches.c.id)).filter_by(monitor=monitor)
     return connection.scalar(query.where(label_batches.c.received_at < moment)) or 0
 

@@ -34,6 +34,7 @@ def add(
     chunks: Iterable[tuple[int, bytes, int | None]],
     period: int | None = None,
 ) -> None:
+    """Store packed chunks in a place. Those that are routed or counted also have their `period`."""
     for count, packed, latest_outcome in chunks:
         row = {"monitor": monitor, "place": place, "period": period, "label_count": count, "packed": packed}
         connection.execute(_INSERT, {**row, "latest_outcome": latest_outcome})
@@ -53,7 +54,7 @@ def portions(connection: sa.Connection, monitor: str, place: str, about_labels: 
 
 
 def in_place(connection: sa.Connection, monitor: str, place: str) -> list[int]:
-    """The ids of its chunks."""
+    """List the ids of the chunks in a place."""
     return list(connection.scalars(_CHUNKS, {"name": monitor, "at": place}))
 
 
@@ -64,7 +65,7 @@ def with_outcomes_since(connection: sa.Connection, monitor: str, time: int) -> l
 
 
 def read(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
-    """Those that still exist, only a few in memory at a time."""
+    """Yield those of the chunks that still exist, with only a few in memory at a time."""
     for group in in_groups(chunks, 50):
         yield from connection.execute(_PACKED.where(labels.c.id.in_(group))).all()
 
@@ -72,21 +73,25 @@ def read(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
 def of_periods(
     connection: sa.Connection, monitor: str, periods: Sequence[int], places: Sequence[str] = (IN_PERIOD, ROUTED)
 ) -> Sequence[Record]:
+    """Read the chunks of some periods."""
     return connection.execute(_OF_PERIODS, {"name": monitor, "places": places, "periods": periods}).all()
 
 
 def remove(connection: sa.Connection, chunks: Sequence[int]) -> None:
+    """Delete the chunks with these ids."""
     for group in in_groups(chunks):
         connection.execute(sa.delete(labels).where(labels.c.id.in_(group)))
 
 
 def return_to_inbox(connection: sa.Connection, monitor: str, place: str) -> None:
+    """Have all the labels of a place look for their scorings again."""
     connection.execute(
         sa.update(labels).where(_IN_PLACE).values(place=INBOX, period=None), {"name": monitor, "at": place}
     )
 
 
 def all_exist(connection: sa.Connection, chunks: Sequence[int]) -> bool:
+    """Whether none of these chunks has been deleted."""
     counts = (
         connection.scalar(sa.select(sa.func.count()).where(labels.c.id.in_(group))) for group in in_groups(chunks)
     )
@@ -94,5 +99,6 @@ def all_exist(connection: sa.Connection, chunks: Sequence[int]) -> bool:
 
 
 def count(connection: sa.Connection, monitor: str, place: str) -> int:
+    """Count the labels in a place."""
     query = sa.select(sa.func.sum(labels.c.label_count)).where(_IN_PLACE)
     return int(connection.scalar(query, {"name": monitor, "at": place}) or 0)

@@ -29,18 +29,22 @@ class Unjudged(NamedTuple):
 
 
 def names(connection: sa.Connection) -> list[str]:
+    """List every stored monitor."""
     return sorted(connection.scalars(sa.select(monitors.c.monitor)))
 
 
 def find(connection: sa.Connection, monitor: str) -> Record | None:
+    """Read the monitor's row, if it has one."""
     return connection.execute(_FIND, {"name": monitor}).first()
 
 
 def by_name(connection: sa.Connection) -> dict[str, Record]:
+    """Read every monitor's row."""
     return {row.monitor: row for row in connection.execute(sa.select(monitors))}
 
 
 def update(connection: sa.Connection, monitor: str, **values: Any) -> None:
+    """Set some columns of the monitor's row."""
     connection.execute(_UPDATE, {"name": monitor, **values})
 
 
@@ -50,7 +54,7 @@ def hold(connection: sa.Connection, monitor: str) -> Record | None:
 
 
 def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Record:
-    """`hold` it, adding it if it is new. Make sure that `config` fits the stored data, and store it."""
+    """Lock the monitor's row, adding it if it is new, and store `config`. Raises `ConfigError` if that does not fit."""
     state = hold(connection, monitor)
     if state is None:
         _add(connection, monitor, config)
@@ -82,6 +86,7 @@ def check_meaning(connection: sa.Connection, state: Record, config: MonitorConfi
 
 
 def mark_unjudged(connection: sa.Connection, monitor: str, period: int) -> None:
+    """Have the rules go back at least to this period."""
     later = sa.or_(monitors.c.judge_from.is_(None), monitors.c.judge_from > period)
     connection.execute(_UPDATE.where(later), {"name": monitor, "judge_from": period})
 
@@ -100,7 +105,7 @@ def mark_judged(connection: sa.Connection, monitor: str, memory: AlertMemory) ->
 
 
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
-    """Unless another process adds it first."""
+    """Add the monitor's row, unless another process adds it first."""
     row: dict[str, Any] = {"monitor": monitor, "meaning": settings.meaning(config), "eras": []}
     row |= {"alert_memory": {}, "source_memory": {}, "has_untimed_labels": False, "reference_changed": False}
     if connection.dialect.name in MYSQL:  # there a failed insert keeps a shared lock, and two of those deadlock

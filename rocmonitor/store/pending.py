@@ -39,6 +39,7 @@ _UNMARK = sa.delete(stale_periods).where(stale_periods.c.id.in_(_IDS))
 
 
 def anything(connection: sa.Connection, monitor: str) -> bool:
+    """Whether any batch, label or retraction waits for a pass."""
     return bool(connection.scalar(_ANY, {"monitor": monitor}))
 
 
@@ -49,23 +50,26 @@ def touches(connection: sa.Connection, monitor: str, period: int) -> bool:
 
 
 def periods(connection: sa.Connection, monitor: str) -> dict[bool, list[int]]:
-    """In order, by whether they belong to reference batches."""
+    """List the periods that have something new, in order. Those of reference batches are under True."""
     rows = connection.execute(_PERIODS, {"monitor": monitor}).all()
     return {kind: sorted(period for reference, period in rows if reference == kind) for kind in (True, False)}
 
 
 def marks(connection: sa.Connection, monitor: str, reference: bool, among: Sequence[int]) -> Sequence[Record]:
+    """Read the marks of those among some periods that must be counted from scratch."""
     return connection.execute(_MARKS, {"monitor": monitor, "reference": reference, "periods": among}).all()
 
 
 def parts_of(
     connection: sa.Connection, monitor: str, reference: bool, among: Sequence[int], *, only_new: bool
 ) -> Iterable[Record]:
+    """Read the parts of some periods: all, or only those that are not folded in yet."""
     values = {"monitor": monitor, "reference": reference, "periods": among}
     return connection.execute(_NEW_PARTS if only_new else _ALL_PARTS, values) if among else ()
 
 
 def tick_off(connection: sa.Connection, part_ids: Sequence[int], mark_ids: Sequence[int]) -> None:
+    """Note that these parts are folded in, and delete these marks."""
     for statement, ids in ((_FOLD, part_ids), (_UNMARK, mark_ids)):
         for group in in_groups(ids):
             connection.execute(statement, {"ids": group})
@@ -79,6 +83,6 @@ def last_chunk_before_loss(connection: sa.Connection, monitor: str) -> int | Non
 
 
 def tick_off_losses(connection: sa.Connection, monitor: str) -> None:
-    """The periods stay marked as stale."""
+    """Note that labels have been routed since the losses of kept rows. The periods stay marked as stale."""
     lost = (stale_periods.c.monitor == monitor) & stale_periods.c.lost_ids
     connection.execute(sa.update(stale_periods).where(lost).values(lost_ids=False))

@@ -74,6 +74,7 @@ def of_periods(connection: sa.Connection, monitor: str, reference: bool, periods
 
 
 def replace(connection: sa.Connection, monitor: str, reference: bool, rows: Sequence[dict[str, Any]]) -> None:
+    """Write the roll-ups of some cells in place of the stored ones, and leave them stale."""
     if rows:
         cells = [{"name": monitor, "reference": reference, "of": row["segment"], "at": row["period"]} for row in rows]
         connection.execute(_DELETE, cells)
@@ -93,11 +94,13 @@ def settle(connection: sa.Connection, monitor: str, settling: Settling) -> None:
 
 
 def mark_all_stale(connection: sa.Connection, monitor: str) -> None:
+    """Have the whole history restated, and every period settled anew."""
     values = {"stale": True, "ended": rollups.c.is_reference, "settled": rollups.c.is_reference}
     connection.execute(sa.update(rollups).where(_OF_MONITOR).values(values), {"name": monitor})
 
 
 def mark_stale(connection: sa.Connection, monitor: str, segment: str, periods: range) -> None:
+    """Have a segment's history restated in these periods."""
     values = {"name": monitor, "reference": False, "of": segment, "first": periods[0], "last": periods[-1]}
     connection.execute(sa.update(rollups).where(_OF_SEGMENT, _IN_RANGE).values(stale=True), values)
 
@@ -141,6 +144,7 @@ def counters(
     config: MonitorConfig,
     reference: bool = False,
 ) -> Iterator[tuple[int, Counters]]:
+    """Yield each of the `periods` that has rows, with its counters as the history and the rules see them."""
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
         for period, settled, packed, habits in sorted(connection.execute(_COUNTERS, values)):
@@ -158,6 +162,7 @@ def _cutoff(habits: LabelHabits, period: int, reference: bool, config: MonitorCo
 def pooled(
     connection: sa.Connection, monitor: str, segment: str, periods: Sequence[int], config: MonitorConfig
 ) -> Counters:
+    """Merge what `counters` yields."""
     return Counters.merge(
         Counters.merge(found for _, found in counters(connection, monitor, segment, group, config))
         for group in in_groups(periods, 100)
@@ -165,6 +170,7 @@ def pooled(
 
 
 def totals(connection: sa.Connection, monitor: str, segment: str) -> dict[str, int]:
+    """Sum a segment's counts of rows, of repeats, and of labels that found no row."""
     sums = {name: rollups.c[name] for name in ("row_count", "repeated_rows", "unmatched_labels", "ambiguous_labels")}
     awaiting = sa.case((rollups.c.settled, 0), else_=rollups.c.unlabelled)
     query = sa.select(

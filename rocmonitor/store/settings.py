@@ -37,7 +37,7 @@ def are_known(state: Record, config: MonitorConfig) -> bool:
 
 
 def digest(config: MonitorConfig, eras: list[int]) -> str:
-    """Of all that the history depends on besides the rows. When it changes, the whole history is restated."""
+    """A digest of all that the history depends on besides the rows. When it changes, the history is restated."""
     keys = config.model_dump(mode="json", include=RESTATING_KEYS)
     # These keys are added only where they matter, as digests that were stored without them must still match.
     if config.alerts.off:

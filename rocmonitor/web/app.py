@@ -25,7 +25,7 @@ HEADERS = {
 
 
 def create_app(deployment: Callable[[], Deployment], access: Access) -> FastAPI:
-    """Each request asks for the deployment anew, so that it follows an edited config."""
+    """Build the application. Each request calls `deployment` anew, so that it follows an edited config."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)  # the generated docs would load scripts from a CDN
     app.state.deployment = deployment
     app.include_router(api.router)

@@ -18,7 +18,7 @@ MOST_JSON_BYTES = 25 * MB  # one JSON value is parsed whole, which takes many ti
 
 
 async def receive(request: Request, add: Callable[[Any], Receipt]) -> Receipt:
-    """Nothing is added before the last byte has come."""
+    """Take in the whole body, and only then pass it to `add`. Raises `HTTPException` if it is too large."""
     is_json = request.headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
     limit = MOST_JSON_BYTES if is_json else MOST_BYTES
     _check_size(int(request.headers.get("content-length", 0)), limit)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.inputs import read, refusal
-from test_input_files import CLEAN, FILES, FRAME, saved
+from support.saved_files import CLEAN, FILES, FRAME, saved
 
 from rocmonitor.errors import InputError
 from rocmonitor.inputs import excel

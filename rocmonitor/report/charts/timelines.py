@@ -42,6 +42,8 @@ LONG_SPAN = timedelta(days=150)
 
 
 class Style(NamedTuple):
+    """How a chart draws its figure."""
+
     name: str
     form: str  # of the axis's labels
     from_zero: bool = False
@@ -77,6 +79,7 @@ class Timeline:
         return self._chart(Style("AUC", ".3~f", height=240), periods, rules_of_chart("auc"), "Reference", reference)
 
     def threshold(self, name_in_use: str) -> Chart | None:
+        """Draw the best threshold against the one in use, which the legend calls `name_in_use`."""
         best, in_use = self._column("best_threshold"), self._column("threshold")
         known = sorted(value for value in best + in_use if value is not None) or [0]
         style = Style("Best threshold", SCORE_FORMAT, is_log=needs_log_scale(known[0], median(known), known[-1]))
@@ -84,21 +87,24 @@ class Timeline:
         return self._chart(style, periods, rules_of_chart("best_threshold"), name_in_use, in_use)
 
     def false_positives(self) -> Chart | None:
-        """A period without labels has none to count, which is not the same as 0. Young labels would count too few."""
+        """Draw the false positives. Periods with no labels, or only young ones, are left blank and not drawn as 0."""
         counts = [
             row["fp"] if row["negatives"] and (row["settled"] or row["auc"] is not None) else None for row in self._rows
         ]
         return self._counts("False positives", counts, rules_of_chart("fp"))
 
     def flag_rate(self) -> Chart | None:
+        """Draw the share of all scored rows that is flagged."""
         shares = self._column("flag_rate")
         periods = self._periods(shares, ["" if share is None else show_share(share) for share in shares])
         return self._chart(Style("Flagged", ".3~p", from_zero=True), periods, rules_of_chart("flag_rate"))
 
     def volume(self) -> Chart | None:
+        """Draw the number of rows."""
         return self._counts("Rows", self._column("row_count"), rules_of_chart("row_count"))
 
     def psi(self) -> Chart | None:
+        """Draw the PSI of the scores against the level of a large shift."""
         values = self._column("psi")
         periods = self._periods(values, ["" if value is None else f"{value:.3f}" for value in values])
         style = Style("PSI", ".2~f", from_zero=True)
