@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
 def delimited_chunks(blocks: Iterator[Block], wanted: Wanted, is_growing: bool) -> Iterator[Chunk]:
     """Find the header, and yield the wanted columns of each block."""
-    blocks = dropwhile(lambda block: not block.data.strip(SEPARATORS.encode() + b'"\n'), blocks)
+    blocks = dropwhile(lambda block: not block.data.strip(SEPARATORS.encode() + b'"\r\n'), blocks)
     if (first := next(blocks, None)) is None:
         return
     layout = _find_layout(first.data, wanted)

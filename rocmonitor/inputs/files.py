@@ -138,7 +138,9 @@ def _text_chunks(stream: Any, wanted: Wanted, encoding: str, is_growing: bool, i
     start = stream.start.decode(encoding, "ignore")
     if "\0" in start[:16]:  # as in UTF-16 with no byte-order mark
         raise not_text(encoding, 1)
-    text = TextIOWrapper(stream, encoding, errors="rocmonitor")
+    # Line ends are translated only where the file may use CR alone, so that quoted values stay as they are.
+    newline = "\n" if re.match(r"[^\r\n]*\r{0,2}\n", start) else None
+    text = TextIOWrapper(stream, encoding, errors="rocmonitor", newline=newline)
     if is_json or re.match(r"\s*\[\s*[{\]]", start):
         return json_document_chunks(text, wanted)
     if re.match(r'(?:(?:#|//|```).*\n)?\s*\{\s*["}]', start):

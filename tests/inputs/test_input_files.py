@@ -60,6 +60,10 @@ def test_blocks_may_end_anywhere(size, monkeypatch):
     assert "row 122: the text is not utf-8" in refusal(text.encode() + b"1,\xff,\r\n")
 
 
+def test_a_line_break_in_quotes_stays_as_it_was_written():
+    assert read(b'score,s\r\n1,"a\r\nb"\r\n', segments="s")["s"] == ["a\r\nb"]
+
+
 def test_a_single_column_may_have_decimal_commas():
     assert read(b"score\n0,5\n0,25\n")["score"] == [0.5, 0.25]
 
