@@ -106,3 +106,23 @@ def test_rare_positives_at_the_top_are_no_cutoff(rng, sqlite, auc):
     monitor.ingest(charged_back(frame(rng, range(30), **PAYMENTS | {"auc": auc}), cutoff=np.inf))
     monitor.evaluate(day(40))
     assert monitor.history()["unlabelled"].sum() == 0
+
+
+def after_a_change_of_auc(rng, database, auc):
+    """The events of a monitor whose threshold is the cut-off, once its model's AUC has gone from 0.8 to `auc`."""
+    sizes = {"positives": 300, "negatives": 2000}
+    rows = pd.concat([frame(rng, range(40), auc=0.8, **sizes), frame(rng, range(40, 70), auc=auc, **sizes)])
+    monitor = Monitor("m", database=database, threshold=BLOCKED, labels={"wait": "1d"})
+    monitor.ingest(rows.assign(label=rows["label"].where(rows["score"] < BLOCKED)))
+    return {event.rule: event for event in monitor.evaluate(day(71)).events}, set(monitor.alerts()["rule"])
+
+
+def test_a_message_gives_no_rates_for_a_threshold_whose_rows_get_no_label(rng, sqlite):
+    events, _ = after_a_change_of_auc(rng, sqlite, 0.65)
+    assert "catches" not in events["auc_drop"].text
+    assert not {"tpr", "fpr", "reference_tpr", "reference_fpr"} & events["auc_drop"].figures.keys()
+
+
+def test_a_better_model_is_no_drift_of_a_threshold_whose_rows_get_no_label(rng, sqlite):
+    _, rules = after_a_change_of_auc(rng, sqlite, 0.88)
+    assert "threshold_drift" not in rules

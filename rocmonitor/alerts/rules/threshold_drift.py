@@ -10,6 +10,7 @@ from rocmonitor.alerts.rules.base import FEWEST_LABELS, Context, PeriodRule, Rea
 from rocmonitor.alerts.summaries import gains_over_first, label_counts
 from rocmonitor.alerts.wording import label_words, show_scores, show_share
 from rocmonitor.config import MonitorConfig
+from rocmonitor.stats import Point
 from rocmonitor.stats.arrays import Floats, Integers
 
 MIN_REGRET = 0.02
@@ -32,7 +33,10 @@ class ThresholdDrift(PeriodRule):
 
     @classmethod
     def can_run(cls, context: Context) -> bool:
-        return context.has_labels
+        """A threshold that flags no labelled row, as at a cut-off, would seem to drift whenever the model improves."""
+        if not context.has_labels:
+            return False
+        return context.labels.fpr.mean > 0 or _in_reference(context).tp > 0  # the first spares unpacking histograms
 
     def read(self, starts: Integers, stops: Integers) -> Reading:
         regret, error, _ = self._regrets(starts, stops)
@@ -47,15 +51,16 @@ class ThresholdDrift(PeriodRule):
             moved_to = np.average(self.series.summaries["best_threshold"][start:stop], weights=weights)
         else:
             moved_to = self._baseline.thresholds[best[0]]
-        assert self._context.baseline and self._context.baseline.roc
-        usual = self._context.baseline.roc.at(self._baseline.thresholds[0])
-        summaries = self.series.summaries[start:stop]
+        usual, summaries = _in_reference(self._context), self.series.summaries[start:stop]
         positives, negatives = label_counts(summaries)
-        return self._label_figures(start, stop) | {
+        rates = {
             "tpr": float(np.average(summaries["tpr"][:, 0], weights=positives)),
             "fpr": float(np.average(summaries["fpr"][:, 0], weights=negatives)),
             "reference_tpr": usual.tpr or 0.0,
             "reference_fpr": usual.fpr or 0.0,
+        }
+        return self._label_figures(start, stop) | {
+            **(rates if any(rates.values()) else {}),  # past a cut-off they are unknown, and not 0
             "regret": float(regret[0]),
             "threshold": self._baseline.thresholds[0],
             "best_threshold": float(moved_to),
@@ -85,7 +90,7 @@ class ThresholdDrift(PeriodRule):
 
 
 def describe_catch(figures: Figures, config: MonitorConfig) -> str:
-    """A sentence on what the threshold in use now flags. Empty for the figures that the first release stored."""
+    """A sentence on what the threshold in use now flags. It is empty if the `figures` have no rates."""
     if "tpr" not in figures:
         return ""
     words, threshold = label_words(config), _shown_thresholds(figures)["threshold"]
@@ -108,3 +113,9 @@ def describe_best_threshold(figures: Figures) -> str:
 
 def _shown_thresholds(figures: Figures) -> dict[str, str]:
     return show_scores({name: value for name, value in figures.items() if name.endswith("threshold")})
+
+
+def _in_reference(context: Context) -> Point:
+    """What the threshold in use did in the reference."""
+    assert context.baseline and context.baseline.roc
+    return context.baseline.roc.at(context.labels.thresholds[0])
