@@ -17,7 +17,7 @@ def figure(name: str, form: str = ".3f") -> Callable[[Row], str]:
     return lambda row: "" if row[name] is None else format(row[name], form)
 
 
-def history_table(calendar: "Calendar") -> list[Column]:
+def history_table(calendar: "Calendar", *, with_estimates: bool) -> list[Column]:
     """The columns of `history`, and of the history that `check` prints."""
 
     def interval(row: Row) -> str:
@@ -31,7 +31,7 @@ def history_table(calendar: "Calendar") -> list[Column]:
         """The estimate goes where the AUC will be, or under a provisional one, as there is no room for a column."""
         if (projected := shown_projection(row)) is not None:
             return f"→{projected:.3f}"
-        estimate = awaited_estimate(row)
+        estimate = awaited_estimate(row) if with_estimates else None
         return "\n".join(filter(None, [figure("auc")(row), "" if estimate is None else f"~{estimate:.3f}"]))
 
     return [

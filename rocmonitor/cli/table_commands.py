@@ -21,7 +21,7 @@ from rocmonitor.cli.options import (
     open_snapshot,
 )
 from rocmonitor.cli.output import Row, print_rows, say
-from rocmonitor.report.formatting import awaited_estimate, shown_projection
+from rocmonitor.report.formatting import awaited_estimate, shown_projection, shows_estimates
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -48,12 +48,13 @@ def history(
 
 def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> None:
     """Print history rows, and under a table what its marks mean."""
-    print_rows(rows, rows[0] if rows else _history_columns(), output, columns.history_table(calendar))
+    table = columns.history_table(calendar, with_estimates=shows_estimates(rows))
+    print_rows(rows, rows[0] if rows else _history_columns(), output, table)
     if output is Format.TABLE and not all(row["settled"] for row in rows):
         say("* provisional: not ended yet, or waiting for labels")
     if output is Format.TABLE and any(map(shown_projection, rows)):
         say("→ projected: the AUC to expect once all labels are in, from those so far and their age")
-    if output is Format.TABLE and any(map(awaited_estimate, rows)):
+    elif output is Format.TABLE and any(map(awaited_estimate, rows)):
         say("~ estimated from the scores alone, so blind to a change in what they mean")
 
 

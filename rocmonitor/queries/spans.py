@@ -12,7 +12,7 @@ from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.tables import read_history
 from rocmonitor.store import rollups
 
-FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 40, 100, 200  # on a chart; beyond the last they run together
+FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 25, 100, 200  # on a chart; beyond the last they run together
 THIN_SHARE = 0.2  # of the labels that a row usually has
 NOISY_FIGURES = ("auc", "auc_ci_low", "auc_ci_high", "best_threshold", "psi")
 

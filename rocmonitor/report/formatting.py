@@ -1,6 +1,6 @@
 """How figures and states are written for people, alike in the terminal, in charts and on pages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -23,7 +23,12 @@ def flagged(threshold: str, higher_is: str) -> str:
 def awaited_estimate(row: Mapping[str, Any]) -> float | None:
     """Give a history row's `estimated_auc` while its labels are awaited, and None once they have given an AUC."""
     is_awaited = row["unlabelled"] and (not row["settled"] or row["auc"] is None)
-    return row["estimated_auc"] if is_awaited and shown_projection(row) is None else None
+    return row["estimated_auc"] if is_awaited else None
+
+
+def shows_estimates(history: Iterable[Mapping[str, Any]]) -> bool:
+    """Whether to show them. They are blind to a fall that projections show, and would look like a recovery from it."""
+    return all(shown_projection(row) is None for row in history)
 
 
 def shown_projection(row: Mapping[str, Any]) -> float | None:

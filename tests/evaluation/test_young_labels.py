@@ -197,3 +197,24 @@ def test_young_and_blocked_rows_on_every_server(rng, database):
     assert "as in the reference at their age. Scores at or over 3.2 get no label" in status.reason
     assert status.projected_auc == pytest.approx(status.reference_auc, abs=0.05)
     assert monitor.vintages()["age"].max() == 5
+
+
+def test_the_history_table_shows_no_estimate_beside_projections(rng, calm, tmp_path):
+    config = tmp_path / "rocmonitor.toml"
+    config.write_text(calm[2].read_text().replace(str(calm[2].parent), str(tmp_path)))
+    backfill(Monitor.open("fraud", config), payments(rng, range(80), frauds=25, **SMALL), 79)
+    table = run(config, "history", "fraud")
+    assert "→" in table
+    assert "young labels" in table  # of days that have too few positives for a projection
+    assert "~" not in table
+
+
+@pytest.mark.parametrize(("windows", "is_projected"), [((), True), ((1,), False)])
+def test_a_long_chart_never_covers_a_young_fall_with_the_estimate(rng, sqlite, windows, is_projected):
+    rows = pd.concat([payments(rng, range(190), **SMALL), payments(rng, range(190, 210), auc=0.75, **SMALL)])
+    monitor = Monitor("m", database=sqlite, labels=CHARGEBACKS, windows=windows)
+    backfill(monitor, rows, 209)
+    with read_monitor(monitor.deployment, "m") as snapshot:
+        legend = [key.name for key in read_page(snapshot, Selection()).sections["auc"]["figure"].chart.legend]
+    assert "Estimated without labels" not in legend
+    assert ("Projected from young labels" in legend) == is_projected

@@ -29,7 +29,7 @@ from rocmonitor.plots.chart import (
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries import Row
 from rocmonitor.queries.review import Review
-from rocmonitor.report.formatting import awaited_estimate, shown_projection
+from rocmonitor.report.formatting import awaited_estimate, shown_projection, shows_estimates
 
 MOST_DOTS = 50
 MILLISECOND = timedelta(milliseconds=1)
@@ -67,10 +67,9 @@ class Timeline:
 
     def auc(self) -> Chart | None:
         """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
-        estimates = [awaited_estimate(row) for row in self._rows]
-        extras = {"estimate": estimates, "projected": list(map(shown_projection, self._rows))}
-        if any(auc is not None for auc in extras["projected"]):
-            del extras["estimate"]  # it is blind to a fall that young labels show, so it would look like a recovery
+        extras = {"projected": list(map(shown_projection, self._rows))}
+        if shows_estimates([*self._review.history, *self._rows]):
+            extras["estimate"] = list(map(awaited_estimate, self._rows))
         for end in ("low", "high"):
             extras[end] = [row[f"projected_auc_{end}" if row["auc"] is None else f"auc_ci_{end}"] for row in self._rows]
         periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
