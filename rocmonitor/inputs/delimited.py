@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from rocmonitor.inputs.chunks import Chunk, UnreadableError
 from rocmonitor.inputs.columns import MAX_COLUMNS, MAX_TITLE_ROWS, Wanted
-from rocmonitor.inputs.lines import MAX_ROW_SIZE, TOO_LONG, Block
+from rocmonitor.inputs.lines import MAX_ROW_BYTES, TOO_LONG, Block, count_byte
 
 SEPARATORS = ",;\t| "
 # A comment, or the count that a database client prints last.
@@ -38,7 +38,8 @@ def delimited_chunks(blocks: Iterator[Block], wanted: Wanted, is_growing: bool) 
         return
     layout = _find_layout(first.data, wanted)
     found = wanted.find_in(layout.names)
-    for block in _whole_rows(chain([first.after(layout.header_lines)], blocks), layout.separator, is_growing):
+    body = chain([first.after(layout.header_lines)], blocks)
+    for block in _whole_rows(body, layout.separator, is_growing):
         columns = _read_regular(block, layout, found) or _read_irregular(block, layout, found)
         yield Chunk(columns, partial(_line_of, block, layout))
 
@@ -65,7 +66,8 @@ def _find_layout(start: bytes, wanted: Wanted) -> Layout:
     if not candidates:
         raise UnreadableError("it does not start with a header row. Check that it is a CSV file with column names.")
     _, separator, ((header_lines, names), *below) = max(candidates, key=lambda candidate: candidate[0])
-    if _has_row_names(names, [cells for _, cells in below], Block(top, 1).after(header_lines).data, separator):
+    body = Block(top, 1).after(header_lines).data
+    if _has_row_names(names, [cells for _, cells in below], body, separator):
         names = ["", *names]
     return Layout(separator, names, header_lines, has_spaced_quotes=f'{separator} "'.encode() in top)
 
@@ -82,17 +84,17 @@ def _whole_rows(blocks: Iterator[Block], separator: str, is_growing: bool) -> It
     """Move a row whose quotes are still open at the end of a block to the start of the next."""
     rest = Block(b"", 0)
     for block in blocks:
-        if rest.data:
-            block, rest = Block(rest.data + block.data, rest.first_line), Block(b"", 0)
-        if b'"' in block.data and block.count_of('"') % 2:
+        data, line = (rest.data + block.data, rest.first_line) if rest.data else block
+        rest = Block(b"", 0)
+        if b'"' in data and count_byte(data, '"') % 2:
             # An added empty line is a row of its own, unless an open quote swallows it.
-            reader, ends = _reader(block.data.removesuffix(b"\n") + b"\n\n", separator), [0]
+            reader, ends = _reader(data.removesuffix(b"\n") + b"\n\n", separator), [0]
             with suppress(csv.Error):
                 ends += (reader.line_num for _ in reader)
                 ends.pop()
-            rest = block.after(ends[-1])
-        yield Block(block.data.removesuffix(rest.data), block.first_line)
-        if len(rest.data) > MAX_ROW_SIZE:
+            rest = Block(data, line).after(ends[-1])
+        yield Block(data.removesuffix(rest.data), line)
+        if len(rest.data) > MAX_ROW_BYTES:
             raise UnreadableError(TOO_LONG, rest.first_line)
     if rest.data and not is_growing:
         raise UnreadableError("a quote is never closed. Close it, or check that the file is complete.", rest.first_line)

@@ -7,25 +7,23 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from io import BufferedIOBase, TextIOWrapper
+from itertools import chain
 from shutil import copyfileobj
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs import locations
+from rocmonitor.inputs import lines, locations
 from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError
 from rocmonitor.inputs.columns import Wanted
 from rocmonitor.inputs.delimited import delimited_chunks
 from rocmonitor.inputs.excel import excel_chunks
 from rocmonitor.inputs.json_records import json_document_chunks, json_lines_chunks
-from rocmonitor.inputs.lines import BYTE_ORDER_MARKS, not_text, read_blocks
 from rocmonitor.inputs.parquet import parquet_chunks
 
 # Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
 MAX_PACKING = 500
 SMALL_UNPACKED = 64 << 20
-PEEKED_BYTES = 4096
 GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
 OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
@@ -45,17 +43,14 @@ class NamedStream(NamedTuple):
     is_json: bool = False
 
 
-class _Peeked(BufferedIOBase):
+class _Peeked:
     """A stream that shows its first bytes, ends at a limit, and fills each read, as a pipe may not."""
 
     def __init__(self, read: Callable[[int], bytes], limit: int = sys.maxsize) -> None:
         self._read, self._limit, self._unread, self.count = read, limit, b"", 0
-        self.start = self._unread = self.read(PEEKED_BYTES)
+        self.start = self._unread = self.read(8)
 
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: Any = None) -> bytes:
+    def read(self, size: int) -> bytes:
         data, self._unread = self._unread[:size], self._unread[size:]
         while len(data) < size and (more := self._read(min(size - len(data), self._limit - self.count))):
             if isinstance(more, str):
@@ -63,8 +58,6 @@ class _Peeked(BufferedIOBase):
             data += more
             self.count += len(more)
         return data
-
-    read1 = read
 
 
 def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
@@ -82,8 +75,6 @@ def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Prog
             yield from _by_format(file, wanted, config, progress, size_so_far=size)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UnreadableError("the gzip file is cut short or damaged. Copy or export it again.") from None
-    except UnicodeError:  # the codecs of UTF-16 and UTF-32 insist on a byte-order mark
-        raise not_text(config.encoding, 1) from None
     except FileNotFoundError:
         raise UnreadableError("there is no such file. Check the path.") from None
     except OSError as error:
@@ -127,25 +118,19 @@ def _by_format(
     for magic, kind in OTHER_FORMATS.items():
         if re.match(magic, stream.start):
             raise UnreadableError(f"it is {kind}, which is not supported. Save it as CSV, JSON, Parquet or xlsx.")
-    for chunk in _text_chunks(stream, wanted, config.encoding, is_growing, is_json):
+    blocks = lines.decoded(stream.read, config.encoding, is_growing)
+    first = next(blocks, lines.Block(b"", 1))
+    blocks = chain([first], blocks)
+    if is_json or re.match(rb"\s*\[\s*[{\]]", first.data):
+        chunks = json_document_chunks(blocks, wanted)
+    elif re.match(rb'(?:(?:#|//|```).*\n)?\s*\{\s*["}]', first.data):
+        chunks = json_lines_chunks(lines.whole_lines(blocks, is_growing), wanted)
+    else:
+        chunks = delimited_chunks(lines.whole_lines(blocks, is_growing), wanted, is_growing)
+    for chunk in chunks:
         yield chunk
         if size:
             progress(min(1.0, source.count / size))
-
-
-def _text_chunks(stream: Any, wanted: Wanted, encoding: str, is_growing: bool, is_json: bool) -> Iterator[Chunk]:
-    encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if stream.start.startswith(mark)), encoding)
-    start = stream.start.decode(encoding, "ignore")
-    if "\0" in start[:16]:  # as in UTF-16 with no byte-order mark
-        raise not_text(encoding, 1)
-    # Line ends are translated only where the file may use CR alone, so that quoted values stay as they are.
-    newline = "\n" if re.match(r"[^\r\n]*\r{0,2}\n", start) else None
-    text = TextIOWrapper(stream, encoding, errors="rocmonitor", newline=newline)
-    if is_json or re.match(r"\s*\[\s*[{\]]", start):
-        return json_document_chunks(text, wanted)
-    if re.match(r'(?:(?:#|//|```).*\n)?\s*\{\s*["}]', start):
-        return json_lines_chunks(read_blocks(text, is_growing), wanted)
-    return delimited_chunks(read_blocks(text, is_growing), wanted, is_growing)
 
 
 def _unpacked(packed: Any) -> _Peeked:

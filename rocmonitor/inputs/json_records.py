@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from io import BytesIO, TextIOWrapper
+from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow.json
 from rocmonitor.inputs.chunks import Chunk, UnreadableError, counting_from, read_ahead
 from rocmonitor.inputs.columns import Wanted, folded
 from rocmonitor.inputs.frames import frame_chunks
-from rocmonitor.inputs.lines import Block, as_utf8
+from rocmonitor.inputs.lines import Block
 
 SAMPLE_ROWS = 100
 MAX_DOCUMENT_BYTES = 100 << 20  # one JSON value is parsed whole, which takes many times its size in memory
@@ -23,13 +23,15 @@ MAX_DOCUMENT_BYTES = 100 << 20  # one JSON value is parsed whole, which takes ma
 ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), int: pa.int64()}
 
 
-def json_document_chunks(text: TextIOWrapper, wanted: Wanted) -> Iterator[Chunk]:
+def json_document_chunks(blocks: Iterator[Block], wanted: Wanted) -> Iterator[Chunk]:
     """Read one JSON value: an array of rows, or an object of columns."""
-    document, value = as_utf8(text.read(MAX_DOCUMENT_BYTES + 1), text.encoding, 1).data, None
-    if len(document) > MAX_DOCUMENT_BYTES:
-        raise UnreadableError(f"the JSON is over {MAX_DOCUMENT_BYTES >> 20} MB. Write it as JSON Lines.")
+    text, value = bytearray(), None
+    for block in blocks:
+        text += block.data
+        if len(text) > MAX_DOCUMENT_BYTES:
+            raise UnreadableError(f"the JSON is over {MAX_DOCUMENT_BYTES >> 20} MB. Write it as JSON Lines.")
     with suppress(ValueError, RecursionError):
-        value = json.loads(document)
+        value = json.loads(text)
     if isinstance(value, dict):
         yield from frame_chunks(value, wanted, lambda fraction: None)
     elif not isinstance(value, list) or not all(isinstance(row, dict) for row in value):

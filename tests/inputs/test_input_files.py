@@ -52,7 +52,7 @@ def test_every_way_to_save_gives_the_same_rows(name, tmp_path):
 
 @pytest.mark.parametrize("size", range(64, 90, 3))
 def test_blocks_may_end_anywhere(size, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_SIZE", size)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", size)
     text = "score,note,s\r\n" + "".join(f'{n},"a\r\n""b"",\nc",中{n}\r\n\r\n' for n in range(30))
     rows = read(text.encode(), segments="s")
     assert (rows["score"], rows["s"]) == (list(range(30)), [f"中{n}" for n in range(30)])
@@ -136,7 +136,7 @@ def test_json_lines_may_change_keys_and_types():
 
 
 def test_a_named_json_key_is_null_until_it_first_comes(monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_SIZE", 4096)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4096)
     early = b'{"score": 1}\n' * 2000
     rows = read(early + b'{"score": 2, "fraud": 1, "city": "Bern"}', label="fraud", segments="city")
     assert (rows["label"], rows["city"]) == ([2] * 2000 + [1], ["(missing)"] * 2000 + ["Bern"])
