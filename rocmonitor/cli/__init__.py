@@ -3,6 +3,8 @@
 import atexit
 import gc
 import os
+import sys
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -95,4 +97,6 @@ def main() -> None:
     """Run the command that the process was started with."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are tiny, and its idle threads spin
     atexit.register(gc.freeze)  # collecting every imported module at exit would be a sixth of a short command
+    if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack some letters, as a pipe's does on Windows
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="rocmonitor")

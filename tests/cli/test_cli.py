@@ -188,3 +188,11 @@ def test_status_exits_4_for_a_monitor_that_cannot_see(cli, tmp_path):
     assert [row["state"] for row in listed] == ["unreadable", "learning"]
     assert listed[0].keys() == listed[1].keys()
     assert "counted with period" in cli("status", "a", status=4).stdout
+
+
+def test_output_in_an_encoding_that_lacks_some_letters_escapes_them(tmp_path, monkeypatch):
+    scored().assign(channel="北京").to_csv(tmp_path / "scores.csv", index=False)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    checked = run("check", "scores.csv", "--segment", "channel", cwd=tmp_path)
+    assert checked.returncode == 0, checked.stderr
+    assert r"channel=\u5317\u4eac" in checked.stdout
