@@ -1,5 +1,6 @@
 """Conversions between Python values, Arrow arrays and text."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
@@ -9,8 +10,9 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from rocmonitor.inputs.chunks import CellError
 from rocmonitor.stats.arrays import Flags
 
 # How R, pandas, Excel, SAS, databases and people write "no value", in lower case.
@@ -129,3 +131,15 @@ def distinct(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
         return codes, plain(array.dictionary).take(used)
     encoded = plain(pa.nulls(len(array), pa.string()) if array.type == pa.null() else array).dictionary_encode("encode")
     return np.asarray(encoded.indices), encoded.dictionary
+
+
+def convert_distinct(array: pa.Array, convert: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Convert each distinct value once, as text. A `ValueError` becomes the `CellError` of the value's first row."""
+    codes, values = distinct(array)
+    converted = np.empty(len(values), dtype)
+    for code, text in enumerate(as_text(values).to_pylist()):
+        try:
+            converted[code] = convert(text)
+        except ValueError as complaint:
+            raise CellError(int((codes == code).argmax()), str(complaint)) from None
+    return converted.take(codes)

@@ -19,7 +19,7 @@ from rocmonitor.inputs.locations import WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
 from rocmonitor.inputs.rows import Labels, Rows
 from rocmonitor.inputs.times import TimeColumn
-from rocmonitor.inputs.values import SegmentColumn, read_id_column, read_label_column
+from rocmonitor.inputs.values import read_id_column, read_label_column, read_segment_column
 from rocmonitor.stats import UNLABELLED
 
 Checked = dict[str, Any]  # the checked columns of a chunk, by role
@@ -105,7 +105,7 @@ class _Checks:
         self._doubters: dict[str, NumberColumn | TimeColumn] = {"score": scores, "weight": weights, "time": self.times}
         self._doubters["known_at"] = TimeColumn(config, now, may_be_empty=True)
         self._readers: dict[str, Callable[[pa.Array], Any]] = {
-            **{role: SegmentColumn().read for role in wanted.names if role.startswith(SEGMENT)},
+            **{role: partial(read_segment_column, seen={}) for role in wanted.names if role.startswith(SEGMENT)},
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,

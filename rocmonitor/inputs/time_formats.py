@@ -83,11 +83,7 @@ def millionths(decimals: pa.Array) -> NDArray[np.int64]:
     return np.asarray(pc.ascii_rpad(pc.utf8_slice_codeunits(decimals, 0, 6), 6, "0").cast(pa.int64()))
 
 
-def utc_offsets(zones: pa.Array) -> NDArray[np.timedelta64]:
-    """The offset that each zone states, or NaT where there is no zone."""
-    codes, names = arrays.distinct(zones)
-    offsets: list[timedelta | None] = []
-    for name in names.to_pylist():
-        digits = re.search(r"[+-][\d:]+", name)
-        offsets.append(time.fromisoformat("00" + (digits[0] if digits else "Z")).utcoffset() if name else None)
-    return np.array(offsets, "m8[us]")[codes]
+def utc_offset(zone: str) -> timedelta | None:
+    """The offset that a zone states, if there is a zone."""
+    digits = re.search(r"[+-][\d:]+", zone)
+    return time.fromisoformat("00" + (digits[0] if digits else "Z")).utcoffset() if zone else None

@@ -87,7 +87,7 @@ class TimeColumn:
         """Read distinct texts. `rows` has, for each row of the chunk, the position of its text."""
         parts = _split(text, formats.PARTS)
         local = self._dates(parts["date"], rows) + formats.time_of_day(parts)
-        offsets = formats.utc_offsets(parts["zone"])
+        offsets = arrays.convert_distinct(parts["zone"], formats.utc_offset, "m8[us]")
         times = np.where(np.isnat(offsets), self._to_utc(local), local - offsets)
         if self._format and self._format != "%s":
             parsed = parse(text.filter(unread := np.isnat(times)), [self._format])

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -40,65 +40,47 @@ ODD_ID = r"\.0+$|[eE]\+\d+$"
 INEXACT_ID = "has lost digits as a floating-point number, so two ids may look alike. Export the column as text."
 
 
-@lru_cache(maxsize=1024)
-def _label_code(text: str, lists: tuple[tuple[str, ...], ...]) -> int | None:
-    key = label_key(text)
-    plain_key = label_key(unicodedata.normalize("NFKC", text))
-    for spelling in (key, plain_key, BOOLEAN_KEYS.get(plain_key)):
-        for code, values in zip((POSITIVE, NEGATIVE, IGNORED), lists, strict=True):
-            if spelling in values:
-                return code
-    return UNLABELLED if plain_key in arrays.MISSING_WORDS else None
-
-
 def read_label_column(array: pa.Array, config: MonitorConfig) -> NDArray[np.int8]:
     """The code of each row's label. Raises `CellError` for a label that the settings do not know."""
-    codes, values = arrays.distinct(array)
-    meanings = []
-    for code, text in enumerate(arrays.as_text(values).to_pylist()):
-        meaning = _label_code(text, (config.positive, config.negative, config.ignore))
-        if meaning is None:
-            refuse_any(codes == code, _unknown_label(text, config))
-        meanings.append(meaning)
-    return np.array(meanings, np.int8).take(codes)
+    return arrays.convert_distinct(array, partial(_label_code, config=config), np.int8)
 
 
-def _unknown_label(text: str, config: MonitorConfig) -> str:
+def _label_code(text: str, config: MonitorConfig) -> int:
+    plain_key = label_key(unicodedata.normalize("NFKC", text))
+    for spelling in (label_key(text), plain_key, BOOLEAN_KEYS.get(plain_key)):
+        for code, values in ((POSITIVE, config.positive), (NEGATIVE, config.negative), (IGNORED, config.ignore)):
+            if spelling in values:
+                return code
+    if plain_key in arrays.MISSING_WORDS:
+        return UNLABELLED
     spellings = {"1": "1, true, yes", "0": "0, false, no"}
     positive, negative = (", ".join(spellings.get(k, k) for k in keys) for keys in (config.positive, config.negative))
     value = text.strip() if re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", text.strip()) else quoted(text.strip())
-    return (
+    raise ValueError(
         f"is neither positive ({positive}) nor negative ({negative}). "
         f"Set positive and negative to the labels that you use or, to leave such rows out, set ignore = [{value}]."
     )
 
 
-class SegmentColumn:
-    """Reads one column, chunk by chunk, and counts its values over them all."""
+def read_segment_column(array: pa.Array, seen: dict[str, int]) -> Segment:
+    """The segment values of a chunk. `seen` gathers the column's values and their codes over all the chunks."""
+    codes = arrays.convert_distinct(array, partial(_segment_code, seen=seen), np.int32)
+    return Segment(codes, list(seen))
 
-    def __init__(self) -> None:
-        self._codes: dict[str, int] = {}
 
-    def read(self, array: pa.Array) -> Segment:
-        """The segment values of a chunk. Raises `CellError` past a limit."""
-        codes, values = arrays.distinct(array)
-        renumbered = []
-        for code, text in enumerate(arrays.as_text(values).to_pylist()):
-            value = text if text in self._codes else _segment_value(text)
-            renumbered.append(self._codes.setdefault(value, len(self._codes)))
-            if complaint := self._complaint(value):
-                refuse_any(codes == code, complaint)
-        return Segment(np.array(renumbered, np.int32).take(codes), list(self._codes))
-
-    def _complaint(self, value: str) -> str | None:
-        if len(self._codes) > MAX_SEGMENT_VALUES:
-            return (
-                f"takes its column past {MAX_SEGMENT_VALUES:,} distinct values, as if it were an id. "
-                "Group the values, or take the column out of segments."
-            )
-        if len(value) > MAX_SEGMENT_LENGTH:
-            return f"is over {MAX_SEGMENT_LENGTH} characters long. Shorten it, or take the column out of segments."
-        return "holds a NUL character, which databases cannot store. Remove it." if "\0" in value else None
+def _segment_code(text: str, seen: dict[str, int]) -> int:
+    value = text if text in seen else _segment_value(text)
+    if value not in seen and len(seen) == MAX_SEGMENT_VALUES:
+        raise ValueError(
+            f"takes its column past {MAX_SEGMENT_VALUES:,} distinct values, as if it were an id. "
+            "Group the values, or take the column out of segments."
+        )
+    if len(value) > MAX_SEGMENT_LENGTH:
+        advice = "Shorten it, or take the column out of segments."
+        raise ValueError(f"is over {MAX_SEGMENT_LENGTH} characters long. {advice}")
+    if "\0" in value:
+        raise ValueError("holds a NUL character, which databases cannot store. Remove it.")
+    return seen.setdefault(value, len(seen))
 
 
 def _segment_value(text: str) -> str:
