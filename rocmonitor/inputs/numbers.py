@@ -67,37 +67,31 @@ class NumberColumn:
                 if self._mark or ord(".") not in arrays.utf8(text):
                     return values
         text = arrays.tidy(text)
-        present = ~arrays.missing(text)
-        values = np.full(len(text), np.nan)
-        values[present] = self._spelled(text.filter(present), np.flatnonzero(present))
-        return values
-
-    def _spelled(self, text: pa.Array, positions: NDArray[np.intp]) -> NDArray[np.float64]:
+        is_missing = arrays.missing(text)
+        text = pc.if_else(is_missing, "0", text)  # which fits either mark
         if not (self._mark and matching(text, rf"^-?\d+[{self._mark}]?\d*(?:[eE][+-]?\d+)?$").all()):
             if matching(text, r"[^\d.,eE+-]|-$").any():
                 for pattern, replacement in REWRITES.items():
                     text = pc.replace_substring_regex(text, pattern, replacement)
-            self._settle_mark(text, positions)
+            self._settle_mark(text)
             text = pc.replace_substring(text, "." if self._mark == "," else ",", "")
-        return arrays.floats(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+        return np.where(is_missing, np.nan, arrays.floats(pc.replace_substring(text, ",", ".").cast(pa.float64())))
 
-    def _settle_mark(self, text: pa.Array, positions: NDArray[np.intp]) -> None:
+    def _settle_mark(self, text: pa.Array) -> None:
         fits = {mark: matching(text, _written_with(mark)) for mark in MARK_NAMES}
-        if (unfit := ~(fits["."] | fits[","])).any():
-            raise CellError(int(positions[unfit.argmax()]), NOT_A_NUMBER)
+        refuse_any(~(fits["."] | fits[","]), NOT_A_NUMBER)
         telling = fits["."] != fits[","]
         if self._mark is None and telling.any():
             self._mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
             if self._mark == "," and self.neighbour._is_assumed:
-                complaint = 'has a decimal comma, but other numbers look like 1.234. Set decimal = ",".'
-                raise CellError(int(positions[telling.argmax()]), complaint)
+                refuse_any(telling, 'has a decimal comma, but other numbers look like 1.234. Set decimal = ",".')
         if self._mark is None and (either := matching(text, EITHER_WAY)).any():
             if self.neighbour._mark and not self.neighbour._is_assumed:
                 self._mark, self.doubt = self.neighbour._mark, None
             elif self.doubt or matching(text, r",|^[+-]?\d{3}$").any():
-                self.doubt = CellError(int(positions[either.argmax()]), AMBIGUOUS)
+                self.doubt = CellError(int(either.argmax()), AMBIGUOUS)
             else:  # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do
                 self._mark, self._is_assumed = ".", True
-        if self._mark and not fits[self._mark].all():
+        if self._mark:
             complaint = f"does not fit the decimal {MARK_NAMES[self._mark]} of the other numbers. Write all one way."
-            raise CellError(int(positions[fits[self._mark].argmin()]), complaint)
+            refuse_any(~fits[self._mark], complaint)
