@@ -54,7 +54,8 @@ class Store:
         if self._is_sqlite:
             self._reader = self._writer = self._open_sqlite()
         elif self.url.get_backend_name() in ("postgresql", *MYSQL):
-            pool = {"pool_pre_ping": True, "pool_timeout": LOCK_SECONDS}
+            # Every transaction is ended already. The pool's own rollback would log a traceback if the server went away.
+            pool = {"pool_pre_ping": True, "pool_timeout": LOCK_SECONDS, "pool_reset_on_return": None}
             self._reader = open_engine(self.url, "database", isolation_level="REPEATABLE READ", **pool)
             self._writer = open_engine(self.url, "database", isolation_level="READ COMMITTED", **pool)
             if self._writer.name == "postgresql":

@@ -5,7 +5,7 @@ import signal
 import socket
 import sqlite3
 import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import pytest
@@ -25,6 +25,7 @@ from support.fault_rig import (
 from rocmonitor import Monitor
 from rocmonitor.errors import StoreError
 from rocmonitor.store import monitors, urls
+from rocmonitor.store.database import Store
 
 
 @pytest.mark.parametrize(("when", "retry"), [("before", "added"), ("after", "unchanged")])
@@ -109,6 +110,14 @@ def test_the_scheduler_outlasts_a_database_that_goes_away(server, proxy, tmp_pat
     scheduler.terminate()
     assert exit_code(scheduler) == 0
     assert "Traceback" not in text_of(log)
+
+
+@pytest.mark.parametrize("kind", ["read", "write"])
+def test_an_outage_just_after_a_commit_is_no_failure_and_logs_no_traceback(proxy, tmp_path, caplog, kind):
+    with ExitStack() as outage, getattr(Store(proxy.url, tmp_path), kind)() as connection:
+        connection.execute(sa.select(1))
+        sa.event.listen(connection.engine, "reset", lambda *_: outage.enter_context(proxy.down()))
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mariadb"])
