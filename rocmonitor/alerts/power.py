@@ -29,9 +29,11 @@ def detectable_drops(recent: Context | None, young: Context | None = None) -> di
 def _by_age(context: Context) -> dict[str, float]:
     drops: dict[str, float] = {}
     series, young, config = context.series, context.young, context.config
+    if young is None:
+        return drops
     for horizon, length in HORIZONS.items():
         count = min(length // config.calendar.length, context.lookbacks.reach)
-        if young is None or not count or not len(lasts := series.since(young.first_judged + count - 1).periods[-16:]):
+        if not count or not len(lasts := series.since(young.first_judged + count - 1).periods[-16:]):
             continue
         fall = young.fall(lasts - count + 1, lasts)
         level, error = fall.level[-1], np.median(np.where(np.isnan(fall.size), np.inf, fall.error))

@@ -102,7 +102,7 @@ def _name_worst_segment(finding: Finding, drops: Mapping[str, AucDrop]) -> Findi
     """Name the segment that fell most surely over the same periods. The lowest AUC is often just the smallest's."""
     worst, surest = finding, 0.0
     for segment, rule in drops.items():
-        start, stop = rule.series.periods.searchsorted([finding.since, finding.period + 1])
+        start, stop = rule.series.rows_of(finding.since, finding.period)
         if start == stop:
             continue
         reading = rule.read(np.array([start]), np.array([stop]))

@@ -87,6 +87,11 @@ class Series:
         """The part from `period` on."""
         return self[self.periods.searchsorted(period) :]
 
+    def rows_of(self, first: int, last: int) -> tuple[int, int]:
+        """The start and the stop of the rows that hold the periods from `first` to `last`."""
+        start, stop = self.periods.searchsorted([first, last + 1]).tolist()
+        return start, stop
+
     @cached_property
     def labelled(self) -> "Series":
         """The settled periods whose share of labels is not far under that of the periods before."""

@@ -75,7 +75,7 @@ class CauseSearch:
 
     @cached_property
     def _era(self) -> range:
-        return next(era for era in baselines.eras(self.state) if self.periods[-1] in era)
+        return baselines.era_of(self.state, self.periods[-1])
 
     @cached_property
     def _reference(self) -> tuple[Sequence[int], bool]:
@@ -128,8 +128,9 @@ class CauseSearch:
         usual, *recent = (each.scores if rising else each.scores.mirrored() for each in (before, after, last))
         for scores in [each for each in recent if each.weight]:
             top = scores.bins.high.max()
-            piled, _ = scores.weight_between([top, np.nextafter(top, np.inf), np.inf]) / scores.weight
-            at, above = usual.weight_between([top, np.nextafter(top, np.inf), np.inf]) / usual.weight
+            edges = [top, np.nextafter(top, np.inf), np.inf]
+            piled, _ = scores.weight_between(edges) / scores.weight
+            at, above = usual.weight_between(edges) / usual.weight
             if min(piled - 2 * at, above) * scores.effective_count >= FEWEST_CAPPED and piled > above / 3:
                 side = "above" if rising else "below"
                 limit = f"{top if rising else -top:.4g}"

@@ -56,10 +56,16 @@ class HistoryRows(NamedTuple):
     def over(self, periods: Mapping[int, Counters], windows: Sequence[range], baseline: Baseline | None) -> list[Row]:
         """Give a row for each of the `windows`, which must hold at least one of the `periods`."""
         rows = []
-        for window, row in zip(windows, figures(periods, windows, baseline, self.config), strict=True):
-            is_biased, cutoff = not self.biased.isdisjoint(window), self.habits.cutoff_in(window[-1])
-            is_settled = self.provisional.isdisjoint(window)
-            rows.append(self.key(window) | {"settled": is_settled} | _with_caveats(row, is_biased, cutoff, self.config))
+        for window, row in zip(windows, _figures(periods, windows, baseline, self.config), strict=True):
+            is_young = not self.biased.isdisjoint(window) and row["positives"] + row["negatives"] > 0
+            cutoff = self.habits.cutoff_in(window[-1])
+            row["note"] = _note(row, baseline, is_young, cutoff, self.config)
+            row |= dict.fromkeys(PROJECTED)  # a later step of the pass fills these in
+            if is_young:
+                row |= dict.fromkeys(NEED_FAIR_LABELS)
+            if flags_no_labels(row["threshold"], cutoff, self.config.higher_is):
+                row |= dict.fromkeys(AT_THRESHOLD)
+            rows.append(self.key(window) | {"settled": self.provisional.isdisjoint(window)} | row)
         return rows
 
     def key(self, window: range) -> Row:
@@ -75,7 +81,7 @@ class HistoryRows(NamedTuple):
         }
 
 
-def figures(
+def _figures(
     periods: Mapping[int, Counters], spans: Sequence[range], baseline: Baseline | None, config: MonitorConfig
 ) -> list[Row]:
     """For each span of periods, the columns that are read from its counters. An undefined one is None."""
@@ -101,10 +107,7 @@ def figures(
         "mean_score": windows.mean_scores(),
     }
     values = map(_with_none, columns.values())
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
-    for row in rows:
-        row["note"] = "; ".join(filter(None, [_why_no_auc(row), _why_no_comparison(row, baseline)])) or None
-    return rows
+    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def _with_none(column: Any) -> list[float | None]:
@@ -140,6 +143,20 @@ def _against_reference(windows: Windows, baseline: Baseline | None) -> dict[str,
     }
 
 
+def _note(
+    row: Row, baseline: Baseline | None, is_young: bool, cutoff: float | None, config: MonitorConfig
+) -> str | None:
+    """Say why some of the row's figures are undefined, or cover only a part of its scores."""
+    notes = [YOUNG if is_young else _why_no_auc(row)]
+    if baseline is None or baseline.labels is None:
+        notes.append("no reference yet")
+    elif row["ppv"] is None and not is_young and cutoff is None:
+        notes.append("no labelled row is flagged")
+    if cutoff is not None:
+        notes.append(show_labelled_range(cutoff, config))
+    return "; ".join(filter(None, notes)) or None
+
+
 def _why_no_auc(row: Row) -> str | None:
     if row["auc"] is not None:
         return None
@@ -148,26 +165,3 @@ def _why_no_auc(row: Row) -> str | None:
     if row["positives"] and row["negatives"]:
         return "one label has no weight"
     return "no negatives" if row["positives"] else "no positives"
-
-
-def _why_no_comparison(row: Row, baseline: Baseline | None) -> str | None:
-    if baseline is None or baseline.labels is None:
-        return "no reference yet"
-    return "no labelled row is flagged" if row["ppv"] is None else None
-
-
-def _with_caveats(row: Row, is_biased: bool, cutoff: float | None, config: MonitorConfig) -> Row:
-    """The `row` without the figures that biased labels, or the lack of any past the `cutoff`, make meaningless."""
-    row = row | dict.fromkeys(PROJECTED)  # a later step of the pass fills these in
-    if not is_biased and cutoff is None:
-        return row
-    notes = (row["note"] or "").split("; ")
-    if is_biased and row["positives"] + row["negatives"]:
-        row |= dict.fromkeys(NEED_FAIR_LABELS)
-        notes = [YOUNG, *(note for note in notes if note == "no reference yet")]
-    if cutoff is not None:
-        notes = [note for note in notes if note != "no labelled row is flagged"]
-        notes.append(show_labelled_range(cutoff, config))
-        if flags_no_labels(row["threshold"], cutoff, config.higher_is):
-            row |= dict.fromkeys(AT_THRESHOLD)
-    return row | {"note": "; ".join(filter(None, notes)) or None}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -54,7 +54,7 @@ def verdict(
     era = baselines.eras(state)[-1]
     baseline = baselines.of_segment(connection, name, ALL, config).get(era.start)
     habits = LabelHabits.of(state.label_habits)
-    read_recent = partial(_recent, connection, name, config, era, baseline)
+    read_recent = cache(partial(_recent, connection, name, config, era, baseline))
     young = _young(connection, name, config, era, baseline) if habits.has_ages else None
     found = (
         (_firing(connection, name) if is_firing else None)

@@ -52,7 +52,7 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     chosen = label_ages.periods_with_ages(connection, name, segment, periods)
     if not chosen or snapshot.state is None:
         return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, len(SUMS))))
-    era = next(era for era in baselines.eras(snapshot.state) if chosen[-1] in era)
+    era = baselines.era_of(snapshot.state, chosen[-1])
     young = label_ages.young_periods(connection, name, era, range(era.stop, era.stop), config, segment).get(segment)
     usual = young.reference.periods.tolist() if young else []
     stored = dict(rollups.counters(connection, name, segment, sorted({*chosen, *usual}), config))

@@ -19,6 +19,11 @@ def eras(state: Record) -> list[range]:
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]
 
 
+def era_of(state: Record, period: int) -> range:
+    """The era in which a period lies."""
+    return next(era for era in eras(state) if period in era)
+
+
 def of_segment(connection: sa.Connection, monitor: str, segment: str, config: MonitorConfig) -> dict[int, Baseline]:
     """One segment's baselines, by the start of their era."""
     rows = connection.execute(_SELECT_OF_SEGMENT, {"name": monitor, "of": segment})

@@ -38,8 +38,8 @@ class AucDrop(PeriodRule):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._settled = SettledDrop(context) if context.has_labels else None
-        self._young = YoungDrop(context) if context.young else None
+        self._settled = SettledDrop(context) if SettledDrop.can_run(context) else None
+        self._young = YoungDrop(context) if YoungDrop.can_run(context) else None
         tests = [test for test in (self._settled, self._young) if test]
         self.series = context.series[np.isin(context.series.periods, np.concatenate([t.series.periods for t in tests]))]
         self.calm = tests[0].calm
@@ -50,7 +50,7 @@ class AucDrop(PeriodRule):
 
     @classmethod
     def can_run(cls, context: Context) -> bool:
-        return context.has_labels or context.young is not None
+        return SettledDrop.can_run(context) or YoungDrop.can_run(context)
 
     @classmethod
     def learn(cls, baseline: Baseline, periods: Sequence[Counters], summaries: Summaries) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class AucDrop(PeriodRule):
         test = self._young if is_young else self._settled
         assert test
         first, last = self.series.periods[[start, stop - 1]]
-        return test.figures(*test.series.periods.searchsorted([first, last + 1]).tolist())
+        return test.figures(*test.series.rows_of(first, last))
 
     @classmethod
     def describe(cls, finding: Finding, config: MonitorConfig) -> str:
@@ -128,7 +128,7 @@ class SettledDrop(PeriodRule):
     def figures(self, start: int, stop: int) -> Figures:
         first, last = self.series.periods[[start, stop - 1]].tolist()
         drift = ThresholdDrift(self._context.at_threshold_of(last))
-        thresholds = drift.figures(*drift.series.periods.searchsorted([first, last + 1]).tolist())
+        thresholds = drift.figures(*drift.series.rows_of(first, last))
         thresholds |= self._label_figures(start, stop)
         return {"auc": self._means.of_one(start, stop), "reference_auc": self._usual, **thresholds}
 
