@@ -20,18 +20,20 @@ COUNTS = ("row_count", "positives", "negatives", "unlabelled", "unscored")
 
 
 def merge_flushes(job: Job, changed: Collection[int]) -> None:
-    """Merge the flushes that are due among the `changed` periods. A flush that spans two periods is left alone."""
+    """Merge the flushes that are due. A flush that spans two periods is left alone.
+
+    Every period that has ended is looked at, so that what one pass leaves undone falls to the next. The open period
+    is looked at if it is among the `changed` ones.
+    """
     calendar = job.config.calendar
-    if not changed:
-        return
-    start, end = calendar.start(min(changed)), calendar.end(max(changed))
+    present = calendar.period_of(job.now)
+    end = calendar.start(present)
     with job.read() as connection:
-        newest = flushes.between(connection, job.name, start, end, last=1)
-        if not newest:
-            return
-        if not kept.small_chunks(connection, newest[0].id, CHUNK_ROWS):
-            end = min(end, calendar.start(calendar.period_of(job.now)))  # flushes without ids wait for their end
-        found = flushes.between(connection, job.name, start, end)
+        if present in changed:
+            newest = flushes.between(connection, job.name, end, calendar.end(present), last=1)
+            if newest and kept.small_chunks(connection, newest[0].id, CHUNK_ROWS):  # else they have no ids, and wait
+                end = calendar.end(present)
+        found = flushes.between(connection, job.name, None, end)
     spans = Counter((calendar.period_of(batch.first_time), calendar.period_of(batch.last_time)) for batch in found)
     for (period, last), count in sorted(spans.items()):
         is_due = calendar.end(period) <= job.now or count >= ENOUGH_FLUSHES

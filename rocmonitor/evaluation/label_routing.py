@@ -7,13 +7,15 @@ from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.label_routes import ids_to_look_up, routes, start_again
 from rocmonitor.ingest.labels import take_labels
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
-from rocmonitor.ingest.packed_rows import pack_labels, unpack_labels, unpack_rows
+from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_labels, unpack_labels, unpack_rows
 from rocmonitor.periods import to_micros
 from rocmonitor.stats.arrays import Flags
 from rocmonitor.store import id_index, kept, labels, pending
 from rocmonitor.store.id_index import Keys
+from rocmonitor.store.statements import in_groups
 
 PORTION = 250_000  # rows or labels in one transaction
+MOST_SMALL_CHUNKS = 8
 
 
 def route_labels(job: Job) -> None:
@@ -21,6 +23,7 @@ def route_labels(job: Job) -> None:
     has_more = True
     while has_more:
         with job.write() as connection:
+            _fuse_waiting_labels(connection, job.name)
             has_more = _index_new_rows(connection, job.name)
             if not has_more:
                 loss = _reconsider_after_losses(connection, job.name)
@@ -34,6 +37,17 @@ def route_labels(job: Job) -> None:
             for place, period, found in routes(arrived, scorings, job.config.calendar, loss):
                 labels.add(connection, job.name, place, pack_labels(found), period)
             labels.remove(connection, chunks)
+
+
+def _fuse_waiting_labels(connection: sa.Connection, monitor: str) -> None:
+    """Each pass may leave a chunk of labels that found no row, and each later pass reads them all."""
+    for place in (labels.UNMATCHED, labels.AMBIGUOUS):
+        small = labels.small_chunks(connection, monitor, place, CHUNK_ROWS // 2)
+        if len(small) > MOST_SMALL_CHUNKS:
+            for group in in_groups(small):
+                waiting = unpack_labels(chunk.packed for chunk in labels.read(connection, group))
+                labels.add(connection, monitor, place, pack_labels(waiting))
+                labels.remove(connection, group)
 
 
 def _reconsider_after_losses(connection: sa.Connection, monitor: str) -> int | None:

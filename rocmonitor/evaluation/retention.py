@@ -73,6 +73,7 @@ def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
         batches.add_parts(connection, ({**part, **cell._asdict(), "counters": of.to_bytes()} for cell, of in cells))
     kept.remove(connection, job.name, period)
     labels.remove(connection, [chunk.id for chunk in late])
+    label_batches.note_pruned(connection, np.unique(batch_of(joined.labels)).tolist(), period)
     # With one of its scorings gone, an ambiguous label could later pass for that of another.
     ids = joined.rows.ids[:, 0]
     _drop_labels(connection, job, labels.AMBIGUOUS, lambda found: np.isin(found["id"][:, 0], ids))

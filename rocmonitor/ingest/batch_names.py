@@ -3,12 +3,17 @@
 import os
 from dataclasses import dataclass
 
+import numpy as np
+
 from rocmonitor.errors import InputError
 from rocmonitor.inputs.locations import S3, WholeLines, canonical_name
+from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Calendar
+from rocmonitor.stats.arrays import Integers
 from rocmonitor.store.schema import MAX_BATCH_NAME
 
-CHANCE_MATCH_ROWS = 20  # fewer rows than this can be alike by chance
+CHANCE_MATCH_ROWS = 20  # fewer plain rows can be alike by chance: at even odds for each, so many are one in a million
+SECOND = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,20 @@ class BatchName:
         """The name to store, which is made from the rows' `fingerprint` if there is no other."""
         return self.text or f"rows-{fingerprint % 2**64:016x}"
 
-    def is_retry_of(self, stored_name: str, row_count: int) -> bool:
-        """Whether the same rows, stored under `stored_name`, are this very batch."""
-        return self.text == stored_name or (not self.is_chosen and row_count >= CHANCE_MATCH_ROWS)
+    def is_retry_of(self, stored_name: str, rarity: int) -> bool:
+        """Whether the same rows, stored under `stored_name`, are this very batch. `rarity` is the sum of theirs."""
+        return self.text == stored_name or (not self.is_chosen and rarity >= CHANCE_MATCH_ROWS)
+
+
+def rarity_of(rows: Rows) -> Integers:
+    """For each row, how many plain rows are as unlikely to come twice by chance. The finer its time, the more."""
+    if rows.times is None:
+        return np.ones(len(rows), np.int64)
+    past_quarter = (rows.times % (15 * 60 * SECOND)).astype(np.int32)  # any zone's dates and hours start on a quarter
+    has_minutes, has_seconds = past_quarter != 0, past_quarter % (60 * SECOND) != 0
+    has_long_score = rows.scores != rows.scores.round(3)  # points and fallback scores recur within a second
+    is_unique = (past_quarter % SECOND != 0) | (has_seconds & has_long_score & ~np.isnan(rows.scores))
+    return np.select([is_unique, has_seconds, has_minutes], [CHANCE_MATCH_ROWS, 10, 5], default=1)
 
 
 def period_batch_name(origin: str, period: int, calendar: Calendar) -> str:

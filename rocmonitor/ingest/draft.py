@@ -8,7 +8,8 @@ import numpy as np
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
-from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_rows, hash_scorings, total
+from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, rarity_of
+from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_label_dates, hash_rows, hash_scorings, total
 from rocmonitor.ingest.spool import Spool
 from rocmonitor.ingest.tally import Periods, Tally
 from rocmonitor.inputs.rows import Rows
@@ -41,10 +42,14 @@ class BatchOutline:
     hash_in: Counter[int] = field(default_factory=Counter)
     scoring_hash_in: Counter[int] = field(default_factory=Counter)
     time_span: tuple[int, ...] = ()
+    rarity_in: Counter[int] = field(default_factory=Counter)  # it may stop short once it rules chance out
+    label_dates_hash: int = 0
 
     @classmethod
-    def of(cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes) -> "BatchOutline":
-        """Sum up a chunk of rows that all have a time."""
+    def of(
+        cls, rows: Rows, periods: Periods, hashes: Hashes, scoring_hashes: Hashes, has_times: bool
+    ) -> "BatchOutline":
+        """Sum up a chunk of rows that all have a time. `has_times` says whether that is their own."""
         assert rows.times is not None
         unscored = np.isnan(rows.scores)
         scored_labels = rows.labels[~unscored] if unscored.any() else rows.labels
@@ -60,7 +65,15 @@ class BatchOutline:
         rows_in, hash_in, scoring_hash_in = (
             Counter(dict(zip((used + first).tolist(), values[used].tolist(), strict=True))) for values in (sizes, *sums)
         )
-        return cls(counts, rows_in, hash_in, scoring_hash_in, (int(rows.times.min()), int(rows.times.max())))
+        rarity_in = rows_in.copy()
+        if has_times and min(rows_in.values()) < CHANCE_MATCH_ROWS:
+            rarities = np.bincount(slots, rarity_of(rows))[used].astype(np.int64)
+            rarity_in = Counter(dict(zip(rows_in, rarities.tolist(), strict=True)))
+        time_span, dates_hash = (
+            (int(rows.times.min()), int(rows.times.max())),
+            total(hash_label_dates(rows, scoring_hashes)),
+        )
+        return cls(counts, rows_in, hash_in, scoring_hash_in, time_span, rarity_in, dates_hash)
 
     def add(self, other: "BatchOutline") -> None:
         """Add the sums of another piece of the batch."""
@@ -68,6 +81,8 @@ class BatchOutline:
         self.rows_in.update(other.rows_in)
         self.hash_in.update(other.hash_in)
         self.scoring_hash_in.update(other.scoring_hash_in)
+        self.rarity_in.update(other.rarity_in)
+        self.label_dates_hash += other.label_dates_hash
         times = self.time_span + other.time_span
         self.time_span = (min(times), max(times))
 
@@ -148,12 +163,13 @@ class Draft:
         if self.earlier and rows.times is not None:
             self._hash_of_earlier_times += total(hashes[rows.times <= to_micros(self.earlier.last_time)])
         rows, periods = place(rows, self.tally.config.calendar, self._fallback_time)
-        self.outline.add(BatchOutline.of(rows, periods, hashes, scoring_hashes))
+        self.outline.add(BatchOutline.of(rows, periods, hashes, scoring_hashes, self.has_times))
         self.tally.add(rows, periods)
         if self.earlier and to_earlier_end == len(rows) and self.outline.fingerprint == self.earlier.fingerprint:
             self.extends_earlier = True
             self.tally = Tally(self.tally.config)
             self._earlier_scoring_hash_in = self.outline.scoring_hash_in.copy()
+            self.outline.label_dates_hash = 0  # the earlier rows keep the dates that they were stored with
 
     def scoring_hash_added_to(self, period: int) -> int:
         """The sum of the scorings' hashes in a period. For a file that has grown, only the new rows count."""

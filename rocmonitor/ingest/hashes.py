@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from rocmonitor.inputs.rows import Rows
+from rocmonitor.inputs.rows import NO_TIME, Rows
 
 Hashes = NDArray[np.uint64]
 
@@ -26,7 +26,7 @@ def hash_columns(columns: Iterable[NDArray[Any] | None]) -> Hashes:
 
 
 def hash_rows(rows: Rows) -> Hashes:
-    """One hash a row, from all its columns but the features."""
+    """One hash a row, from all its columns but the features and the time when its label became known."""
     segments = [
         np.array([xxhash.xxh3_64_intdigest(value.encode()) for value in values], np.uint64)[codes]
         for _, (codes, values) in sorted(rows.segments.items())
@@ -38,6 +38,13 @@ def hash_rows(rows: Rows) -> Hashes:
 def hash_scorings(rows: Rows) -> Hashes:
     """One hash a row, which stays the same if the row is exported again with another label or segment."""
     return hash_columns([rows.scores, rows.times, None if rows.ids is None else rows.ids[:, 0]])
+
+
+def hash_label_dates(rows: Rows, scoring_hashes: Hashes) -> Hashes:
+    """One hash for each row that says when its label became known."""
+    if rows.known is None:
+        return scoring_hashes[:0]
+    return hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME]
 
 
 def total(hashes: Hashes) -> int:

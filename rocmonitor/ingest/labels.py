@@ -50,6 +50,7 @@ class LabelBatch:
         self._spool, self._shelves = Spool(), defaultdict[int, list[Spooled]](list)
         self._input_count = self._hash_total = 0
         self._counts = Counter[str]()  # of the labels to add
+        self._notes: tuple[str, ...] = ()
 
     def read(self, chunks: Iterable[Labels]) -> None:
         """Read the labels. Of a file that has only grown, take just the new ones, as old ones may be corrected."""
@@ -58,7 +59,7 @@ class LabelBatch:
             with self._destination.database.read() as connection:
                 earlier = label_batches.latest(connection, self._destination.monitor, name=self._name.text)
         for chunk in chunks:
-            late = from_input(chunk, self._input_count)
+            late, self._notes = from_input(chunk, self._input_count), chunk.notes
             to_earlier_end = (earlier.input_count or 0) - self._input_count if earlier else 0
             if earlier and 0 < to_earlier_end <= len(late):
                 self.add(late[:to_earlier_end])
@@ -88,7 +89,8 @@ class LabelBatch:
             if duplicate := self._duplicate(connection):
                 return Receipt(duplicate, "unchanged", self._input_count, positives, negatives)
             self.write(connection)
-        return Receipt(self._name.or_content(fingerprint(self._hash_total)), "added", count, positives, negatives)
+        name = self._name.or_content(fingerprint(self._hash_total))
+        return Receipt(name, "added", count, positives, negatives, notes=self._notes)
 
     def write(self, connection: sa.Connection) -> int:
         """Store the labels in the inbox, and return the batch's id."""
@@ -132,8 +134,10 @@ def take_labels(
     return taken
 
 
-def withdraw_labels(connection: sa.Connection, monitor: str, which: Callable[[LateLabels], Flags]) -> None:
-    """Delete some labels wherever they are. Their scorings get back the labels that they had before."""
+def withdraw_labels(connection: sa.Connection, monitor: str, which: Callable[[LateLabels], Flags]) -> int:
+    """Delete some labels wherever they are, and count them. Their scorings get back the labels that they had before."""
+    count = 0
     for place in labels.PLACES:
         for chunk in labels.in_place(connection, monitor, place):
-            take_labels(connection, monitor, [chunk], which)
+            count += sum(map(len, take_labels(connection, monitor, [chunk], which)))
+    return count

@@ -5,7 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from rocmonitor.errors import InputError, did_you_mean
+from rocmonitor.errors import InputError, did_you_mean, listing
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.labels import withdraw_labels
 from rocmonitor.ingest.late_labels import batch_of
@@ -41,9 +41,23 @@ def _retract_scores(connection: sa.Connection, shown_name: str, batch: Record) -
 
 
 def _retract_labels(connection: sa.Connection, shown_name: str, batch: Record) -> Receipt:
-    withdraw_labels(connection, batch.monitor, lambda labels: batch_of(labels) == batch.id)
+    withdrawn = withdraw_labels(connection, batch.monitor, lambda labels: batch_of(labels) == batch.id)
+    if withdrawn != batch.label_count and (holders := _pruned_holders(connection, batch)):
+        raise InputError(
+            f"Labels of {shown_name} were counted into rows that have been pruned, so they cannot be taken out alone. "
+            f"Nothing was retracted. First retract the batches of those rows: {listing(holders)}. "
+            f"Then retract {shown_name}, ingest those rows again, and add their right labels."
+        )
     label_batches.remove(connection, batch.id)
     return Receipt(shown_name, "retracted", batch.label_count or 0, batch.positives or 0, batch.negatives or 0)
+
+
+def _pruned_holders(connection: sa.Connection, label_batch: Record) -> list[str]:
+    """The names of the batches whose pruned rows may have taken labels from this one."""
+    if label_batch.first_pruned is None:
+        return []
+    ids = batches.pruned_between(connection, label_batch.monitor, label_batch.first_pruned, label_batch.last_pruned)
+    return [name for name, batch in batches.by_name(connection, label_batch.monitor).items() if batch.id in ids]
 
 
 def _find(wanted: str, named: Callable[[str], dict[str, Record]]) -> tuple[str, Record] | None:

@@ -1,14 +1,16 @@
 """A batch of scored rows: telling a retry from a new, grown or conflicting batch, and storing it."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL, MAX_SEGMENT_VALUES
-from rocmonitor.errors import InputError, StoreError
+from rocmonitor.errors import InputError, StoreError, quoted
 from rocmonitor.ingest import spark
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName, period_batch_name
 from rocmonitor.ingest.destination import Destination
@@ -18,6 +20,7 @@ from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.receipts import Outcome, Receipt
 from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.spool import Spool
+from rocmonitor.inputs.columns import MOST_NOTES
 from rocmonitor.inputs.reader import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
@@ -122,6 +125,8 @@ class ScoreBatch:
         if duplicate := self._duplicate(connection, latest):
             is_corrected = self.options.replace and self._correct_features(connection, duplicate)
             kind: Outcome = "replaced" if is_corrected else "unchanged"
+            if draft.outline.label_dates_hash and not self._has_label_dates_of(duplicate):
+                draft.notes += ("If the dates of its labels are new, say replace (--replace) to store them.",)
             return Receipt(duplicate.name, kind, **draft.outline.counts, notes=draft.notes)
         outcome = self._outcome(latest)
         if latest and outcome == "replaced":
@@ -136,9 +141,9 @@ class ScoreBatch:
         outline = self.draft.outline
         if latest and self.options.replace:
             is_same = latest.fingerprint == outline.fingerprint and latest.given_time == self.at
-            return latest if is_same else None
+            return latest if is_same and self._has_label_dates_of(latest) else None
         for stored in batches.with_fingerprint(connection, self._monitor, outline.fingerprint, self.options.reference):
-            if self.name.is_retry_of(stored.name, outline.row_count) and self.at in (None, stored.given_time):
+            if self.name.is_retry_of(stored.name, outline.rarity_in.total()) and self.at in (None, stored.given_time):
                 return stored
             self.draft.repeats_on_purpose = True
         if flushes.NAME.fullmatch(self.name.text or ""):  # the recorder's, which may have been merged with others
@@ -146,6 +151,10 @@ class ScoreBatch:
             merged = batches.latest(connection, self._monitor, name, reference=False)
             return merged if merged and flushes.is_among(self.name.text or "", merged) else None
         return None
+
+    def _has_label_dates_of(self, stored: Record) -> bool:
+        """The dates are no part of a fingerprint, so that setting `labels.known_at` makes no stored batch look new."""
+        return fingerprint(self.draft.outline.label_dates_hash) == (stored.label_dates_fingerprint or 0)
 
     def _correct_features(self, connection: sa.Connection, stored: Record) -> bool:
         """Features are no part of a fingerprint, so that setting them makes no stored batch look new."""
@@ -210,19 +219,21 @@ class ScoreBatch:
         return None
 
     def _comparable_periods(self) -> set[int]:
-        """The periods whose rows have no ids, and are too many to be like others by chance."""
+        """The periods whose rows have no ids, and could not be like others by chance."""
         draft = self.draft
         if not draft.has_times:
             return set()
-        large = {period for period, count in draft.outline.rows_in.items() if count >= CHANCE_MATCH_ROWS}
-        return large - draft.tally.kept.keys()
+        rare = {period for period, rarity in draft.outline.rarity_in.items() if rarity >= CHANCE_MATCH_ROWS}
+        return rare - draft.tally.kept.keys()
 
     def _write(self, connection: sa.Connection, name: str, extending: Record | None) -> None:
         outline, tally = self.draft.outline, self.draft.tally
+        earlier_dates = (extending.label_dates_fingerprint or 0) if extending else 0
         values: dict[str, Any] = {
             **outline.counts,
             "fingerprint": outline.fingerprint,
             "scores_fingerprint": outline.scores_fingerprint,
+            "label_dates_fingerprint": fingerprint(earlier_dates + outline.label_dates_hash),
         }
         values |= {"last_time": outline.last_time, "received_at": self._destination.now}
         if extending:
@@ -260,7 +271,9 @@ class ScoreBatch:
 
     def _add_segments(self, connection: sa.Connection) -> None:
         new = self.draft.tally.segments
-        column, count = _most_values(segments.add(connection, self._monitor, new))
+        known = segments.add(connection, self._monitor, new)
+        self.draft.notes += tuple(_near_twins(new - known, known))[:MOST_NOTES]
+        column, count = _most_values(known | new)
         if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
             chunks = (unpack_rows(chunk.packed) for chunk in kept.read(connection, monitor=self._monitor))
             columns = (column for rows in chunks for column in rows.segments.items())
@@ -276,3 +289,22 @@ class ScoreBatch:
 
 def _most_values(names: Iterable[str]) -> tuple[str, int]:
     return Counter(name.partition("=")[0] for name in names).most_common(1)[0]
+
+
+def _near_twins(new: set[str], known: set[str]) -> Iterator[str]:
+    """A note for each new segment that is spelt almost like another."""
+    first_spelling = {_plainly(name): name for name in sorted(known, reverse=True)} if new else {}
+    for name in sorted(new):
+        twin = first_spelling.setdefault(_plainly(name), name)
+        if twin != name:
+            yield (
+                f"The new segment {quoted(name)} is counted apart from {quoted(twin)}. "
+                "If they are one, spell them alike and replace the batch."
+            )
+
+
+def _plainly(segment: str) -> tuple[str, str]:
+    """A segment's column, and its value without letter case, accents, or the gaps between its words."""
+    column, _, value = segment.partition("=")
+    letters = "".join(letter for letter in unicodedata.normalize("NFKD", value) if not unicodedata.combining(letter))
+    return column, re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", letters.casefold())

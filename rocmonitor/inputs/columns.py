@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from rocmonitor.inputs.chunks import Chunk, UnreadableError
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 100
 MOST_NOTES = 5
+MISTYPED = 0.8  # a likeness of names that "reportd_at" has to "reported_at", and "created_at" has not
 SEGMENT = "segment "  # and the column's name: the role of a segment column
 FEATURE = "feature "  # the same for a feature. Such a column may be absent, or hold anything
 COPY = "\0"  # between a role and a position: the key of a further column with the same name
@@ -162,13 +164,17 @@ class Wanted:
         """Rows with an id need no label column, since labels may follow, unless its name seems to be mistyped."""
         if role == "label" and role not in self._optional and self._labels_may_follow:
             return "id" in self._match(header) and not did_you_mean(self.names[role], self._unused(header))
+        if role == "known_at" and "label" in self._match(header):  # it may come only with a backfill
+            unused = self._unused(header)
+            is_mistyped = get_close_matches(folded(self.names[role]), list(map(folded, unused)), cutoff=MISTYPED)
+            return not (is_mistyped or _near_miss(role, unused))
         return role in self._optional
 
     def _missing(self, role: str, names: list[str]) -> UnreadableError:
         hint = did_you_mean(self.names[role], self._unused(names))
         if not hint and (close := _near_miss(role, self._unused(names))):
             hint = f" Did you mean {quoted(close)}?"
-        setting = "segments" if role.startswith(SEGMENT) else role
+        setting = "segments" if role.startswith(SEGMENT) else "labels.known_at" if role == "known_at" else role
         return UnreadableError(
             f"there is no column {quoted(self.names[role])}.{hint} The columns found: {listing(names)}. "
             f"Name the right one with the setting {setting}."
@@ -181,6 +187,9 @@ class Wanted:
             if role in self._features:
                 if len(self.notes) < MOST_NOTES:
                     self.notes[role] = f"{start} that feature has no values.{did_you_mean(self.names[role], unused)}"
+            elif role == "known_at":
+                if "label" not in absent:
+                    self.notes[role] = f"{start} it does not date these labels."
             elif role not in self._optional:
                 self.notes[role] = f"{start} the rows await their labels."
             elif close := _near_miss(role, unused):

@@ -91,7 +91,8 @@ def read_labels(
         labelled = columns["label"] != UNLABELLED
         if labelled.any():
             times, known = (columns[role][labelled] if role in columns else None for role in ("time", "known_at"))
-            yield Labels(columns["id"][labelled], columns["label"][labelled], times, known)
+            undated = tuple(note for role, note in checks.wanted.notes.items() if role == "known_at")
+            yield Labels(columns["id"][labelled], columns["label"][labelled], times, known, undated)
 
 
 class _Checks:

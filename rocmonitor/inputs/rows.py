@@ -54,6 +54,7 @@ class Labels:
     labels: NDArray[np.int8]
     times: NDArray[np.int64] | None = None  # when each row was scored, or NO_TIME
     known: NDArray[np.int64] | None = None  # when each label became known, or NO_TIME
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)

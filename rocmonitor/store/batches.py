@@ -112,6 +112,12 @@ def was_pruned(connection: sa.Connection, batch: Record) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(parts.c.batch_id == batch.id, parts.c.had_ids))))
 
 
+def pruned_between(connection: sa.Connection, monitor: str, first: int, last: int) -> set[int]:
+    """The ids of the batches that hold pruned rows of the periods from `first` to `last`."""
+    query = sa.select(parts.c.batch_id).filter_by(monitor=monitor, had_ids=True).distinct()
+    return set(connection.scalars(query.where(parts.c.period.between(first, last))))
+
+
 def with_dropped_ids(connection: sa.Connection, monitor: str, periods: Sequence[int]) -> Record | None:
     """Find one of these periods whose kept rows were dropped, if there is one."""
     for group in in_groups(periods):

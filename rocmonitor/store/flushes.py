@@ -16,11 +16,14 @@ NAME = re.compile(NAME_START + "[0-9a-f]{32}")
 
 
 def between(
-    connection: sa.Connection, monitor: str, start: datetime, end: datetime, last: int | None = None
+    connection: sa.Connection, monitor: str, start: datetime | None, end: datetime, last: int | None = None
 ) -> list[Record]:
     """The flushes whose last row lies in this span, in order of arrival. `last` keeps only so many of the newest."""
-    query = sa.select(batches).filter_by(monitor=monitor).where(batches.c.last_time >= start, batches.c.last_time < end)
-    query = query.where(batches.c.name.startswith(NAME_START)).order_by(batches.c.id.desc()).limit(last)
+    is_flush = batches.c.name.between(NAME_START + "0", NAME_START + "g")  # unlike LIKE, this can use the index
+    query = sa.select(batches).filter_by(monitor=monitor).where(is_flush, batches.c.last_time < end)
+    if start is not None:
+        query = query.where(batches.c.last_time >= start)
+    query = query.order_by(batches.c.id.desc()).limit(last)
     return [batch for batch in reversed(connection.execute(query).all()) if NAME.fullmatch(batch.name)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from rocmonitor.store.schema import Record, label_batches
-from rocmonitor.store.statements import insert_one
+from rocmonitor.store.statements import in_groups, insert_one
 
 
 def add(connection: sa.Connection, values: dict[str, Any]) -> int:
@@ -41,3 +41,14 @@ def latest_before(connection: sa.Connection, monitor: str, moment: datetime) -> 
 def forget_fingerprints(connection: sa.Connection, monitor: str) -> None:
     """Take any batch that is sent again for a new one, as some of its labels may be gone."""
     connection.execute(sa.update(label_batches).where(label_batches.c.monitor == monitor).values(fingerprint=0))
+
+
+def note_pruned(connection: sa.Connection, batch_ids: Sequence[int], period: int) -> None:
+    """Note that labels of these batches became part of a period's counters for good."""
+    first, last = label_batches.c.first_pruned, label_batches.c.last_pruned
+    span = {
+        "first_pruned": sa.case((first < period, first), else_=period),
+        "last_pruned": sa.case((last > period, last), else_=period),
+    }
+    for group in in_groups(batch_ids):
+        connection.execute(sa.update(label_batches).where(label_batches.c.id.in_(group)).values(span))

@@ -58,6 +58,11 @@ def in_place(connection: sa.Connection, monitor: str, place: str) -> list[int]:
     return list(connection.scalars(_CHUNKS, {"name": monitor, "at": place}))
 
 
+def small_chunks(connection: sa.Connection, monitor: str, place: str, fewer_than: int) -> list[int]:
+    """List the ids of the chunks in a place that have few labels."""
+    return list(connection.scalars(_CHUNKS.where(labels.c.label_count < fewer_than), {"name": monitor, "at": place}))
+
+
 def with_outcomes_since(connection: sa.Connection, monitor: str, time: int) -> list[int]:
     """The chunks that hold a label whose time, this or later, was taken for that of its outcome."""
     query = _CHUNKS.where(labels.c.latest_outcome >= time)

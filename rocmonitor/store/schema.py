@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rocmonitor.store.types import Blob, LongText, Name, Serial, Time
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "rocmonitor_version"
 MAX_BATCH_NAME = 500
 
@@ -67,6 +67,7 @@ batches = _table(
     *_optional(Time, "given_time"),  # the caller's `at`
     *_optional(sa.BigInteger, "scores_fingerprint"),  # of the same rows whatever their labels
     *_optional(Blob, "flush_names"),  # a hash for each of the recorder's batches that were merged into this one
+    *_optional(sa.BigInteger, "label_dates_fingerprint"),  # of the times when its labels became known
     indexes=[("monitor", "name"), ("monitor", "fingerprint"), ("monitor", "last_time")],
 )
 
@@ -148,6 +149,7 @@ label_batches = _table(
     *_required(Time, "received_at"),
     *_optional(sa.BigInteger, "label_count", "positives", "negatives"),
     *_optional(sa.BigInteger, "input_count"),  # more than label_count where a file grew and only its end was added
+    *_optional(sa.BigInteger, "first_pruned", "last_pruned"),  # the span of pruned periods that count its labels
     indexes=[("monitor", "name"), ("monitor", "fingerprint")],
 )
 

@@ -14,12 +14,12 @@ def names(connection: sa.Connection, monitor: str) -> set[str]:
 
 
 def add(connection: sa.Connection, monitor: str, new: Collection[str]) -> set[str]:
-    """Note some segments, and return every one that the monitor has now."""
+    """Note some segments, and return those that the monitor had before."""
     known = names(connection, monitor)
     insert_many(
         connection, segments, ({"monitor": monitor, "segment": name} for name in new if name not in known), 1000
     )
-    return known.union(new)
+    return known
 
 
 def keep_only(connection: sa.Connection, monitor: str, in_kept_rows: set[str]) -> None:

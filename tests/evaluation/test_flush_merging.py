@@ -50,3 +50,21 @@ def test_labels_find_rows_whose_flushes_were_merged_during_the_day(database, mon
     monitor.evaluate()
     assert_history_is(monitor.history(), rows)
     assert (monitor.status().kept_rows, monitor.status().ambiguous_labels) == (100, 0)
+
+
+def test_the_next_pass_merges_what_a_failed_pass_left(database, monkeypatch):
+    rows, monitor = scored(2), Monitor("m", database=database)
+    for start in range(0, 200, 20):
+        monitor.ingest(rows[start : start + 20], f"recorded-{uuid.uuid4().hex}", append=True)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(flush_merging, "_merge", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            monitor.evaluate("2026-03-01")
+    assert len(monitor.batches()) == 10
+    monitor.evaluate("2026-03-01")
+    assert monitor.batches()["row_count"].tolist() == [100, 100]
+    assert_history_is(monitor.history(), rows)

@@ -53,6 +53,74 @@ def test_a_few_rows_can_be_alike_by_chance(local):
     assert [local.ingest(few, batch).outcome for batch in (None, None, "a", "a")] == ["added"] * 3 + ["unchanged"]
 
 
+@pytest.mark.parametrize(
+    ("times", "scores", "is_retry"),
+    [
+        (pd.date_range("2026-01-01 09:00:01", periods=19, freq="7s"), np.linspace(0, 1, 19).round(1), True),
+        (pd.date_range("2026-01-01 09:01", periods=5, freq="min"), [600] * 5, True),
+        (["2026-01-01 09:00:01"], [0.82731], True),
+        (["2026-01-01 09:00:01.234"], [600], True),
+        (["2026-01-01 09:00:01"], [600], False),
+        (["2026-01-01"] * 19, np.linspace(0, 1, 19), False),
+        (["2026-01-01 00:00+05:45"] * 19, np.linspace(0, 1, 19), False),
+    ],
+)
+def test_a_few_rows_count_again_only_if_their_times_could_be_alike_by_chance(local, times, scores, is_retry):
+    few = pd.DataFrame({"time": times, "score": scores, "label": 0})
+    local.ingest(few)
+    assert local.ingest(few).outcome == ("unchanged" if is_retry else "added")
+    assert history_of(local)["row_count"].sum() == len(few) * (1 if is_retry else 2)
+
+
+def test_a_small_period_that_comes_again_in_a_longer_export_is_refused(local):
+    rows = scored(2, 5)
+    rows["time"] += pd.Timedelta("7s")
+    local.ingest(rows[:5])
+    with pytest.raises(RocMonitorError, match="would count twice"):
+        local.ingest(rows)
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_replacing_a_batch_stores_the_dates_of_its_labels(sqlite, ids):
+    rows = scored(2, ids=ids)
+    rows["reported"] = rows["time"] + pd.Timedelta("3D")
+    Monitor("m", database=sqlite).ingest(rows, "a")
+    dated, fresh = (Monitor(name, database=sqlite, labels={"known_at": "reported"}) for name in ("m", "fresh"))
+    assert "say replace" in dated.ingest(rows, "a").notes[0]
+    assert [dated.ingest(rows, "a", replace=True).outcome for _ in range(2)] == ["replaced", "unchanged"]
+    fresh.ingest(rows, "a")
+    for monitor in (dated, fresh):
+        monitor.evaluate("2026-02-01")
+    assert len(fresh.vintages())
+    pd.testing.assert_frame_equal(dated.vintages(), fresh.vintages())
+    later = rows.assign(reported=rows["reported"] + pd.Timedelta("1D"))
+    assert dated.ingest(later, "a", replace=True).outcome == "replaced"
+
+
+def test_a_misspelt_column_of_label_dates_is_refused_with_the_nearest_name(sqlite):
+    rows, monitor = scored(1, ids=True), Monitor("m", database=sqlite, labels={"known_at": "reported_at"})
+    for add in (monitor.ingest, monitor.add_labels):
+        for name in ("reportd_at", "known_at"):
+            with pytest.raises(RocMonitorError, match=f'Did you mean "{name}".*setting labels.known_at'):
+                add(rows.assign(**{name: rows["time"]}))
+        assert 'no column "reported_at"' in add(rows.assign(created_at=rows["time"])).notes[0]
+    assert not monitor.ingest(rows.drop(columns="label").assign(exported_at=rows["time"])).notes
+
+
+def test_the_receipt_names_the_near_twin_of_a_new_segment(database):
+    monitor = Monitor("m", database=database, segments=["city"])
+
+    def notes_of(*cities):
+        return monitor.ingest({"score": [0.5] * len(cities), "label": [0] * len(cities), "city": cities}).notes
+
+    assert notes_of("Lyon", "São Paulo", "A+", "A-", "-1", "1", "1-2", "12") == ()
+    assert '"city=lyon" is counted apart from "city=Lyon"' in notes_of("lyon")[0]
+    assert notes_of("lyon", "Lyon") == ()
+    assert len(notes_of("sao_paulo", "Nice", "NICE")) == 2
+    monitor.evaluate()
+    assert [monitor.history(segment=f"city={city}")["row_count"].sum() for city in ("Lyon", "lyon")] == [2, 2]
+
+
 def test_a_known_name_with_other_rows_needs_replace_or_append(monitor):
     first, second, third = (scored(seed=seed) for seed in range(3))
     monitor.ingest(first, "a")

@@ -181,6 +181,38 @@ def test_retracting_a_batch_of_labels_brings_back_the_ones_before(database):
     assert_history_is(history_of(monitor), rows)
 
 
+def test_labels_of_pruned_rows_are_retracted_only_by_the_way_that_the_refusal_names(database):
+    rows, monitor = scored(3, ids=True), Monitor("m", database=database)
+    scores, right, wrong = rows.drop(columns="label"), rows[["id", "label"]], flipped(rows)[["id", "label"]]
+    for day, name in enumerate("abc"):
+        monitor.ingest(scores[100 * day : 100 * (day + 1)], name)
+    monitor.add_labels(right[:100])
+    monitor.add_labels(wrong[100:], "wrong")
+    monitor.add_labels(wrong[200:], "not pruned")
+    monitor.prune("2026-01-03")
+    monitor.retract("not pruned")
+    with pytest.raises(RocMonitorError, match=r'Nothing was retracted. First retract the batches of those rows: "b"\.'):
+        monitor.retract("wrong")
+    assert_history_is(history_of(monitor), pd.concat([rows[:100], flipped(rows[100:])]))
+    monitor.retract("b")
+    monitor.retract("wrong")
+    monitor.ingest(scores[100:200], "b")
+    monitor.add_labels(right[100:])
+    assert_history_is(history_of(monitor), rows)
+
+
+def test_labels_that_wait_for_their_rows_stay_in_a_few_chunks_however_many_passes_left_one(sqlite):
+    rows, monitor = scored(1, 30, ids=True), Monitor("m", database=sqlite)
+    for position in range(len(rows)):
+        monitor.add_labels(rows[position : position + 1][["id", "label"]])
+        monitor.evaluate()
+    with monitor.deployment.store.read() as connection:
+        assert connection.scalar(sa.select(sa.func.count()).select_from(schema.labels)) <= 10
+    assert monitor.status().unmatched_labels == 30
+    monitor.ingest(rows.drop(columns="label"))
+    assert_history_is(history_of(monitor), rows)
+
+
 def test_a_label_follows_its_row_when_a_replacement_moves_it(sqlite):
     monitor = Monitor("m", database=sqlite)
     monitor.ingest({"id": ["a"], "score": [0.5]}, "batch", at="2026-01-01")
