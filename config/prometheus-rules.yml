@@ -1,10 +1,11 @@
 # Alerts on the gauges at /metrics. Name this file under `rule_files`, and scrape with the job name "rocmonitor".
 # rocmonitor has done the statistics already, so these rules pass its verdicts on and watch that it still runs.
+# `rocmonitor silence` holds back the verdicts, and not the alerts on rocmonitor itself.
 groups:
   - name: rocmonitor
     rules:
       - alert: ModelAlertFiring
-        expr: rocmonitor_rule_alerts_firing > 0
+        expr: rocmonitor_rule_alerts_firing > 0 unless rocmonitor_rule_silenced == 1
         labels:
           severity: warning
         annotations:
@@ -13,7 +14,9 @@ groups:
 
       - alert: ModelWithoutData
         # No incident is open, yet nothing can be judged: as when the newest periods have no positives.
-        expr: rocmonitor_state{state="no_data"} == 1
+        expr: >-
+          rocmonitor_state{state="no_data"} == 1
+          unless ignoring (state, rule) rocmonitor_rule_silenced{rule="no_data"} == 1
         for: 6h
         labels:
           severity: warning

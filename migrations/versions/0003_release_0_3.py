@@ -5,6 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from rocmonitor.store.types import Time
+
 revision = "0003"
 down_revision = "0002"
 
@@ -12,6 +14,8 @@ down_revision = "0002"
 def upgrade() -> None:
     _add_column("batches", sa.Column("label_dates_fingerprint", sa.BigInteger))
     _note_pruned_labels()
+    _add_column("outbox", sa.Column("arrived", sa.JSON))
+    _add_column("outbox", sa.Column("retry_at", Time))
 
 
 def _add_column(table: str, column: sa.Column[Any]) -> None:

@@ -42,7 +42,9 @@ def delete(
     )
     if not yes:
         typer.confirm("Delete it?", abort=True, err=True)
-    fleet.delete_monitor(deployment, name)
+    failures = fleet.delete_monitor(deployment, name)
     say(f"Deleted {name}.")
+    for failure in failures:
+        say(f"Its alerts are still open in {failure}. Close them there.")
     if name in deployment.config.monitors:
         say(f"Take it out of {deployment.path} too, or the next pass starts it afresh.")

@@ -1,13 +1,19 @@
 """Renaming and deleting monitors. These go by the database, so they also reach one that has left the config."""
 
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.channels import Channel, Failure, attempt
+from rocmonitor.alerts.messages import Event, Message
 from rocmonitor.config import Config
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.store import batches, incidents, label_batches, monitors, outbox
+from rocmonitor.store import batches, incidents, label_batches, monitors, outbox, silences
+from rocmonitor.store.schema import Record
 
 
 class Holdings(NamedTuple):
@@ -28,15 +34,25 @@ def holdings(deployment: Deployment, name: str) -> Holdings:
         return _holdings(connection, name)
 
 
-def delete_monitor(deployment: Deployment, name: str) -> None:
-    """Delete all that is stored of a monitor, in one transaction."""
+def delete_monitor(deployment: Deployment, name: str) -> list[Failure]:
+    """Delete all that is stored of a monitor, in one transaction, and close its alerts. Return where that failed."""
     with deployment.store.write() as connection:
-        monitors.hold(connection, name)
+        channels = _holding_alerts(deployment, monitors.hold(connection, name))
+        closing = _closing(connection, name, "The monitor was deleted.").to_json()
+        waiting = outbox.waiting(connection, name)
         monitors.delete(connection, name)
+    failures = []
+    for channel in channels:
+        unsent = [event for entry in waiting if entry.channel == channel.key for event in entry.body["events"]]
+        ends = [event for event in unsent if event["state"] == "resolved"] + closing["events"]
+        outcomes = (attempt(channel, part) for part in channel.parts({**closing, "events": ends}))
+        if failure := next(filter(None, outcomes), None):
+            failures.append(failure)
+    return failures
 
 
 def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
-    """Move all that is stored of a monitor to a new name, in one transaction.
+    """Move all that is stored of a monitor to a new name, in one transaction. The next pass moves its open alerts.
 
     Raises:
         RocMonitorError: Nothing is stored under `old`, or `new` is no valid name or is taken.
@@ -52,7 +68,37 @@ def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
         if old == new or taken.batches or taken.label_batches:
             raise InputError(f'There is already a monitor "{new}". Choose another name, or `rocmonitor delete` it.')
         monitors.delete(connection, new)  # a scheduler leaves an empty one if the config was edited first
+        closing = _closing(connection, old, f"The monitor is now called {new}.")
         monitors.rename(connection, old, new)
+        keys = [channel.key for channel in _holding_alerts(deployment, stored[old])]
+        now = datetime.now(UTC)
+        for message in (closing, still_firing(connection, new, now)):
+            if message.events:
+                outbox.enqueue(connection, new, keys, message, now)
+
+
+def _holding_alerts(deployment: Deployment, state: Record | None) -> list[Channel]:
+    """Of the channels that the monitor last used, those that know an open alert by the monitor's name."""
+    used = (state and state.channels) or ()
+    return [channel for channel in deployment.channels if channel.holds_alerts and channel.key in used]
+
+
+def _closing(connection: sa.Connection, name: str, reason: str) -> Message:
+    """The message that ends every alert of the monitor that people were last told is firing."""
+    now = datetime.now(UTC)
+    told = [each for each in incidents.every(connection, name) if each.announced and each.announced.state == "firing"]
+    events = [
+        replace(Event.of(each), id=str(uuid.uuid4()), state="resolved", resolved_at=now, text=reason) for each in told
+    ]
+    return Message.of(name, events, None, now)
+
+
+def still_firing(connection: sa.Connection, name: str, now: datetime) -> Message:
+    """The alerts that a channel should be holding. Nothing would ever close one for an incident that was not told."""
+    silenced = silences.active(connection, name, now).keys()
+    told = [each for each in incidents.firing(connection, name) if each.announced and each.announced.times]
+    events = [Event.of(each) for each in told if silenced.isdisjoint([each.rule, silences.EVERY_RULE])]
+    return Message.of(name, events, None, now)
 
 
 def _holdings(connection: sa.Connection, name: str) -> Holdings:

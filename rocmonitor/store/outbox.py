@@ -40,12 +40,14 @@ def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) 
         for entry in entries:
             remove(connection, entry.id)
         first, kept = entries[0], [entry for entry in entries if entry.channel in (*channels, NOBODY)]
-        new = [key for key in channels if key not in first.addressed_to] if len(kept) < len(entries) else []
+        gone = [entry for entry in entries if entry.channel not in (*channels, NOBODY)]
+        new = [key for key in channels if key not in first.addressed_to] if gone else []
         values = {"body": first.body, "addressed_to": [*first.addressed_to, *new], "created_at": first.created_at}
         for entry in kept:
-            failure = {"last_error": entry.last_error, "set_aside_at": entry.set_aside_at}
+            failure = {name: getattr(entry, name) for name in ("last_error", "set_aside_at", "retry_at", "arrived")}
             _add(connection, [entry.channel], monitor=monitor, **values, **failure)
-        _add(connection, new, monitor=monitor, **values)
+        arrived = [digest for entry in gone for digest in entry.arrived or ()]
+        _add(connection, new, monitor=monitor, **values, arrived=arrived)
 
 
 def waiting(connection: sa.Connection, monitor: str) -> Sequence[Record]:
@@ -58,6 +60,21 @@ def record_delivery(connection: sa.Connection, entry: Record) -> None:
     remove(connection, entry.id)
     earlier = (outbox.c.monitor == entry.monitor, outbox.c.channel == entry.channel, outbox.c.id < entry.id)
     connection.execute(sa.update(outbox).where(*earlier).values(channel=NOBODY))
+
+
+def record_progress(connection: sa.Connection, entry: int, arrived: list[str]) -> None:
+    """Keep the digests of the parts that have arrived of the message with this id."""
+    connection.execute(sa.update(outbox).where(outbox.c.id == entry).values(arrived=arrived))
+
+
+def postpone(connection: sa.Connection, entry: int, until: datetime) -> None:
+    """Note that the channel of the message with this id asked not to be called before a time."""
+    connection.execute(sa.update(outbox).where(outbox.c.id == entry).values(retry_at=until))
+
+
+def postponed_until(connection: sa.Connection, channel: str) -> datetime | None:
+    """The latest such time of a channel, whichever monitor was told it."""
+    return connection.scalar(sa.select(sa.func.max(outbox.c.retry_at)).where(outbox.c.channel == channel))
 
 
 def set_aside(connection: sa.Connection, entry: int, error: str, now: datetime) -> None:
@@ -73,8 +90,9 @@ def remove(connection: sa.Connection, entry: int) -> None:
 def record_failure(connection: sa.Connection, entries: Sequence[int], error: str, now: datetime) -> None:
     """Count a failed try for each of these ids, and keep the reason."""
     values = {"attempts": outbox.c.attempts + 1, "attempted_at": now, "last_error": error}
+    is_waiting = outbox.c.set_aside_at.is_(None)
     for group in in_groups(entries):
-        connection.execute(sa.update(outbox).where(outbox.c.id.in_(group)).values(values))
+        connection.execute(sa.update(outbox).where(outbox.c.id.in_(group), is_waiting).values(values))
 
 
 def _add(connection: sa.Connection, channels: Sequence[str], **values: object) -> None:

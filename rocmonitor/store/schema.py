@@ -244,7 +244,8 @@ outbox = _table(
     *_required(sa.JSON, "body", "addressed_to"),
     *_required(sa.Integer, "attempts"),
     *_required(Time, "created_at"),
-    *_optional(Time, "attempted_at", "set_aside_at"),
+    *_optional(Time, "attempted_at", "set_aside_at", "retry_at"),
+    *_optional(sa.JSON, "arrived"),  # digests of the recipients and events that a retry leaves out
     *_optional(LongText, "last_error"),
     indexes=[("monitor",)],
 )

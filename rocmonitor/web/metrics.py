@@ -28,6 +28,7 @@ HELP = {
     "flag_rate": "The share of the newest period's scored rows that are past the threshold in use.",
     "alerts_firing": "Incidents that are firing, in any segment.",
     "rule_alerts_firing": "The same for each rule.",
+    "rule_silenced": "1 while the rule or the whole monitor is silenced, and otherwise 0.",
     "undelivered_messages": "Messages that wait for a channel.",
     "last_evaluation_timestamp_seconds": "When the monitor was last evaluated.",
 }
@@ -71,4 +72,6 @@ def _samples(monitor: MonitorSummary[tuple[Record | None, Record | None]]) -> It
     if young := standing.projection:
         values |= {"projected_auc": young.auc, "projected_auc_low": young.low, "projected_auc_high": young.high}
     yield from ((name, "", value) for name, value in values.items())
-    yield from (("rule_alerts_firing", f',rule="{rule}"', standing.firing_rules.count(rule)) for rule in RULES)
+    for rule in RULES:
+        yield "rule_alerts_firing", f',rule="{rule}"', standing.firing_rules.count(rule)
+        yield "rule_silenced", f',rule="{rule}"', int(rule in standing.silenced or "all" in standing.silenced)

@@ -1,13 +1,16 @@
 """Services that have fixed addresses, played by a server on loopback."""
 
 import json
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 import requests
 from support.channels import NOW, degraded
 
+from rocmonitor import Monitor
 from rocmonitor.alerts import channels
+from rocmonitor.deployment import fleet
 from rocmonitor.errors import ConfigError
 
 PAGERDUTY = "pagerduty://routingkey@apikey"
@@ -30,6 +33,7 @@ def service(hook, monkeypatch):
         return send(session, method, local.geturl(), **options)
 
     monkeypatch.setattr(requests.Session, "request", send_to_hook)
+    monkeypatch.setattr(channels, "PAGERDUTY_SECONDS_APART", 0, raising=False)
     return hook
 
 
@@ -51,6 +55,94 @@ def test_pagerduty_closes_each_alert_that_it_opened(sqlite, service):
     assert sorted((body["event_action"], body["dedup_key"]) for body in service.bodies) == [
         ("resolve", key) for key in sorted(opened)
     ]
+
+
+def test_under_a_rate_limit_pagerduty_gets_each_event_once(database, service):
+    monitor = degraded(database, [PAGERDUTY])
+    service.judge = lambda _: 200 if service.calls % 2 else 429
+    for minutes in range(6):
+        Monitor("fraud", database=database, notify=[PAGERDUTY]).evaluate(NOW + timedelta(minutes=minutes))
+    assert len({body["dedup_key"] for body in service.bodies}) == len(service.bodies) == len(monitor.alerts()) > 1
+    assert monitor.status().undelivered == 0
+
+
+def test_an_event_that_pagerduty_refuses_holds_up_no_other(sqlite, service):
+    monitor, service.judge = degraded(sqlite, [PAGERDUTY]), lambda _: 400 if service.calls == 1 else 200
+    monitor.evaluate(NOW)
+    assert len(service.bodies) == len(monitor.alerts()) - 1 > 0
+    assert "was set aside" in monitor.status().delivery_errors[0]
+
+
+@pytest.mark.parametrize("url", [PAGERDUTY, "gchat://space/key/token"])
+def test_calls_in_a_row_keep_to_the_rate_of_the_service(service, monkeypatch, url):
+    pauses = []
+    monkeypatch.setattr(channels, "PAGERDUTY_SECONDS_APART", 600, raising=False)
+    monkeypatch.setattr("apprise.plugins.base.NotifyBase.request_rate_per_sec", 600)
+    monkeypatch.setattr("time.sleep", pauses.append)
+    channel = channels.open_channel(url, 1)
+    for _ in range(2):
+        channel.send(message())
+    assert sum(pauses) == pytest.approx(600, rel=0.1)
+
+
+def test_pagerduty_is_sent_what_apprise_would_send(service):
+    import apprise
+
+    url = PAGERDUTY + "/db/api?group=risk&class=model&severity=warning&click=https://example.org/x&+team=fraud&image=no"
+    channels.open_channel(url, 1).send(message())
+    apprise.Apprise(url, asset=apprise.AppriseAsset(app_id="rocmonitor")).notify("test: Something fell.")
+    ours, theirs = service.bodies
+    assert ours == theirs | {"dedup_key": ours["dedup_key"]}
+    assert service.paths[0] == service.paths[1]
+
+
+def test_pagerduty_keeps_no_alert_open_after_a_rename_and_a_delete(sqlite, service):
+    monitor = degraded(sqlite, [PAGERDUTY])
+    monitor.evaluate(NOW)
+    count = len(monitor.alerts())
+    fleet.rename_monitor(monitor.deployment, "fraud", "cards")
+    Monitor("cards", database=sqlite, notify=[PAGERDUTY]).evaluate(NOW)
+    last = {body["dedup_key"]: body for body in service.bodies}.values()
+    assert [body["payload"]["summary"][:6] for body in last if "payload" in body] == ["cards:"] * count
+    fleet.delete_monitor(monitor.deployment, "cards")
+    assert set({body["dedup_key"]: body["event_action"] for body in service.bodies}.values()) == {"resolve"}
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://prod-1.westus.logic.azure.com:443/workflows/ab12/triggers/manual/paths/invoke?api-version=1&sig=cd34",
+        "https://x.y.environment.api.powerplatform.com/powerautomate/automations/direct/workflows/ab12/triggers/manual"
+        "/paths/invoke?api-version=1&sig=cd34",
+    ],
+)
+def test_a_teams_workflow_gets_a_card_unless_it_is_named_as_a_plain_webhook(service, url):
+    channels.open_channel(url, 1).send(message())
+    channels.open_channel(url.replace("https", "webhooks"), 1).send(message())
+    (card,) = service.bodies[0]["attachments"]
+    assert card["contentType"] == "application/vnd.microsoft.card.adaptive"
+    assert "Something fell" in json.dumps(card)
+    assert service.bodies[1]["rule"] == "auc_drop"
+    assert urlsplit(service.paths[0]).path == urlsplit(url).path
+    assert "sig=cd34" in service.paths[0]
+
+
+def test_google_chat_gets_no_field_that_it_does_not_know(service):
+    channels.open_channel("https://chat.googleapis.com/v1/spaces/AB12/messages?key=k&token=t", 1).send(message())
+    assert list(service.bodies[0]) == ["text"]
+    assert "Something fell" in service.bodies[0]["text"]
+
+
+def test_a_split_message_goes_on_at_the_piece_that_failed(service, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.base.NotifyBase.request_rate_per_sec", 0)
+    service.judge, service.answer = lambda _: 503 if service.calls == 2 else 200, {"errcode": 0}
+    body, progress = message(" ".join(f"w{number}" for number in range(1000))), channels.Progress()
+    outcomes = [
+        channels.attempt(channels.open_channel("wecombot://ab?overflow=split", 1), body, progress) for _ in "12"
+    ]
+    assert [outcome is None for outcome in outcomes] == [False, True]
+    words = " ".join(body["text"]["content"] for body in service.bodies).split()
+    assert sorted(word for word in words if word[0] == "w") == sorted(body["text"].split())
 
 
 def test_a_test_message_opens_an_alert_in_pagerduty_and_closes_it(service):

@@ -1,23 +1,33 @@
-import email
-import email.policy
 import logging
 import shutil
 import socket
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from aiosmtpd.controller import Controller
 from support import eventually, run
-from support.channels import NOW, SECRET, Alertmanager, degraded, free_port, trickling
+from support.channels import NOW, SECRET, Alertmanager, MailServer, degraded, free_port, trickling
 
 from rocmonitor import Monitor
 from rocmonitor.alerts import channels
+from rocmonitor.alerts.messages import Message
 from rocmonitor.evaluation import delivery
 from rocmonitor.scheduler import evaluate_each
+from rocmonitor.store import outbox
+
+UTC_NOW = NOW.replace(tzinfo=UTC)
+
+
+def clock_ahead_by(lead):
+    class Clock(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + lead
+
+    return Clock
 
 
 def test_a_webhook_that_is_down_at_first_gets_the_incident_exactly_once(database, hook):
@@ -178,31 +188,107 @@ def test_names_ping_nobody(sqlite, hook):
         assert hostile in shown.replace("\N{ZERO WIDTH SPACE}", "")
 
 
-def test_mail_arrives_through_apprise(sqlite):
-    mails = []
+@pytest.fixture
+def post_office(monkeypatch):
+    monkeypatch.setattr("apprise.plugins.email.NotifyEmail.request_rate_per_sec", 0)
+    with MailServer() as server:
+        yield server
 
-    class Mailbox:
-        async def handle_DATA(self, server, session, envelope):  # noqa: N802
-            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-            return "250 OK"
 
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
-    server.start()
-    try:
-        url = f"mailto://127.0.0.1:{server.port}?from=monitor@example.com&to=oncall@example.com"
-        degraded(sqlite, [url], channel="<b>x</b>").evaluate(NOW)
-    finally:
-        server.stop()
-    (mail,) = mails
+@pytest.mark.parametrize("recipients", ["to={0},{1}", "to={1},{0}", "to={0}&cc={1}", "to={1}&bcc={0}"])
+def test_a_dead_address_brings_the_others_no_second_mail(sqlite, post_office, recipients):
+    url = post_office.url + "&" + recipients.format("oncall@example.com", "gone@example.com")
+    post_office.dead = {"gone@example.com"}
+    degraded(sqlite, [url])
+    for hours in range(3):
+        monitor = Monitor("fraud", database=sqlite, notify=[url])  # anew, as from cron
+        monitor.evaluate(NOW + timedelta(hours=hours))
+    assert "some of its recipients" in monitor.status().delivery_errors[0]
+    post_office.dead = set()
+    monitor.evaluate(NOW + timedelta(hours=3))
+    assert [len(mails) for mails in post_office.mails.values()] == [1, 1]
+    assert monitor.status().undelivered == 0
+
+
+def test_a_dead_address_holds_up_no_later_mail_and_taking_it_out_repeats_none(sqlite, post_office):
+    url, post_office.dead = post_office.url + "&to=oncall@example.com", {"gone@example.com"}
+    monitor = degraded(sqlite, [url + ",gone@example.com"])
+    keys = [channel.key for channel in monitor.deployment.channels]
+    with monitor.deployment.store.write() as connection:
+        for number in range(8):
+            outbox.enqueue(connection, "fraud", keys, Message(str(number), "fraud", str(number), "…", ()), UTC_NOW)
+    monitor.evaluate(NOW)
+    subjects = [mail["Subject"] for mail in post_office.mails["oncall@example.com"]]
+    assert (subjects[:8], len(subjects)) == (list("01234567"), 9)
+    mended = Monitor("fraud", database=sqlite, notify=[url])
+    mended.evaluate(NOW)
+    assert (len(post_office.mails["oncall@example.com"]), mended.status().undelivered) == (9, 0)
+
+
+def test_a_dead_address_is_given_up_after_four_days(sqlite, post_office):
+    post_office.dead = {"gone@example.com"}
+    monitor = degraded(sqlite, [post_office.url + "&to=oncall@example.com,gone@example.com"])
+    monitor.evaluate(NOW)
+    monitor.evaluate(NOW + timedelta(days=5))
+    assert "was set aside" in monitor.status().delivery_errors[0]
+
+
+def test_no_monitor_calls_a_channel_before_the_time_that_it_asked_for(database, hook):
+    first, second = (degraded(database, [hook.url], name) for name in ("a", "b"))
+    hook.status, hook.headers = 429, {"Retry-After": "600"}
+    first.evaluate(NOW)
+    hook.status = 200
+    for monitor in (first, second):
+        monitor.evaluate(NOW + timedelta(minutes=1))
+    assert hook.calls == 1
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delivery, "datetime", clock_ahead_by(timedelta(seconds=601)))
+        for monitor in (first, second):
+            monitor.evaluate(NOW + timedelta(minutes=11))
+    assert [body["monitor"] for body in hook.bodies] == ["a", "b"]
+
+
+def test_mail_arrives_through_apprise(sqlite, post_office):
+    degraded(sqlite, [post_office.url + "&to=oncall@example.com"], channel="<b>x</b>").evaluate(NOW)
+    (mail,) = post_office.mails["oncall@example.com"]
     assert mail["Subject"].startswith("fraud: auc_drop firing")
     assert "AUC fell to" in mail.get_body().get_content()
     assert mail.get_body().get_content_type() == "text/plain" or "&lt;b&gt;" in mail.get_body().get_content()
 
 
-def test_a_real_alertmanager_holds_the_alert_through_a_restart_until_it_resolves(sqlite, tmp_path, require):
+@pytest.fixture
+def alertmanager(tmp_path, require):
     program = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
     require(program, "Alertmanager is not installed")
-    server = Alertmanager(program, tmp_path)
+    return Alertmanager(program, tmp_path)
+
+
+@pytest.mark.parametrize("lead", [timedelta(seconds=0.5), timedelta(hours=2), timedelta(hours=-2)], ids=str)
+def test_alertmanager_ends_an_alert_whatever_our_clock_says(sqlite, alertmanager, monkeypatch, lead):
+    monkeypatch.setattr(channels, "datetime", clock_ahead_by(lead))
+    monitor = degraded(sqlite, [f"alertmanager://127.0.0.1:{alertmanager.port}"])
+    with alertmanager:
+        monitor.evaluate(NOW)
+        assert alertmanager.alerts()
+        monitor.retract("bad")
+        monitor.evaluate(NOW)
+        assert alertmanager.alerts() == []
+
+
+def test_alertmanager_follows_a_rename_and_a_delete(sqlite, tmp_path, alertmanager):
+    notify, config = [f"alertmanager://127.0.0.1:{alertmanager.port}"], tmp_path / "rocmonitor.toml"
+    config.write_text(f"database = '{sqlite}'\nnotify = {notify}\n[monitors.fraud]\nsegments = ['channel']")
+    with alertmanager:
+        degraded(sqlite, notify).evaluate(NOW)
+        assert run("rename", "fraud", "cards", cwd=tmp_path).returncode == 0
+        Monitor.open("cards", config).evaluate(NOW)
+        assert {alert["labels"]["monitor"] for alert in alertmanager.alerts()} == {"cards"}
+        assert run("delete", "cards", "--yes", cwd=tmp_path).returncode == 0
+        assert alertmanager.alerts() == []
+
+
+def test_a_real_alertmanager_holds_the_alert_through_a_restart_until_it_resolves(sqlite, alertmanager):
+    server = alertmanager
     monitor = degraded(sqlite, [f"alertmanager://127.0.0.1:{server.port}"])
     wanted = {"alertname": "rocmonitor_auc_drop", "monitor": "fraud", "segment": "all", "rule": "auc_drop"}
     for _ in range(2):

@@ -1,5 +1,7 @@
 """Servers that take messages, and a monitor that has one to send."""
 
+import email
+import email.policy
 import json
 import socket
 import subprocess
@@ -9,6 +11,7 @@ from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
+from aiosmtpd.controller import Controller
 
 from rocmonitor import Monitor
 from support import eventually, scored
@@ -24,6 +27,7 @@ class Hook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), HookHandler)
         self.status, self.calls, self.bodies = 200, 0, []
         self.judge, self.answer, self.paths = lambda body: self.status, {}, []
+        self.headers = {}
         self.url = f"http://127.0.0.1:{self.server_port}/{SECRET}"
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -38,12 +42,42 @@ class HookHandler(BaseHTTPRequestHandler):
             self.server.bodies.append(body)
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         with suppress(OSError):  # a webhook's caller does not wait for this
             self.wfile.write(json.dumps(self.server.answer).encode())
 
     def log_message(self, *_):
         pass
+
+
+class MailServer(Controller):
+    """Keeps the mails of each address, and refuses the addresses in `dead`."""
+
+    def __init__(self):
+        super().__init__(self, hostname="127.0.0.1", port=free_port())
+        self.mails, self.dead = {}, set()
+        self.url = f"mailto://127.0.0.1:{self.port}?from=monitor@example.com"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address in self.dead:
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        for address in envelope.rcpt_tos:
+            self.mails.setdefault(address, []).append(mail)
+        return "250 OK"
 
 
 @contextmanager
