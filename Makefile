@@ -1,6 +1,6 @@
 # Each target builds the environment that it needs, so Python 3.11+ and make are enough.
 PYTHON ?= python3
-EXTRAS ?= postgresql,mysql,excel,server
+EXTRAS ?= postgresql,mysql,excel,server,delta,iceberg
 BIN := .venv/bin
 
 .PHONY: demo test lint test-lowest bench calibrate drills

@@ -19,7 +19,15 @@ class ConfigError(RocMonitorError):
 
 
 class InputError(RocMonitorError, ValueError):
-    """The data or an argument is wrong, so trying again will not help."""
+    """The data or an argument is wrong, so trying again will not help.
+
+    Attributes:
+        without_cells: The message with no value of the data in it, for people other than the data's owner.
+    """
+
+    def __init__(self, message: str, *, without_cells: str | None = None) -> None:
+        super().__init__(message)
+        self.without_cells = without_cells or message
 
 
 class StoreError(RocMonitorError):

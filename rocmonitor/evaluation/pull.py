@@ -13,6 +13,7 @@ from rocmonitor.ingest.destination import Destination
 from rocmonitor.sources.folders import Folder
 from rocmonitor.sources.protocol import Cursor, Source
 from rocmonitor.sources.sql import LabelTable, ScoreTable
+from rocmonitor.sources.sql_reader import SqlReader
 from rocmonitor.store import monitors
 
 ERRORS = "errors"
@@ -24,7 +25,7 @@ def pull_sources(job: Job, deployment: Deployment) -> list[str]:
     """Pull each source, and return the errors. A process that knows no source repeats those of the last pull."""
     memory = copy.deepcopy(job.state.source_memory)
     errors = memory.pop(ERRORS, {})
-    if job.config.source.url:
+    if job.config.source.url or "table" in memory.get("source", {}):
         roll_up(job)  # labels that wait find their scorings before the table's periods are replaced
     for key, feed in (("source", job.config.source), ("labels", job.config.labels)):
         if source := _source(key, feed, deployment.folder):
@@ -43,18 +44,21 @@ def _source(key: str, feed: Feed, start: Path) -> Source | None:
     if feed.files:
         return Folder(key, feed, start)
     if feed.url:
-        return ScoreTable(feed, start) if key == "source" else LabelTable(feed, start)
+        return (ScoreTable if key == "source" else LabelTable)(feed, SqlReader(feed, key, start))
     return None
 
 
 def _pull(job: Job, source: Source, cursor: Cursor) -> list[str]:
+    """The errors go to channels, pages and tables, so they quote no cell of the source."""
     errors = []
     try:
         for outcome in source.pull(Destination(job, job.name, job.config, job.now), cursor):
             if isinstance(outcome, InputError):
-                errors.append(str(outcome))
+                errors.append(outcome.without_cells)
             else:
                 log.info("%s: %s", job.name, outcome)
-    except (InputError, ConfigError) as error:
+    except InputError as error:
+        errors.append(error.without_cells)
+    except ConfigError as error:
         errors.append(str(error))
     return [escaped(error) for error in errors]  # they are stored, and a path may hold bytes that are not text

@@ -191,10 +191,11 @@ class Tally:
         disagrees = (rows.labels != rows.labels[counted][scoring_of]) & (rows.labels != UNLABELLED)
         if disagrees.any():
             calendar = self.config.calendar
-            raise InputError(
-                f"Rows of {calendar.show_period(period)} have the same id, time and score "
-                f"({rows.scores[disagrees.argmax()]:g}), but different labels. If they are different rows, the column "
-                f'"{self.config.id}" is not their id: name the right one with `id`, or leave it out. If one label '
-                "corrects the other, keep only that row."
+            fault = f"Rows of {calendar.show_period(period)} have the same id, time and score"
+            advice = (
+                f'but different labels. If they are different rows, the column "{self.config.id}" is not their id: '
+                "name the right one with `id`, or leave it out. If one label corrects the other, keep only that row."
             )
+            score = rows.scores[disagrees.argmax()]
+            raise InputError(f"{fault} ({score:g}), {advice}", without_cells=f"{fault}, {advice}")
         return rows.take(counted)

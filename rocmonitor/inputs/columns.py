@@ -57,6 +57,7 @@ class Wanted:
         }
         self.spellings = {column for readings in self._readings.values() for column, _ in readings}
         self.partition: dict[str, str] = {}  # the values in the path of the file that is being read
+        self.has_order = True  # whether a later row was written later, which a lakehouse table does not promise
         self.steps: dict[str, nested.Steps] = {}  # into each column that was found
         self.notes: dict[str, str] = {}  # by role
         self._features = {role for role in names if role.startswith(FEATURE)}
@@ -112,8 +113,8 @@ class Wanted:
             paths = nested.paths_in(self.names[role], nested.first_value(values))
             if paths != [self.names[role]] and role not in self._features:
                 example = quoted(_near_miss(role, paths) or paths[0])
-                message = f"{quoted(self.names[role])} is a list or a record. Name one value in it, such as {example}."
-                raise UnreadableError(message, file=chunk.file)
+                message = f"{quoted(self.names[role])} is a list or a record. Name one value in it"
+                raise UnreadableError(f"{message}, such as {example}.", file=chunk.file, without_cells=f"{message}.")
             array = arrays.to_arrow(values)
             if role in columns and not arrays.as_text(array).equals(arrays.as_text(columns[role])):
                 message = f"two columns are named {quoted(self.names[role])}, and they differ. Rename or remove one."
@@ -175,9 +176,14 @@ class Wanted:
         if not hint and (close := _near_miss(role, self._unused(names))):
             hint = f" Did you mean {quoted(close)}?"
         setting = "segments" if role.startswith(SEGMENT) else "labels.known_at" if role == "known_at" else role
+        fault, fix = (
+            f"there is no column {quoted(self.names[role])}.",
+            f"Name the right one with the setting {setting}.",
+        )
         return UnreadableError(
-            f"there is no column {quoted(self.names[role])}.{hint} The columns found: {listing(names)}. "
-            f"Name the right one with the setting {setting}."
+            f"{fault}{hint} The columns found: {listing(names)}. {fix}",
+            # What was taken for the names may be a row of data.
+            without_cells=f"{fault} {fix} `rocmonitor check` lists the columns.",
         )
 
     def _write_notes(self, unused: list[str]) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rocmonitor.errors import did_you_mean, listing, needs_extra, quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import Chunk, UnreadableError
+from rocmonitor.inputs.chunks import Chunk, UnreadableError, refusing_damage
 from rocmonitor.inputs.columns import COPY, MAX_COLUMNS, MAX_TITLE_ROWS, Wanted, folded
 from rocmonitor.inputs.values import INEXACT_ID
 
@@ -37,7 +37,8 @@ def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Ite
     with needs_extra("excel", "Reading xlsx"):
         import fastexcel
 
-    try:
+    faults = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+    with refusing_damage("xlsx", *faults):
         _check_size(zipfile.ZipFile(file))
         file.seek(0)
         workbook = fastexcel.read_excel(file.read())
@@ -48,10 +49,6 @@ def excel_chunks(file: IO[bytes], wanted: Wanted, sheet_name: str | None) -> Ite
             if len(filled):
                 columns = {role: _column(workbook, sheet, role, at).take(filled) for role, at in found.items()}
                 yield Chunk(columns, (filled + sheet.header + 2).item)
-    except UnreadableError:
-        raise
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
-        raise UnreadableError("the xlsx file is cut short or damaged. Copy or export it again.") from None
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:

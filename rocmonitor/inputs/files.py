@@ -13,25 +13,32 @@ from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.inputs import lines, locations
+from rocmonitor.inputs import lakehouse, lines, locations
 from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError
+from rocmonitor.inputs.columnar import arrow_chunks, orc_chunks, parquet_chunks
 from rocmonitor.inputs.columns import Wanted
 from rocmonitor.inputs.delimited import delimited_chunks
 from rocmonitor.inputs.excel import excel_chunks
+from rocmonitor.inputs.frames import frame_chunks
 from rocmonitor.inputs.json_records import json_document_chunks, json_lines_chunks
-from rocmonitor.inputs.parquet import parquet_chunks
 
 # Scores pack 3 to 20 times. Small files are spared the limit, as a few repeated rows pack far better.
 MAX_PACKING = 500
 SMALL_UNPACKED = 64 << 20
-GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+COLUMNAR_FORMATS = {
+    rb"PAR1": parquet_chunks,
+    rb"ARROW1\0|\xff{4}": arrow_chunks,
+    rb"(?s)ORC.{0,4}[\0-\x08]": orc_chunks,
+}
 OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|\x1f\x8b": "packed with zstd, xz or bzip2, or packed twice",
+    rb"FEA1\0": "a Feather file of the old version 1",
     rb"<stata_d|[f-s][\x01\x02]\x01": "a Stata file",
     rb"RD[XAB]\d\n|X\n\0": "an R data file",
     rb"\x80[\x02-\x05]": "a pickle",
-    rb"ARROW1|SQLite f|%PDF|Obj\x01|ORC[\0-\x1f]|\$FL2|\x93NUMPY|\x89HDF|\0{8}": "a binary file of another kind",
+    rb"SQLite f|%PDF|Obj\x01|\$FL2|\x93NUMPY|\x89HDF|\0{8}": "a binary file of another kind",
 }
 
 
@@ -61,37 +68,49 @@ class _Peeked:
 
 
 def file_chunks(data: Any, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
-    """The chunks of a path, a URI, `WholeLines` or a `NamedStream`."""
+    """The chunks of a path, a URI, a `ListedFile`, `WholeLines`, a `LakeTable` or a `NamedStream`."""
     try:
         if isinstance(data, NamedStream):
             yield from _by_format(data.stream, wanted, config, progress, is_json=data.is_json)
-            return
-        path, size = data if isinstance(data, locations.WholeLines) else (os.fspath(data), None)
-        if locations.is_folder(path):
+        elif isinstance(data, lakehouse.LakeTable):
+            wanted.has_order = False
+            yield from frame_chunks(lakehouse.table_frames(data, wanted), wanted, progress)
+        elif isinstance(data, locations.ListedFile | locations.WholeLines):
+            size = data.size if isinstance(data, locations.WholeLines) else None
+            yield from _one_file_chunks(data.path, wanted, config, progress, size)
+        elif lakehouse.is_table(path := os.fspath(data)):
+            yield from file_chunks(lakehouse.LakeTable(path), wanted, config, progress)
+        elif locations.is_folder(path):
             yield from _folder_chunks(path, wanted, config, progress)
-            return
-        wanted.partition = locations.partition_values(path)
-        with locations.open_file(path) as file:
-            yield from _by_format(file, wanted, config, progress, size_so_far=size)
+        else:
+            locations.refuse_file_of_table(path)
+            yield from _one_file_chunks(path, wanted, config, progress)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UnreadableError("the gzip file is cut short or damaged. Copy or export it again.") from None
     except FileNotFoundError:
         raise UnreadableError("there is no such file. Check the path.") from None
     except OSError as error:
-        raise UnreadableError(f"it cannot be read: {error.strerror or error}.") from None
+        raise UnreadableError(f"it cannot be read: {locations.failure(error)}") from None
+
+
+def _one_file_chunks(
+    path: str, wanted: Wanted, config: MonitorConfig, progress: Progress, size_so_far: int | None = None
+) -> Iterator[Chunk]:
+    wanted.partition = locations.partition_values(path)
+    with locations.open_file(path) as file:
+        yield from _by_format(file, wanted, config, progress, size_so_far)
 
 
 def _folder_chunks(folder: str, wanted: Wanted, config: MonitorConfig, progress: Progress) -> Iterator[Chunk]:
-    if locations.is_folder(f"{folder.rstrip('/')}/_delta_log"):
-        raise UnreadableError("it is a Delta table, whose files also hold deleted rows. Read it into a frame first.")
     if not (files := sorted(locations.files_in(folder))):
         raise UnreadableError("it is a folder with no data files. Check the path.")
     for done, file in enumerate(files, 1):
         try:
-            for chunk in file_chunks(file.path, wanted, config, lambda fraction: None):
+            for chunk in file_chunks(file, wanted, config, lambda fraction: None):
                 yield chunk._replace(file=file.path)
         except UnreadableError as error:
-            raise UnreadableError(str(error), error.row, file.path) from None
+            error.file = file.path
+            raise
         progress(done / len(files))
 
 
@@ -106,12 +125,13 @@ def _by_format(
     size, is_growing = _size(file), size_so_far is not None
     source = _Peeked(file.read, sys.maxsize if size_so_far is None else size_so_far)
     stream: Any = _unpacked(source) if source.start.startswith(GZIP) else source
-    if stream.start.startswith((PARQUET, ZIP)):
+    columnar = next((read for magic, read in COLUMNAR_FORMATS.items() if re.match(magic, stream.start)), None)
+    if columnar or stream.start.startswith(ZIP):
         with ExitStack() as stack:
             if stream is not source or not size:  # these formats are read from their end
                 copyfileobj(stream, file := stack.enter_context(TemporaryFile()))
-            if stream.start.startswith(PARQUET):
-                yield from parquet_chunks(file, wanted, progress)
+            if columnar:
+                yield from columnar(file, wanted, progress)
             else:
                 yield from excel_chunks(file, wanted, config.sheet)
         return

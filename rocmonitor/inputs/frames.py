@@ -74,6 +74,14 @@ def _unwrapped(column: Any) -> Any:
         if isinstance(column.dtype, pd.DatetimeTZDtype):
             return pa.array(column.to_numpy(f"M8[{column.dtype.unit}]"), pa.timestamp(column.dtype.unit, "UTC"))
         return column.values if isinstance(column.dtype, np.dtype) else column.array
+    polars = sys.modules.get("polars")
+    if polars and isinstance(column, polars.Series):
+        if column.dtype == polars.Object:  # Arrow would get the objects' addresses
+            return column.to_list()
+        try:
+            return column.to_arrow()
+        except pa.ArrowException:  # it holds 128-bit integers, which Python has and Arrow has not
+            return column.to_list()
     return column.to_arrow() if hasattr(column, "to_arrow") else column
 
 

@@ -12,6 +12,10 @@ from rocmonitor.inputs.chunks import CellError, refuse_any
 
 NOT_A_NUMBER = "is not a finite number. Mend it, or leave the cell empty."
 AMBIGUOUS = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
+GRADE = (
+    "is a grade of an ordered category. Number the grades in their order, the same way in every batch: "
+    "in pandas with .cat.codes.replace(-1, None), and in Polars with .to_physical()."
+)
 MARK_NAMES = {".": "point", ",": "comma"}
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 REWRITES = {
@@ -32,6 +36,14 @@ def _written_with(mark: str) -> str:
     return rf"^[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?$"
 
 
+def _are_rising(categories: pa.Array) -> bool:
+    """Whether ordered categories are numbers in that order. The ranks of others could differ from batch to batch."""
+    try:
+        return bool((np.diff(NumberColumn(None).read(categories)) > 0).all())
+    except CellError:
+        return False
+
+
 class NumberColumn:
     """Reads one column, chunk by chunk. The whole column shows whether 1,234 has a decimal comma."""
 
@@ -43,6 +55,8 @@ class NumberColumn:
 
     def read(self, array: pa.Array) -> NDArray[np.float64]:
         """The numbers of a chunk, with NaN for an empty one. Raises `CellError`."""
+        if isinstance(array, pa.DictionaryArray) and array.type.ordered and not _are_rising(array.dictionary):
+            refuse_any(np.asarray(array.is_valid()), GRADE)
         array = arrays.plain(array)
         if arrays.is_number(array) or array.type == pa.bool_():
             values = arrays.floats(array)

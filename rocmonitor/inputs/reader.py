@@ -1,6 +1,7 @@
 """The one path from any input to checked rows."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
@@ -12,10 +13,11 @@ import pyarrow as pa
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError, quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import CellError, Chunk, Progress, UnreadableError, read_ahead, refuse_any
+from rocmonitor.inputs.chunks import CELL, CellError, Chunk, Progress, UnreadableError, read_ahead, refuse_any
 from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
 from rocmonitor.inputs.features import read_feature_column
-from rocmonitor.inputs.locations import WholeLines
+from rocmonitor.inputs.lakehouse import LakeTable
+from rocmonitor.inputs.locations import ListedFile, WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
 from rocmonitor.inputs.rows import Labels, Rows
 from rocmonitor.inputs.times import TimeColumn
@@ -87,12 +89,35 @@ def read_labels(
 ) -> Iterator[Labels]:
     """Read late labels as `read_scores` reads rows. Rows with an empty label are left out."""
     checks = _Checks(label_columns(config), config, now, late_labels=True)
-    for columns in _read(data, checks, config, origin, progress):
+    for columns in _in_order(_read(data, checks, config, origin, progress), checks.wanted):
         labelled = columns["label"] != UNLABELLED
         if labelled.any():
             times, known = (columns[role][labelled] if role in columns else None for role in ("time", "known_at"))
             undated = tuple(note for role, note in checks.wanted.notes.items() if role == "known_at")
             yield Labels(columns["id"][labelled], columns["label"][labelled], times, known, undated)
+
+
+def _in_order(chunks: Iterator[Checked], wanted: Wanted) -> Iterator[Checked]:
+    """A later label corrects an earlier one. Where the rows have no order, only their dates can tell which that is."""
+    held = []
+    for chunk in chunks:
+        if wanted.has_order:
+            yield chunk
+        else:
+            held.append(chunk)
+    if not held:
+        return
+    columns = {role: np.concatenate([chunk[role] for chunk in held]) for role in held[0]}
+    keys = [*columns["id"].T, *(columns[role] for role in ("time", "known_at") if role in columns)]
+    order = np.lexsort(keys)  # by its last key first
+    order = order[columns["label"][order] != UNLABELLED]
+    is_repeat = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+    if differing := np.count_nonzero(is_repeat & (np.diff(columns["label"][order]) != 0)):
+        raise InputError(
+            f"The table has rows with the same id and different labels ({differing:,} in all), and no order that tells "
+            "which is the later. Keep one row for each, or name the column that dates them with labels.known_at."
+        )
+    yield {role: column[order] for role, column in columns.items()}
 
 
 class _Checks:
@@ -165,7 +190,13 @@ class _Checks:
 def _located(error: CellError, role: str, chunk: Chunk) -> UnreadableError:
     text = arrays.as_text(arrays.plain(chunk.columns[role].slice(error.position, 1)))[0].as_py()
     subject = f"{role} {quoted(text)}" if text.strip() else f"the {role}"
-    return UnreadableError(f"{subject} {error.complaint}", chunk.row_number(error.position), chunk.file)
+    as_setting = text.strip() if re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", text.strip()) else quoted(text.strip())
+    return UnreadableError(
+        f"{subject} {error.complaint.replace(CELL, as_setting)}",
+        chunk.row_number(error.position),
+        chunk.file,
+        without_cells=f"the {role} {error.complaint.replace(CELL, '…')}",
+    )
 
 
 def _read(
@@ -178,7 +209,7 @@ def _read(
     report, wanted = progress or (lambda fraction: None), checks.wanted
     if not hasattr(type(data), "columns") and callable(getattr(data, "read", None)):
         data = NamedStream(data, "standard input")
-    if is_path(data) or isinstance(data, NamedStream | WholeLines):
+    if is_path(data) or isinstance(data, NamedStream | WholeLines | ListedFile | LakeTable):
         name = data.name if isinstance(data, NamedStream) else os.fspath(getattr(data, "path", data))
         chunks = file_chunks(data, wanted, config, report)
     else:
@@ -187,6 +218,5 @@ def _read(
     try:
         yield from checks.run(map(wanted.complete, with_rows))
     except UnreadableError as error:
-        row = f", row {error.row:,}" if error.row else ""
-        raise InputError(f"{error.file or origin or name}{row}: {error}") from None
+        raise error.located(origin or name) from None
     report(1.0)

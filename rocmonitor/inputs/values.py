@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from rocmonitor.config import MAX_SEGMENT_VALUES, MonitorConfig, label_key
-from rocmonitor.errors import quoted
 from rocmonitor.inputs import arrays
-from rocmonitor.inputs.chunks import CellError, refuse_any
+from rocmonitor.inputs.chunks import CELL, CellError, refuse_any
 from rocmonitor.inputs.rows import MISSING_SEGMENT, Segment
 from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
 
@@ -55,10 +54,9 @@ def _label_code(text: str, config: MonitorConfig) -> int:
         return UNLABELLED
     spellings = {"1": "1, true, yes", "0": "0, false, no"}
     positive, negative = (", ".join(spellings.get(k, k) for k in keys) for keys in (config.positive, config.negative))
-    value = text.strip() if re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", text.strip()) else quoted(text.strip())
     raise ValueError(
         f"is neither positive ({positive}) nor negative ({negative}). "
-        f"Set positive and negative to the labels that you use or, to leave such rows out, set ignore = [{value}]."
+        f"Set positive and negative to the labels that you use or, to leave such rows out, set ignore = [{CELL}]."
     )
 
 

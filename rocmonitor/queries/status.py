@@ -6,7 +6,7 @@ from datetime import datetime
 from rocmonitor.config import ALL
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.standing import Standing, read_standing
-from rocmonitor.store import kept, labels, outbox, pending, rollups
+from rocmonitor.store import kept, labels, outbox, pending, rollups, source_files
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Status:
         projected_auc: The AUC that the newest young periods are heading for, allowing for the age of their labels.
         projected_auc_low: The low end of its 95% interval.
         projected_auc_high: The high end.
+        deleted_rows: The rows that were deleted from the source's table, and stay counted.
     """
 
     monitor: str
@@ -77,6 +78,7 @@ class Status:
     projected_auc: float | None
     projected_auc_low: float | None
     projected_auc_high: float | None
+    deleted_rows: int
 
 
 def read_status(snapshot: Snapshot, standing: Standing | None = None) -> Status:
@@ -114,5 +116,6 @@ def read_status(snapshot: Snapshot, standing: Standing | None = None) -> Status:
         evaluated_at=standing.evaluated_at,
         evaluation_stopped=standing.evaluation_stopped,
         is_behind=pending.anything(connection, name) or bool(rollups.stale(connection, name)),
+        deleted_rows=source_files.deleted_rows(snapshot.state),
         **totals,
     )

@@ -58,6 +58,7 @@ def status_facts(status: Status, standing: Standing) -> dict[str, str | None]:
         "Reference": status.reference,
         "Can detect": f"a drop of {', '.join(detectable)}" if detectable else None,
         "Rows": listed_counts(rows),
+        "Deleted": _if_any(status.deleted_rows, "of the rows were deleted from the source, and stay counted."),
         "Unmatched": _if_any(status.unmatched_labels, UNMATCHED),
         "Ambiguous": _if_any(status.ambiguous_labels, AMBIGUOUS),
         "Undelivered": _if_any(status.undelivered, " ".join(["waiting.", *status.delivery_errors])),

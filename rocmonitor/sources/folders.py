@@ -1,8 +1,10 @@
-"""Pulling scores and labels from the files that match a pattern."""
+"""Pulling scores and labels from the files that match a pattern, or from the table that it names."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,10 +20,14 @@ from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.rewritten_files import Rewrites
 from rocmonitor.ingest.scores import Options, ScoreBatch
 from rocmonitor.ingest.spool import Spool
+from rocmonitor.inputs.chunks import ChangedError
+from rocmonitor.inputs.columns import Wanted
+from rocmonitor.inputs.lakehouse import LakeTable, is_table
 from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name
 from rocmonitor.inputs.reader import read_labels, read_scores
 from rocmonitor.sources.patterns import list_files, split_pattern
 from rocmonitor.sources.protocol import Cursor, SilentSourceError, each_in_time, in_time
+from rocmonitor.sources.sql import LabelTable, ScoreTable
 from rocmonitor.store import source_files
 
 T = TypeVar("T")
@@ -39,9 +45,21 @@ class Folder:
     start: Path  # of a relative pattern
 
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
-        """Ingest each matching file that is new or has changed."""
+        """Follow the table that `files` names, or else ingest each matching file that is new or has changed."""
         pattern = self.feed.files or ""
-        files = in_time(partial(list_files, pattern, self.start), self.feed.timeout, pattern)
+        location = canonical_name(pattern if pattern.startswith(S3) else self.start / Path(pattern).expanduser())
+        # A table stays one while its log is gone, as when it is being made again, or its files would be taken.
+        if cursor.get("table") == location or in_time(partial(is_table, location), self.feed.timeout, pattern):
+            table = ScoreTable if self.key == "source" else LabelTable
+            try:
+                yield from table(self.feed, _LakeReader(location)).pull(destination, cursor)
+            finally:
+                cursor["table"] = location
+            return
+        listing = partial(list_files, pattern, self.start, was_there=cursor.get("listed") == location)
+        files = in_time(listing, self.feed.timeout, pattern)
+        if location.startswith(S3):
+            cursor["listed"] = location
         with destination.database.read() as connection:
             taken = source_files.signatures(connection, destination.monitor)
         visit = _Visit(self, destination, files, failing_before=cursor.pop("failing", {}))
@@ -51,6 +69,17 @@ class Folder:
         yield from visit.take_rewrites()
         if visit.failing:
             cursor["failing"] = visit.failing
+
+
+class _LakeReader:
+    """A Delta or Iceberg table, as a `TableReader`."""
+
+    def __init__(self, location: str) -> None:
+        self.origin = self.identity = location
+        self.folder: str | None = location
+
+    def open(self, wanted: Wanted, since: datetime | None) -> AbstractContextManager[Any]:
+        return nullcontext(LakeTable(self.identity, since))
 
 
 class _Visit:
@@ -91,7 +120,7 @@ class _Visit:
         except SilentSourceError:
             raise
         except InputError as error:
-            if not self._may_be_unfinished(files[-1]):
+            if not self._may_be_unfinished(files[-1], was_overwritten=isinstance(error, ChangedError)):
                 yield error
             return
         for file, receipt in zip(files, receipts, strict=False):
@@ -116,15 +145,17 @@ class _Visit:
     def _chunks(self, read: Callable[..., Iterator[T]], file: ListedFile) -> "_Chunks[T]":
         """A text file that was written lately may still grow, so its last line is left until it is whole."""
         is_growing = _is_recent(file) and file.path.lower().endswith(TEXT_SUFFIXES) and not file.path.startswith(S3)
-        data: Any = WholeLines(file.path, file.size) if is_growing else file.path
-        self._is_read_whole[file.path] = not is_growing or _ends_its_last_line(file)
+        data: Any = WholeLines(file.path, file.size) if is_growing else file
+        # S3 gives times in whole seconds, so an object that is overwritten at once may keep its signature.
+        may_change_unseen = file.path.startswith(S3) and _age(file) < QUIET_SECONDS
+        self._is_read_whole[file.path] = _ends_its_last_line(file) if is_growing else not may_change_unseen
         config, now = self._destination.config, self._destination.now
         return _Chunks(lambda: each_in_time(read(data, config, now), self._folder.feed.timeout, file.path))
 
-    def _may_be_unfinished(self, file: ListedFile) -> bool:
+    def _may_be_unfinished(self, file: ListedFile, was_overwritten: bool = False) -> bool:
         """Only a text file shows whether it is whole. One that keeps changing is not excused for ever."""
         is_whole_text = file.path.lower().endswith(TEXT_SUFFIXES) and _ends_its_last_line(file)
-        if not _is_recent(file) or (is_whole_text and not _has_changed(file)):
+        if not was_overwritten and (not _is_recent(file) or (is_whole_text and not _has_changed(file))):
             return False
         since = self.failing[self.digest(file)] = self._failing_before.get(self.digest(file), time.time())
         return time.time() - since < WRITING_SECONDS

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, Protocol, TypeVar
 
-from rocmonitor.errors import DeadlineError, InputError, within_deadline
+from rocmonitor.errors import DeadlineError, InputError, RocMonitorError, within_deadline
 from rocmonitor.ingest.destination import Destination
+from rocmonitor.inputs.locations import failure
 
 T = TypeVar("T")
 Cursor = dict[str, Any]
@@ -23,11 +24,19 @@ class Source(Protocol):
 
 
 def in_time(read: Callable[[], T], timeout: timedelta, origin: str) -> T:
-    """Return what `read` returns, or raise `SilentSourceError` if the source called `origin` does not answer."""
+    """Return what `read` returns. However the source called `origin` fails, that is an `InputError`."""
     try:
         return within_deadline(timeout.total_seconds(), read)
     except DeadlineError as error:
         raise SilentSourceError(f"Reading {origin} got {error}. If it needs longer, raise its `timeout`.") from None
+    except InputError:
+        raise
+    except RocMonitorError as error:  # such as an extra that is not installed
+        raise InputError(str(error)) from None
+    except OSError as error:
+        raise InputError(f"{origin} cannot be read: {failure(error)}") from None
+    except Exception as error:  # a library's own words may quote a cell
+        raise InputError(f"{origin} cannot be read ({type(error).__name__}). Check its values and types.") from None
 
 
 def each_in_time(items: Iterator[T], timeout: timedelta, origin: str) -> Iterator[T]:

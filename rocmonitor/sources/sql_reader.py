@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import AbstractContextManager, closing
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import Feed
 from rocmonitor.errors import InputError
+from rocmonitor.inputs.chunks import UnreadableError
 from rocmonitor.inputs.columns import Wanted
 from rocmonitor.store.types import MYSQL
 from rocmonitor.store.urls import cause, open_engine, parse_url, shown
@@ -24,27 +26,43 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class SqlReader:
     """Reads the table or query of a `feed`. Errors name it by its `key`, which is "source" or "labels"."""
 
-    def __init__(self, feed: Feed, key: str, folder: Path) -> None:
-        self._feed, self._key = feed, key
-        self._url = parse_url(feed.url or "", f"{key}.url", folder)
+    def __init__(self, feed: Feed, key: str, start: Path) -> None:
+        self._feed, self._key, self._start = feed, key, start
+        self.folder: str | None = None
+        self.identity = f"{feed.table}\n{feed.query}"
         self.origin = f'the table "{feed.table}"' if feed.table else f"the {key} query"
 
-    def frames(self, wanted: Wanted, since: datetime | None) -> Iterator[dict[str, Any]]:
+    def open(self, wanted: Wanted, since: datetime | None) -> AbstractContextManager[Any]:
+        """The `frames`, whose transaction ends as soon as one of their rows is refused."""
+        return closing(self.frames(wanted, since))
+
+    def frames(self, wanted: Wanted, since: datetime | None) -> Generator[dict[str, Any], None, None]:
         """Yield the wanted columns of at least the rows from `since` on. Raises `InputError` if the database fails."""
-        if self._url.get_backend_name() == "sqlite" and not Path(self._url.database or "").is_file():
-            raise InputError(f"There is no database at {self._url.database}. Mend `{self._key}.url`.")
-        engine = open_engine(self._url, f"{self._key}.url", poolclass=sa.NullPool)
+        url = parse_url(self._feed.url or "", f"{self._key}.url", self._start)
+        if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
+            raise InputError(f"There is no database at {url.database}. Mend `{self._key}.url`.")
+        engine = open_engine(url, f"{self._key}.url", poolclass=sa.NullPool)
+        is_reading_rows = False
         try:
             with engine.connect() as connection:
                 self._limit_waiting(connection)
-                query, instants = self._query(connection, wanted, since)
+                everything: sa.Select[Any] = sa.select(sa.literal_column("*")).select_from(self._rows(engine.dialect))
+                connection.execute(everything.limit(0)).close()
+                is_reading_rows = True  # from here on, the database's own words may quote a cell
+                query, instants = self._query(connection, everything, wanted, since)
                 result = connection.execution_options(yield_per=FETCH_ROWS).execute(query)
                 for rows in result.partitions(FETCH_ROWS):
                     frame = dict(zip(result.keys(), map(list, zip(*rows, strict=True)), strict=True))
                     yield frame | {name: list(map(_in_utc, frame[name])) for name in instants}
         except sa.exc.SQLAlchemyError as error:
+            if is_reading_rows:
+                kind = type(getattr(error, "orig", None) or error).__name__
+                raise InputError(
+                    f"Could not read the rows of {self.origin} from {shown(url)} ({kind}). "
+                    "Read them yourself to see what the database says."
+                ) from None
             raise InputError(
-                f"Could not read {self.origin} from {shown(self._url)}: {cause(error, self._url)}. "
+                f"Could not read {self.origin} from {shown(url)}: {cause(error, url)}. "
                 f"Check `{self._key}`, and that the database is up."
             ) from None
         finally:
@@ -60,14 +78,16 @@ class SqlReader:
             connection.exec_driver_sql(f"SET lock_wait_timeout = {LOCK_SECONDS}")
 
     def _query(
-        self, connection: sa.Connection, wanted: Wanted, since: datetime | None
+        self, connection: sa.Connection, everything: sa.Select[Any], wanted: Wanted, since: datetime | None
     ) -> tuple[sa.Select[Any], list[str]]:
         """The query for the wanted columns, and those among them that hold instants but come without a zone."""
-        everything: sa.Select[Any] = sa.select(sa.literal_column("*")).select_from(self._rows(connection.dialect))
         probe = connection.execute(everything.limit(1))
         types = [column[1] for column in probe.cursor.description]
         names, sample = list(probe.keys()), probe.first()
-        found = wanted.find_in(names)
+        try:
+            found = wanted.find_in(names)
+        except UnreadableError as error:  # unlike a file's first row, these are surely names, and may be shown
+            raise UnreadableError(str(error)) from None
         # SQLAlchemy quotes a name where it must. Snowflake's and Oracle's SCORE comes as `score`, and must not be.
         columns: dict[int, sa.ColumnClause[Any]] = {at: sa.column(names[at]) for at in found.values()}
         query = everything.with_only_columns(*columns.values())

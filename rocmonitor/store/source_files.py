@@ -1,8 +1,15 @@
-"""The files that a folder source has taken, so that each is read again only when it changes."""
+"""What sources remember: the files that were taken, which are read again only when they change, and deleted rows."""
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import source_files
+from rocmonitor.store.schema import Record, source_files
+
+DELETED = "deleted"  # in a table's cursor: by the start of each period, how many counted rows it no longer holds
+
+
+def deleted_rows(state: Record | None) -> int:
+    """How many counted rows the source's table no longer holds. `state` is the monitor's row."""
+    return sum(state.source_memory.get("source", {}).get(DELETED, {}).values()) if state else 0
 
 
 def signatures(connection: sa.Connection, monitor: str) -> dict[str, str]:

@@ -62,11 +62,6 @@ def test_a_folder_gives_late_labels_no_time(tmp_path):
     assert next(read_labels(file, MonitorConfig(time="date"), NOW)).times is None
 
 
-def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):
-    Folder(tmp_path).write("_delta_log/0.json", b"{}")
-    assert "Delta table" in refusal(tmp_path)
-
-
 def test_patterns(place):
     for key in ("a.csv", "b.json", "x/c.csv", "x/y/d.csv", "_temporary/e.csv", "x/.f.csv", "_day=1/g.csv", "h.part"):
         place.write(f"in/{key}", b"score\n1\n")

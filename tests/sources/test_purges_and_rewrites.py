@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.dialects import oracle
-from support import assert_history_is, scored
+from support import assert_history_is, run, scored
 from support.sources import Warehouse, write
 
 from rocmonitor import Monitor
@@ -49,6 +49,25 @@ def test_a_few_deleted_rows_are_a_correction_and_a_half_loaded_table_is_none(sql
         warehouse.put(table, "t")
         monitor.evaluate()
         assert_history_is(monitor.history(), expected)
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("count", [20, 100])
+def test_deleted_rows_that_stay_counted_are_told_of_once(tmp_path, warehouse, caplog, ids, count):
+    rows, source = scored(5, ids=ids), {"url": warehouse.url, "table": "t"}
+    monitor = Monitor("m", database=f"sqlite:///{tmp_path}/rocmonitor.db", source=source)
+    fewer = rows.drop(index=rows[100:200].sample(count).index)
+    for table in (rows, fewer, fewer):
+        warehouse.put(table, "t")
+        monitor.evaluate()
+    assert_history_is(monitor.history(), rows)
+    (warning,) = [message for message in caplog.messages if "deleted" in message]
+    assert f'{count} rows of 2026-01-02 were deleted from the table "t", and stay counted' in warning
+    assert f"{count} of the rows were deleted from the source" in run("status", "m", cwd=tmp_path).stdout
+    monitor.retract("source 2026-01-02T00:00+0000")
+    monitor.evaluate()
+    assert_history_is(monitor.history(), fewer)
+    assert monitor.status().deleted_rows == 0
 
 
 def test_a_table_that_is_read_again_keeps_the_late_labels_of_pruned_periods(sqlite, warehouse):

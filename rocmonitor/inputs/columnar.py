@@ -1,6 +1,8 @@
-"""Parquet files, a batch of rows at a time."""
+"""Parquet, ORC, Feather and Arrow streams, a batch of rows at a time."""
 
+import os
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import islice
 from typing import IO
 
@@ -10,24 +12,30 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rocmonitor.errors import quoted
-from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError, chunk_rows, counting_from
+from rocmonitor.inputs.chunks import Chunk, Progress, UnreadableError, chunk_rows, counting_from, refusing_damage
 from rocmonitor.inputs.columns import COPY, FEATURE, Wanted
+from rocmonitor.inputs.frames import frame_chunks
 
 MAX_VALUE_BYTES = 4096
 SMALL_COLUMN_BYTES = 16 << 20
 BUFFERED = {"pre_buffer": False, "buffer_size": 1 << 20}  # or else a whole row group would sit in memory
 pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' types, so that Arrow knows periods in Parquet files
 OPTIONS = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us", **BUFFERED}
+FAULTS = (pa.ArrowException, OSError, UnicodeError, KeyError)
+UNKNOWN_TYPE = "a type that Arrow cannot read, such as 128-bit integers. Cast it to text or to a 64-bit number."
 
 
 def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
     """Yield the wanted columns, and read no others."""
-    try:
-        parquet = pq.ParquetFile(file, **OPTIONS)
+    with refusing_damage("Parquet", *FAULTS):
+        parquet, unreadable = _open_parquet(file)
         names, leaves = parquet.schema_arrow.names, {leaf.path: leaf for leaf in parquet.schema}
         found = wanted.find_in(names, lambda: next((row.to_pylist()[0] for row in parquet.iter_batches(1)), {}))
         if any(COPY in role for role in found):
             raise UnreadableError("two of its columns have the same name. Rename or remove one of them.")
+        for at in found.values():
+            if names[at] in unreadable:
+                raise UnreadableError(f"the column {quoted(names[at])} has {UNKNOWN_TYPE}")
         # Of a record, only the field that a path names is read.
         fields = {role: ".".join(map(str, (names[at], *wanted.steps[role]))) for role, at in found.items()}
         paths = {role: field if field in leaves else names[found[role]] for role, field in fields.items()}
@@ -48,8 +56,21 @@ def parquet_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Itera
             progress(rows_before / max(1, rows_before, parquet.metadata.num_rows))
         if rows_before != parquet.metadata.num_rows:
             raise pa.ArrowInvalid
-    except (pa.ArrowException, OSError, UnicodeError, KeyError):
-        raise UnreadableError("the Parquet file is cut short or damaged. Copy or export it again.") from None
+
+
+def _open_parquet(file: IO[bytes]) -> tuple[pq.ParquetFile, set[str]]:
+    """The file, and its columns that hold Polars' 128-bit integers.
+
+    Arrow refuses a whole file whose stored Arrow schema has one. Without that schema they are 16 bytes of no type.
+    """
+    try:
+        return pq.ParquetFile(file, **OPTIONS), set()
+    except pa.ArrowNotImplementedError:
+        file.seek(-8, os.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+        footer = file.read().replace(b"ARROW:schema", b"ARROW:unused")
+    parquet = pq.ParquetFile(file, metadata=pq.read_metadata(BytesIO(b"PAR1" + footer)), **OPTIONS)
+    return parquet, {field.name for field in parquet.schema_arrow if str(pa.binary(16)) in str(field.type)}
 
 
 def _refuse_long_values(file: IO[bytes], metadata: pq.FileMetaData, paths: set[str], packed: set[str]) -> None:
@@ -75,3 +96,43 @@ def _longest(probe: pq.ParquetFile, group: int, path: str) -> int:
         if isinstance(array, pa.DictionaryArray):
             return int(pc.max(pc.binary_length(array.dictionary)).as_py() or 0)
     return 0
+
+
+def orc_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    """Yield the wanted columns, a stripe at a time."""
+    from pyarrow.orc import ORCFile
+
+    with refusing_damage("ORC", *FAULTS):
+        orc = ORCFile(file)
+        columns = sorted(set(wanted.find_in(orc.schema.names).values()))
+        names = [orc.schema.names[at] for at in columns]
+        yield from _batch_chunks((orc.read_stripe(stripe, names) for stripe in range(orc.nstripes)), wanted, progress)
+
+
+def arrow_chunks(file: IO[bytes], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    """Yield the wanted columns of a Feather file or of Arrow streams."""
+    with refusing_damage("Arrow", *FAULTS):
+        try:
+            yield from _batch_chunks(_arrow_batches(file), wanted, progress)
+        except pa.ArrowNotImplementedError:
+            raise UnreadableError(f"a column has {UNKNOWN_TYPE}") from None
+
+
+def _arrow_batches(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    is_feather = file.read(6) == b"ARROW1"
+    file.seek(0)
+    if is_feather:
+        reader = pa.ipc.open_file(file)
+        yield from map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        while file.tell() < size:  # a writer that appends starts a new stream each time
+            yield from pa.ipc.open_stream(file)
+
+
+def _batch_chunks(batches: Iterator[pa.RecordBatch], wanted: Wanted, progress: Progress) -> Iterator[Chunk]:
+    for chunk in frame_chunks(batches, wanted, progress):
+        for column in chunk.columns.values():
+            column.validate(full=True)
+        yield chunk
