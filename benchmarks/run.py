@@ -9,6 +9,7 @@ from measure import print_header
 PARTS = (
     "auc",
     "commands",
+    "lakehouse",
     "stored_path",
     "passes",
     "small_batches",

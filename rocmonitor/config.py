@@ -28,6 +28,7 @@ from rocmonitor.errors import ConfigError, InputError, did_you_mean
 from rocmonitor.periods import EVER, PERIODS, Calendar
 
 ALL = "all"  # the segment that holds every row
+MAX_BATCH_NAME = 500
 MAX_DATED_THRESHOLDS = 32  # as many as a histogram can pin
 MAX_MONITOR_NAME = 100
 MAX_SCORE = 1e300  # beyond it, the difference of two scores overflows

@@ -27,7 +27,8 @@ class Format(StrEnum):
 
 Name = Annotated[str, typer.Argument(metavar="MONITOR", help="The monitor's name.")]
 AnyName = Annotated[str | None, typer.Argument(metavar="[MONITOR]", help="One monitor. Default: all.")]
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="CSV, Parquet, JSON Lines or xlsx. - is stdin.")]
+FILE_HELP = "CSV, Parquet, JSON, xlsx, Arrow, ORC, a folder, or a Delta or Iceberg table. - is stdin."
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help=FILE_HELP)]
 ConfigPath = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: $ROCMONITOR_CONFIG, else ./rocmonitor.toml.")
 ]

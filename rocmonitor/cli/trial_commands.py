@@ -15,7 +15,7 @@ import typer
 
 from rocmonitor.cli import columns
 from rocmonitor.cli.analysis_commands import write_plot
-from rocmonitor.cli.options import Format, LogFpr, Output, Plot, input_named, with_monitor_keys
+from rocmonitor.cli.options import FILE_HELP, Format, LogFpr, Output, Plot, input_named, with_monitor_keys
 from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
 from rocmonitor.cli.paired import OtherScore, OtherThreshold, print_columns_paired
 from rocmonitor.cli.table_commands import print_history
@@ -72,7 +72,7 @@ def _demo_report(monitor: "Monitor", path: Path) -> str:
 
 @with_monitor_keys
 def check(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Parquet, JSON Lines or xlsx. - is stdin.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)],
     plot: Plot = None,
     log_fpr: LogFpr = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report with charts.")] = None,

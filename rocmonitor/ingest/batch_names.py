@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rocmonitor.config import MAX_BATCH_NAME
 from rocmonitor.errors import InputError
 from rocmonitor.inputs.locations import S3, WholeLines, canonical_name
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Calendar
 from rocmonitor.stats.arrays import Integers
-from rocmonitor.store.schema import MAX_BATCH_NAME
 
 CHANCE_MATCH_ROWS = 20  # fewer plain rows can be alike by chance: at even odds for each, so many are one in a million
 SECOND = 1_000_000

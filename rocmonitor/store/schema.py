@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from rocmonitor.config import MAX_BATCH_NAME
 from rocmonitor.store.types import Blob, LongText, Name, Serial, Time
 
 REVISION = "0003"
 VERSION_TABLE = "rocmonitor_version"
-MAX_BATCH_NAME = 500
 
 if TYPE_CHECKING:
     Record = sa.Row[*tuple[Any, ...]]
