@@ -1,7 +1,6 @@
 """Connections and transactions, with what each database needs to make them safe."""
 
 import os
-import re
 import time
 import weakref
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 
 from rocmonitor.errors import ConfigError, RocMonitorError, StoreError
 from rocmonitor.store import sqlite
-from rocmonitor.store.migrate import is_current, migrate
+from rocmonitor.store.migrate import LOCK_TIMED_OUT, is_current, migrate
 from rocmonitor.store.schema import metadata
 from rocmonitor.store.types import MYSQL
 from rocmonitor.store.urls import IN_MEMORY, cause, open_engine, parse_url, shown
@@ -23,7 +22,6 @@ from rocmonitor.store.urls import IN_MEMORY, cause, open_engine, parse_url, show
 IDLE_SECONDS = 120  # a server then ends the transaction of a writer that is paused or cut off, and frees its locks
 LOCK_SECONDS = 180  # longer, so that those who wait for such a writer succeed
 RECHECK_SECONDS = 10  # a newer version may upgrade the database while this process runs
-LOCK_TIMED_OUT = re.compile("is locked|lock timeout|Lock wait timeout")
 
 
 class Transactions(Protocol):
@@ -141,5 +139,6 @@ def _limit_mysql(connection: DBAPIConnection, _: object) -> None:
     idle = "idle_transaction_timeout" if "MariaDB" in connection.get_server_info() else "wait_timeout"
     with closing(connection.cursor()) as cursor:
         cursor.execute(
-            f"SET innodb_lock_wait_timeout = {LOCK_SECONDS}, {idle} = {IDLE_SECONDS}, default_storage_engine = InnoDB"
+            f"SET innodb_lock_wait_timeout = {LOCK_SECONDS}, lock_wait_timeout = {LOCK_SECONDS}, "
+            f"{idle} = {IDLE_SECONDS}, default_storage_engine = InnoDB"
         )

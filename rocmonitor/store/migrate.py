@@ -1,5 +1,8 @@
 """Applying the Alembic revisions, safely even when several processes start at once."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import md5
 from pathlib import Path
 from threading import Lock
@@ -15,6 +18,8 @@ PACKAGE = Path(__file__).parents[1]
 MIGRATIONS = PACKAGE / "migrations" if (PACKAGE / "migrations").is_dir() else PACKAGE.parent / "migrations"
 POSTGRESQL_LOCK = int.from_bytes(b"rocmon")
 ALEMBIC_IN_USE = Lock()  # it keeps its context in module globals
+TABLE_WAIT_SECONDS = 5  # short, as every reader of a table queues behind a change that waits for it
+LOCK_TIMED_OUT = re.compile("is locked|lock timeout|Lock wait timeout")
 
 
 def is_current(connection: sa.Connection) -> bool:
@@ -44,11 +49,29 @@ def migrate(connection: sa.Connection) -> None:
     try:
         _lock(connection)
         if not is_current(connection):
-            with ALEMBIC_IN_USE:
+            with ALEMBIC_IN_USE, _giving_way(connection):
                 command.upgrade(config, REVISION)
         connection.commit()
     finally:
         connection.invalidate()  # MariaDB's lock ends only with the session
+
+
+@contextmanager
+def _giving_way(connection: sa.Connection) -> Iterator[None]:
+    """Wait only briefly for a table that another program is using."""
+    if connection.dialect.name in MYSQL:
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_WAIT_SECONDS}")
+    elif connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TABLE_WAIT_SECONDS}s'")
+    try:
+        yield
+    except sa.exc.OperationalError as error:
+        if not LOCK_TIMED_OUT.search(str(error.orig)):
+            raise
+        raise StoreError(
+            "The database must be upgraded, but another program, such as a BI tool or a backup, has a transaction "
+            "open on rocmonitor's tables. Let it finish or end it, then try again. Nothing is lost."
+        ) from None
 
 
 def _lock(connection: sa.Connection) -> None:
