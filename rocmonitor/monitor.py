@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -410,7 +411,8 @@ class Monitor:
 
     def _destination(self) -> Destination:
         config = self.config
-        return Destination(self._store, self.name, config, config.calendar.now())
+        settings_to_store = partial(self.deployment.settings, self.name)
+        return Destination(self._store, self.name, config, config.calendar.now(), settings_to_store)
 
 
 def _frame(snapshot: Snapshot, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":

@@ -1,6 +1,6 @@
 """Where a batch goes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,16 +14,25 @@ from rocmonitor.store.database import Transactions
 
 @dataclass(frozen=True)
 class Destination:
-    """One monitor in one database, under these settings and at this time."""
+    """One monitor in one database, under these settings and at this time.
+
+    Attributes:
+        config: The settings under which rows are counted. Others may be stored while an input is being read.
+        settings_to_store: Lays the keys that the writer was given over those stored by then. A pass stores none.
+    """
 
     database: Transactions
     monitor: str
     config: MonitorConfig
     now: datetime
+    settings_to_store: Callable[[sa.Connection], MonitorConfig] | None = None
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """Open a transaction that holds the monitor's lock, so that it sees every batch before its own."""
         with self.database.write() as connection:
-            monitors.lock(connection, self.monitor, self.config)
+            state = monitors.hold_or_add(connection, self.monitor, self.config)
+            if self.settings_to_store:
+                state = monitors.adopt_settings(connection, state, self.settings_to_store(connection))
+            monitors.check_still_holds(state, self.config)
             yield connection

@@ -8,7 +8,7 @@ from sqlalchemy.dialects import mysql
 
 from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.config import MonitorConfig
-from rocmonitor.errors import ConfigError
+from rocmonitor.errors import ConfigError, StoreError
 from rocmonitor.store import labels, schema, settings
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
 from rocmonitor.store.types import MYSQL
@@ -53,12 +53,22 @@ def hold(connection: sa.Connection, monitor: str) -> Record | None:
     return connection.execute(_LOCK, {"name": monitor}).first()
 
 
+def hold_or_add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Record:
+    """Lock the monitor's row. If it is new, add it with these settings."""
+    while (state := hold(connection, monitor)) is None:
+        _add(connection, monitor, config)
+    return state
+
+
 def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Record:
     """Lock the monitor's row, adding it if it is new, and store `config`. Raises `ConfigError` if that does not fit."""
-    state = hold(connection, monitor)
-    if state is None:
-        _add(connection, monitor, config)
-    elif state.meaning != settings.meaning(config):
+    return adopt_settings(connection, hold_or_add(connection, monitor, config), config)
+
+
+def adopt_settings(connection: sa.Connection, state: Record, config: MonitorConfig) -> Record:
+    """Store `config` in a row that is locked, and return the row. Raises `ConfigError` if it does not fit."""
+    monitor = state.monitor
+    if state.meaning != settings.meaning(config):
         check_meaning(connection, state, config)
         if not _has_batches(connection, monitor, batches):
             _start_again(connection, state, config)
@@ -70,12 +80,22 @@ def lock(connection: sa.Connection, monitor: str, config: MonitorConfig) -> Reco
     return lock(connection, monitor, config)
 
 
+def check_still_holds(state: Record, counted_under: MonitorConfig) -> None:
+    """Refuse rows that were counted under settings whose meaning another process has since changed."""
+    for key, earlier in settings.meaning(counted_under).items():
+        if not settings.may_become(key, earlier, state.meaning[key]):
+            raise StoreError(
+                f'{key} of monitor "{state.monitor}" was changed while these rows were read. Nothing was stored. '
+                "Try again."
+            )
+
+
 def check_meaning(connection: sa.Connection, state: Record, config: MonitorConfig) -> None:
     """Refuse settings under which stored counters would be misread. A further label value changes none of them."""
     for key, wanted in settings.meaning(config).items():
         stored = state.meaning[key]
         is_label_list = key in settings.LABEL_LISTS
-        agrees = set(stored) <= set(wanted) if is_label_list else stored == wanted
+        agrees = settings.may_become(key, stored, wanted)
         tables = (batches, label_batches) if is_label_list else (batches,)
         if not agrees and any(_has_batches(connection, state.monitor, table) for table in tables):
             raise ConfigError(
@@ -107,6 +127,7 @@ def mark_judged(connection: sa.Connection, monitor: str, memory: AlertMemory) ->
 def _add(connection: sa.Connection, monitor: str, config: MonitorConfig) -> None:
     """Add the monitor's row, unless another process adds it first."""
     row: dict[str, Any] = {"monitor": monitor, "meaning": settings.meaning(config), "eras": []}
+    row["stored_settings"] = settings.to_store(config)
     row |= {"alert_memory": {}, "source_memory": {}, "has_untimed_labels": False, "reference_changed": False}
     if connection.dialect.name in MYSQL:  # there a failed insert keeps a shared lock, and two of those deadlock
         connection.execute(mysql.insert(monitors).on_duplicate_key_update(monitor=monitor), row)

@@ -47,6 +47,11 @@ def digest(config: MonitorConfig, eras: list[int]) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())
 
 
+def may_become(key: str, earlier: Any, later: Any) -> bool:
+    """Whether what was counted under the `earlier` value of a key of `meaning` is right under the `later` one."""
+    return set(earlier) <= set(later) if key in LABEL_LISTS else bool(earlier == later)
+
+
 def meaning(config: MonitorConfig) -> dict[str, Any]:
     """The settings under which rows were counted, and without which the counters would be misread."""
     return {

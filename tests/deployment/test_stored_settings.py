@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 from support import run, scored
 
-from rocmonitor import Monitor
+from rocmonitor import Monitor, RocMonitorError
 from rocmonitor.store import schema
 
 KEYS = {"higher_is": "negative", "windows": [3], "timezone": "Asia/Tokyo", "labels": {"wait": "3650d"}}
@@ -69,6 +69,30 @@ def test_a_config_file_states_every_key_and_removing_its_monitor_resets_none(sql
     config.write_text(f"database = '{sqlite}'\n[monitors.m]\ntimezone = 'Asia/Tokyo'")
     Monitor.open("m", config).evaluate()
     assert Monitor("m", database=sqlite).config.higher_is == "positive"
+
+
+def interrupted(rows, meanwhile):
+    yield rows[:50]
+    meanwhile()
+    yield rows[50:]
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("write", ["ingest", "add_labels"])
+def test_a_writer_stores_only_the_keys_that_it_was_given(database, write, is_new):
+    if not is_new:
+        Monitor("m", database=database, threshold=0.1).evaluate()
+    change = Monitor("m", database=database, threshold=0.7, labels={"wait": "9d"}).evaluate
+    getattr(Monitor("m", database=database, windows=[2]), write)(interrupted(scored(ids=True), change))
+    config = Monitor("m", database=database).config
+    assert (config.threshold, config.labels.wait.days, config.windows) == (0.7, 9, (2,))
+
+
+def test_rows_that_were_counted_by_day_are_refused_once_the_monitor_is_weekly(sqlite):
+    writer = Monitor("m", database=sqlite)
+    with pytest.raises(RocMonitorError, match=r"period .* was changed while these rows were read"):
+        writer.ingest(interrupted(scored(), Monitor("m", database=sqlite, period="week").evaluate))
+    assert (writer.config.period, len(writer.batches())) == ("week", 0)
 
 
 def test_no_source_is_stored(sqlite):
