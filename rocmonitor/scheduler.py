@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from rocmonitor.errors import RocMonitorError, in_background
 from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.steps import Evaluation
 from rocmonitor.monitor import Monitor
+from rocmonitor.store import monitors
 from rocmonitor.store.lease import BusyError, StoppedError
 
 # Quick passes are quickest one after another, as threads share one interpreter. So the next pass starts when the last
@@ -27,7 +27,6 @@ from rocmonitor.store.lease import BusyError, StoppedError
 HEAD_START_SECONDS = 1
 MOST_AT_ONCE = 64
 CONFIG_EVERY = timedelta(seconds=5)
-JUST_EDITED_SECONDS = 15  # by then the jobs have followed the edit
 
 PassResult = Evaluation | RocMonitorError
 
@@ -68,17 +67,6 @@ def _start_pass(
     return outcome
 
 
-def _has_left(name: str, deployment: Deployment) -> bool:
-    """Whether the monitor was renamed or deleted since its job was planned. A pass would start it afresh."""
-    try:
-        if deployment.path and time.time() - deployment.path.stat().st_mtime < JUST_EDITED_SECONDS:
-            edited = Deployment.load(deployment.path)
-            deployment = edited if edited.config.monitors else deployment  # an emptied file is never taken up
-        return name not in deployment.names()
-    except (RocMonitorError, OSError):
-        return False  # the pass, or the config's job, says what is wrong
-
-
 class _Jobs(MemoryJobStore):  # type: ignore[misc]
     """Keeps jobs to their interval when the clock steps back. APScheduler would wait until it had caught up."""
 
@@ -99,6 +87,7 @@ class Scheduler:
         self._errors = ErrorLog()
         self._starting = threading.Lock()
         self._planned_for: tuple[Deployment, list[str]] | None = None
+        self._once_stored: set[tuple[str, str]] = set()  # each monitor's database and name
         self._threads = ThreadPoolExecutor(MOST_AT_ONCE)
         self._timer = BackgroundScheduler(
             timezone=UTC,
@@ -128,11 +117,14 @@ class Scheduler:
     def _follow_config(self) -> None:
         deployment = self.config.current()
         try:
-            names = deployment.names()
+            names, stored = deployment.names(), deployment.stored_names()
         except RocMonitorError as error:
             self._note("The database", error)
             return
         self._note("The database", None)
+        planned = {(deployment.config.database, name) for name in names}
+        self._once_stored |= {(deployment.config.database, name) for name in stored}
+        self._once_stored &= planned
         if self._planned_for == (deployment, names):
             return
         self._planned_for = deployment, names
@@ -146,7 +138,7 @@ class Scheduler:
 
     def _evaluate(self, name: str, deployment: Deployment, sender: Sender) -> None:
         with self._starting:
-            if self._stop.is_set() or _has_left(name, deployment):
+            if self._stop.is_set() or self._has_left(name, deployment):
                 return
             outcome = _start_pass(name, deployment, sender, stop=self._stop)
         result = outcome.result()
@@ -155,8 +147,22 @@ class Scheduler:
                 self._note(name, result)
             return
         self._note(name, None)
+        self._once_stored.add((deployment.config.database, name))
         if result.periods:
             log.info("%s", result)
+
+    def _has_left(self, name: str, deployment: Deployment) -> bool:
+        """Whether the monitor was renamed or deleted while we ran. A pass would start it afresh."""
+        if (deployment.config.database, name) not in self._once_stored:
+            return False
+        try:
+            with deployment.store.read() as connection:
+                if monitors.find(connection, name):
+                    return False
+        except RocMonitorError:
+            return False  # the pass says what is wrong
+        self._errors.note(name, "It is no longer in the database. It is evaluated again if it gets rows.")
+        return True
 
     def _note(self, subject: str, error: RocMonitorError | None) -> None:
         self._errors.note(subject, f"{error} Each pass tries again." if error else None)

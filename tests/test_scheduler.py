@@ -107,6 +107,19 @@ def test_a_bad_edit_of_the_config_changes_nothing_and_a_good_one_takes_hold(tmp_
         assert log().count("Did you mean") == 1
 
 
+def test_the_only_monitor_stays_deleted_while_it_is_taken_out_of_the_config(tmp_path, sqlite):
+    config, monitor = f"database = '{sqlite}'\nevery = '0.1s'\n", Monitor("m", database=sqlite)
+    monitor.ingest(scored())
+    with scheduler(tmp_path, config + "[monitors.m]") as log:
+        eventually(lambda: len(monitor.history()) == 3)
+        assert run("delete", "m", "--yes", cwd=tmp_path).returncode == 0
+        eventually(lambda: "no longer in the database" in log() or monitor.status().evaluated_at)
+        (tmp_path / "rocmonitor.toml").write_text(config)
+        eventually(lambda: "The config" in log())
+    assert Deployment.load(tmp_path / "rocmonitor.toml").names() == []
+    assert "The config changed, and now holds" in log()
+
+
 def test_labels_filled_in_by_update_restate_the_history(tmp_path, new_database):
     url, rows = new_database("postgresql"), scored(3)
     engine = sa.create_engine(url, poolclass=sa.NullPool)

@@ -47,4 +47,4 @@ def delete(
     for failure in failures:
         say(f"Its alerts are still open in {failure}. Close them there.")
     if name in deployment.config.monitors:
-        say(f"Take it out of {deployment.path} too, or the next pass starts it afresh.")
+        say(f"Take it out of {deployment.path} too, or `evaluate`, or the next start of `run`, begins it afresh.")

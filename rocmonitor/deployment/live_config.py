@@ -48,8 +48,10 @@ class LiveConfig:
     def _take_up(self, edited: Deployment) -> None:
         if edited.config == self.deployment.config:
             return
-        if self.deployment.config.monitors and not edited.config.monitors:  # they would run on the defaults
-            raise ConfigError(f"{edited.path} no longer has any monitor.")
+        # A file that was emptied by mistake would take the monitors' channels and sources away.
+        configured = self.deployment.config.monitors.keys()
+        if configured and not edited.config.monitors and not configured.isdisjoint(self.deployment.stored_names()):
+            raise ConfigError(f"{edited.path} no longer has any monitor. To end the last one, `rocmonitor delete` it.")
         edited.check_channels()
         _ = edited.store
         time.sleep(SAVING_SECONDS)  # the first half of a file that is still being written can be valid too

@@ -74,8 +74,10 @@ class Deployment:
 
     def names(self, connection: sa.Connection | None = None) -> list[str]:
         """The configured monitors. Where none is, every monitor in the database runs on its stored settings."""
-        if self.config.monitors:
-            return list(self.config.monitors)
+        return list(self.config.monitors) or self.stored_names(connection)
+
+    def stored_names(self, connection: sa.Connection | None = None) -> list[str]:
+        """The monitors in the database."""
         with self._reading(connection) as reading:
             return monitors.names(reading)
 

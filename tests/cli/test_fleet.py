@@ -151,6 +151,8 @@ def test_label_batches_are_listed_and_retracted(cli, config):
 def test_a_running_scheduler_does_not_start_the_old_name_afresh(cli, config, text):
     config.write_text(text)
     deployment = filled("old", config).deployment
+    scheduler = Scheduler(deployment)
+    scheduler._follow_config()
     cli("rename", "old", "new", config=config)
-    Scheduler(deployment)._evaluate("old", deployment, Sender(deployment))  # its job, as planned before
+    scheduler._evaluate("old", deployment, Sender(deployment))  # its job, as planned before
     assert [row.monitor for row in contents(Monitor.open("new", config))["rocmonitor_monitors"]] == ["new"]
