@@ -53,13 +53,14 @@ class Recorder:
 
     def __init__(self, monitor: Monitor, flush_every: float = 10.0, max_buffer: int = 200_000) -> None:
         self._monitor, self._flush_every, self._max_buffer = monitor, flush_every, max_buffer
-        self._start()
+        self._closed = False
+        self._reset()
         _open_recorders.add(self)
         _flush_on_sigterm()
         _close_with_multiprocessing_child(self)
         multiprocessing.util.register_after_fork(self, _close_with_multiprocessing_child)
 
-    def _start(self) -> None:
+    def _reset(self) -> None:
         self.stored = 0
         self.dropped = 0
         self._scores: deque[Entry] = deque()
@@ -68,9 +69,26 @@ class Recorder:
         self._room = self._max_buffer
         self._logged_drops = 0
         self._logged_keywords: set[str] = set()
-        self._closed = False
+        self._has_thread = False
         self._counting, self._flushing, self._wake = threading.Lock(), threading.RLock(), threading.Event()
-        threading.Thread(target=self._flush_regularly, name="rocmonitor-recorder", daemon=True).start()
+        self._process = os.getpid()
+
+    def _leave_parent(self) -> None:
+        """A forked worker has no flushing thread, and must not store its parent's buffer a second time.
+
+        Each call looks for itself, as uWSGI forks without running Python's hooks.
+        """
+        if self._process != os.getpid():
+            with _resetting.setdefault(os.getpid(), threading.Lock()):
+                if self._process != os.getpid():
+                    self._reset()
+
+    def _start_thread(self) -> None:
+        """This waits for the first call, so that a server which only loads the app and forks has no thread of ours."""
+        with suppress(RuntimeError):  # Python is exiting, or has no thread to spare and the next call tries again
+            threading.Thread(target=self._flush_regularly, name="rocmonitor-recorder", daemon=True).start()
+            self._has_thread = True
+        _flush_with_celery_child()
 
     def record(
         self,
@@ -92,6 +110,7 @@ class Recorder:
             weight: The row's weight, for a monitor that has `weight` set.
             **columns: The values of the monitor's segments and features. Any other keyword is logged and ignored.
         """
+        self._leave_parent()
         self._buffer(self._scores, (label, id, clock() if time is None else time, score, weight, columns))
 
     def label(self, id: object, label: object, *, time: Moment | None = None) -> None:
@@ -102,6 +121,7 @@ class Recorder:
             label: The outcome.
             time: When it was scored, if the id is scored more than once.
         """
+        self._leave_parent()
         self._buffer(self._labels, (label, id, time))
 
     @property
@@ -111,6 +131,7 @@ class Recorder:
 
     def flush(self) -> bool:
         """Store what is buffered, now. Return False if the database is away, in which case it stays buffered."""
+        self._leave_parent()
         with self._flushing:
             self._log_drops()
             # No new batch is made while an old one is stuck, so an outage ends in a few large batches.
@@ -123,6 +144,7 @@ class Recorder:
 
     def close(self) -> None:
         """Flush and stop. Later calls are dropped. This runs by itself when the process exits."""
+        self._leave_parent()
         with self._counting:
             was_closed, self._closed = self._closed, True
         self._wake.set()
@@ -144,6 +166,8 @@ class Recorder:
                 return
             self._room -= 1
             buffer.append(entry)
+            if not self._has_thread:
+                self._start_thread()
             if self._room == self._max_buffer // 2:
                 self._wake.set()
 
@@ -226,6 +250,7 @@ class Recorder:
 # What follows stores the buffers however the process ends, and carries recorders over a fork.
 _open_recorders: set[Recorder] = set()
 _forking = threading.local()
+_resetting: dict[int, threading.Lock] = {}  # by process, as a lock from before a fork may be held for good
 
 
 @atexit.register
@@ -240,7 +265,13 @@ def _close_with_multiprocessing_child(recorder: Recorder) -> None:
         multiprocessing.util.Finalize(None, recorder.close, exitpriority=0)
 
 
-def _flush_all_in_time() -> None:
+def _flush_with_celery_child() -> None:
+    """Celery's pool ends a child with `os._exit`, just after this signal. Connecting twice does no harm."""
+    if signals := sys.modules.get("celery.signals"):
+        signals.worker_process_shutdown.connect(_flush_all_in_time)
+
+
+def _flush_all_in_time(**_: object) -> None:
     with suppress(DeadlineError):
         within_deadline(LAST_FLUSH_SECONDS, lambda: [recorder.flush() for recorder in list(_open_recorders)])
     if lost := sum(recorder.buffered for recorder in list(_open_recorders)):
@@ -297,14 +328,13 @@ def _before_fork() -> None:
         _forking.locks.enter_context(recorder._flushing)
 
 
-def _restart_in_child() -> None:
-    """A forked worker has no flushing thread, and must not store its parent's buffer a second time."""
+def _reset_in_child() -> None:
+    """The locks that `_before_fork` took are of no use here."""
     for recorder in _open_recorders:
-        if not recorder._closed:
-            recorder._start()
+        recorder._leave_parent()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _forking.locks.close(), after_in_child=_restart_in_child
+        before=_before_fork, after_in_parent=lambda: _forking.locks.close(), after_in_child=_reset_in_child
     )

@@ -1,15 +1,18 @@
 """However a serving process ends or forks, short of a hard kill, what it recorded is stored."""
 
+import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 import requests
 from support import eventually
 from support.channels import free_port
-from support.servers import running
+from support.servers import find_program, is_listening, running
 
 from rocmonitor import Monitor
 
@@ -38,6 +41,42 @@ if __name__ == "__main__":
     uvicorn.run(app, port=int(sys.argv[1]))
 """
 GUNICORN = "-m gunicorn app:app --bind 127.0.0.1:{port} --worker-class uvicorn.workers.UvicornWorker"
+WSGI_APP = """
+recorder = new_recorder(float(os.environ["FLUSH_EVERY"]))
+Monitor("m", database="sqlite:///m.db").ingest({"score": [0.1]})  # the database is in use before the fork
+
+def application(request, start_response):
+    recorder.record(0.5, label=1)
+    start_response("200 OK", [])
+    return [b""]
+"""
+CELERY_APP = """
+import pathlib
+from celery import Celery
+
+app = Celery(broker=pathlib.Path("broker").read_text())
+recorder = new_recorder()
+
+@app.task(name="predict")
+def predict(number):
+    recorder.record(0.5, label=1)
+    pathlib.Path(f"done {number}").touch()
+
+if __name__ == "__main__":
+    for number in range(20):
+        predict.delay(number)
+"""
+
+
+@contextmanager
+def with_workers(command, **options):
+    """Yield a server, none of whose workers outlives the test."""
+    with subprocess.Popen(command, start_new_session=True, **options) as server:
+        try:
+            yield server
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
 
 
 def stored(folder):
@@ -68,6 +107,41 @@ def test_a_model_server_that_gets_sigterm_stores_every_request(tmp_path, command
         server.wait(60)
     assert last.result().ok
     assert stored(tmp_path) == 200
+
+
+@pytest.mark.parametrize("threads", [[], ["--threads", "4"]], ids=["default", "threads"])
+@pytest.mark.parametrize("when", ["while it runs", "at the end"])
+def test_the_workers_of_uwsgi_store_every_request(tmp_path, require, when, threads):
+    program, port = Path(sys.executable).with_name("uwsgi"), free_port()
+    require(program.exists(), "uWSGI is not installed")
+    (tmp_path / "app.py").write_text(OPENING + WSGI_APP)
+    command = [program, "--master", "--processes", "2", *threads, "--die-on-term", "--home", sys.prefix]
+    command += ["--http-socket", f"127.0.0.1:{port}", "--wsgi-file", "app.py", "--need-app"]
+    variables = os.environ | {"FLUSH_EVERY": "0.2" if when == "while it runs" else "3600"}
+    with with_workers(command, cwd=tmp_path, env=variables) as server, ThreadPoolExecutor(4) as pool:
+        eventually(lambda: is_listening(port))
+        assert all(pool.map(lambda _: requests.get(f"http://127.0.0.1:{port}", timeout=60).ok, range(20)))
+        if when == "while it runs":
+            eventually(lambda: stored(tmp_path) == 21, seconds=20)
+        server.terminate()
+        server.wait(60)
+    assert stored(tmp_path) == 21
+
+
+@pytest.mark.parametrize("options", [[], ["--max-tasks-per-child", "7"]], ids=["warm shutdown", "recycled workers"])
+def test_the_workers_of_celery_store_every_task(tmp_path, require, options):
+    require(find_program("redis-server"), "Redis is not installed")
+    port = free_port()
+    (tmp_path / "broker").write_text(f"redis://127.0.0.1:{port}")
+    redis = [find_program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    command = [sys.executable, "-m", "celery", "--app", "script", "worker", "--concurrency", "2", *options]
+    with running(redis, port, cwd=tmp_path):
+        assert run_script(tmp_path, CELERY_APP) == 0
+        with with_workers([*command, "--without-mingle"], cwd=tmp_path) as worker:
+            eventually(lambda: len(list(tmp_path.glob("done *"))) == 20, seconds=60)
+            worker.terminate()
+            worker.wait(60)
+    assert stored(tmp_path) == 20
 
 
 def test_a_sigterm_that_nobody_handles_stores_the_buffer_and_still_ends_the_process(tmp_path):

@@ -2,12 +2,14 @@
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -24,7 +26,9 @@ def open_file(url: sa.URL, lock_seconds: float) -> sa.Engine:
     """Make an engine whose writers wait `lock_seconds` for each other. Its first connection creates the file."""
     # The driver's own transactions begin too late and lose concurrent updates, so the store begins them itself.
     driver_options = {"isolation_level": None, "timeout": lock_seconds}
-    engine = open_engine(url, "database", connect_args=driver_options, max_overflow=-1)
+    # uWSGI forks without running `_close_before_fork`, so there no connection is kept between transactions.
+    pool: dict[str, Any] = {"poolclass": sa.NullPool} if "uwsgi" in sys.modules else {"max_overflow": -1}
+    engine = open_engine(url, "database", connect_args=driver_options, **pool)
     sa.event.listen(engine, "do_connect", lambda *_: _create_privately(Path(str(url.database))))
     sa.event.listen(engine, "connect", lambda connection, _: _use_write_ahead_log(connection, lock_seconds))
     with _guard:
