@@ -374,7 +374,7 @@ def _is_of_a_known_service(url: str) -> bool:
     from apprise.plugins import url_to_dict
 
     with _hiding_urls():
-        return bool(_chat_robot_url(url) or url_to_dict(url))
+        return bool(_chat_robot_url(url) or url_to_dict(url))  # type: ignore[no-untyped-call]
 
 
 def _chat_robot_url(url: str) -> str | None:

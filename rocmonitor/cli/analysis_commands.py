@@ -11,7 +11,7 @@ from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plo
 from rocmonitor.cli.output import Column, print_answer, print_facts, print_frame, say
 from rocmonitor.cli.paired import OtherThreshold, print_monitors_paired
 from rocmonitor.errors import InputError
-from rocmonitor.report.files import write_file
+from rocmonitor.files import write_file
 from rocmonitor.report.formatting import flagged
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import typer
 from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Segment, Since, Until, open_snapshot
 from rocmonitor.cli.output import Column, Row, print_rows, print_table, say
 from rocmonitor.errors import InputError
-from rocmonitor.report.files import write_file
+from rocmonitor.files import write_file
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar

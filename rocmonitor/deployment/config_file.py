@@ -11,6 +11,7 @@ import tomli_w
 
 from rocmonitor.config import Config
 from rocmonitor.errors import ConfigError, InputError
+from rocmonitor.files import write_file
 
 DEFAULT_PATH = Path("rocmonitor.toml")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -70,13 +71,7 @@ def add_monitor(path: Path, name: str, keys: dict[str, Any]) -> bool:
         raise ConfigError(f'{path} already has a monitor "{name}", with other settings. Edit it there, or pick a name.')
     section = "\n" + tomli_w.dumps({"monitors": {name: keys}})
     _decode(text + section, path)
-    try:
-        if not path.exists():
-            path.touch(0o600)  # it may come to hold passwords and channels' URLs
-        with path.open("a", encoding="utf-8") as file:
-            file.write(section if file.tell() else text + section)
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be written: {error.strerror}. Name another file with --config.") from None
+    write_file(path, (text + section).encode(), is_private=True)  # it may come to hold passwords and channels' URLs
     return True
 
 
@@ -91,8 +86,8 @@ def rename_monitor(path: Path, old: str, new: str) -> bool:
     if _decode(edited, path) != wanted:
         return False
     try:
-        path.write_text(edited, encoding="utf-8")
-    except OSError:
+        write_file(path, edited.encode())
+    except InputError:
         return False
     return True
 
@@ -104,7 +99,7 @@ def _key(name: str) -> str:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")  # so that an edit keeps the ends of its lines
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. `rocmonitor init MONITOR` makes one.") from None
     except UnicodeDecodeError:

@@ -6,11 +6,11 @@ from pathlib import Path
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, needs_extra
+from rocmonitor.files import write_file
 from rocmonitor.periods import Moment
 from rocmonitor.queries.overview import read_summaries, read_trend
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import read_monitor
-from rocmonitor.report.files import write_file
 
 with needs_extra("charts", "A report"):
     from rocmonitor.report.front_page import front_page

@@ -74,7 +74,9 @@ def postpone(connection: sa.Connection, entry: int, until: datetime) -> None:
 
 def postponed_until(connection: sa.Connection, channel: str) -> datetime | None:
     """The latest such time of a channel, whichever monitor was told it."""
-    return connection.scalar(sa.select(sa.func.max(outbox.c.retry_at)).where(outbox.c.channel == channel))
+    query = sa.select(sa.func.max(outbox.c.retry_at)).where(outbox.c.channel == channel)
+    until: datetime | None = connection.scalar(query)
+    return until
 
 
 def set_aside(connection: sa.Connection, entry: int, error: str, now: datetime) -> None:

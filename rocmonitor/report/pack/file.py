@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, needs_extra
+from rocmonitor.files import write_file
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.snapshot import read_monitor
 from rocmonitor.queries.validation import Validation
-from rocmonitor.report.files import write_file
 from rocmonitor.report.pack.contents import read_pack
 
 
