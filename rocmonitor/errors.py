@@ -1,5 +1,6 @@
 """The errors that users see. Each message names the cause and the fix."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -8,6 +9,9 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# Controls, line breaks, what turns the direction of text, bytes that were no text, and the two that XML forbids.
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class RocMonitorError(Exception):
@@ -74,8 +78,13 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def escaped(text: str) -> str:
-    """Escape what a terminal would obey or a database refuse, such as a NUL or a byte that is no text."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    """Make users' text one printable line, which any database, chart, workbook, message and terminal takes."""
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def escaped_lines(text: str) -> str:
+    """The same for text whose line breaks are meant."""
+    return "\n".join(map(escaped, text.split("\n")))
 
 
 @contextmanager
@@ -90,8 +99,9 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 
 def quoted(text: str) -> str:
-    """Users' text, short and with no control characters, so that it is safe on a terminal."""
-    return f'"{escaped(text[:60])}{"…" if len(text) > 60 else ""}"'
+    """Users' text in an error: short, and with every invisible character spelt out, as one may be the cause."""
+    visible = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text[:60])
+    return f'"{visible}{"…" if len(text) > 60 else ""}"'
 
 
 def listing(names: Sequence[str]) -> str:

@@ -1,7 +1,8 @@
 """The `explain` command."""
 
 from rocmonitor.cli.options import ConfigPath, Format, Name, Output, Since, Until, open_snapshot
-from rocmonitor.cli.output import print_facts, print_rows, printable, say
+from rocmonitor.cli.output import print_facts, print_rows, say
+from rocmonitor.errors import escaped
 
 
 def explain(
@@ -22,9 +23,9 @@ def explain(
         return
     if periods := explanation.periods:
         span = snapshot.calendar.show_periods(periods[0], periods[-1])
-        print(printable(f"{name}, {span}, against the reference"))
+        print(escaped(f"{name}, {span}, against the reference"))
     if not explanation.likely:
-        print(printable(explanation.verdict))
+        print(escaped(explanation.verdict))
     ranked = list(enumerate(explanation.causes, start=1))
     for title, is_likely in (("Likely causes:", True), ("Other changes:", False)):
         if lines := {f"{rank}.": cause.text for rank, cause in ranked if cause.is_likely == is_likely}:

@@ -2,13 +2,13 @@
 
 import csv
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmonitor.cli.options import Format
+from rocmonitor.errors import escaped, escaped_lines
 from rocmonitor.report.json_text import plain, to_json
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -28,14 +27,9 @@ class Column(NamedTuple):
     is_text: bool = False  # left-aligned, and wrapped where it does not fit
 
 
-def printable(text: str) -> str:
-    """Escape the control characters, which a terminal would obey."""
-    return CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def say(message: object) -> None:
     """Print a message that is not data, to standard error."""
-    print(printable(str(message)), file=sys.stderr)
+    print(escaped_lines(str(message)), file=sys.stderr)
 
 
 def log_to_stderr(*, with_times: bool) -> None:
@@ -43,7 +37,7 @@ def log_to_stderr(*, with_times: bool) -> None:
 
     class Printable(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return printable(super().format(record))
+            return escaped_lines(super().format(record))
 
     handler = logging.StreamHandler()
     handler.setFormatter(Printable("%(asctime)s %(levelname)s %(message)s" if with_times else "%(message)s"))
@@ -63,7 +57,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None] | None]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(escape(printable(title)), total=None)
+        task = progress.add_task(escape(escaped(title)), total=None)
         yield lambda fraction: progress.update(task, total=1, completed=fraction)
 
 
@@ -99,7 +93,7 @@ def print_table(rows: Sequence[Row], columns: Sequence[Column]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    cells = {column: [printable(column.show(row)) for row in rows] for column in columns}
+    cells = {column: [escaped_lines(column.show(row)) for row in rows] for column in columns}
     shown = {column: texts for column, texts in cells.items() if any(texts)}
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for title, _, is_text in shown:
@@ -125,7 +119,7 @@ def print_facts(facts: Mapping[str, str | None], indent: int = 0) -> None:
     table.add_column(overflow="fold")
     for title, text in facts.items():
         if text:
-            table.add_row(title, Text(printable(text)))
+            table.add_row(title, Text(escaped_lines(text)))
     Console().print(Padding(table, (0, 0, 0, indent), expand=False))
 
 

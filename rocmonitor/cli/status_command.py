@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import typer
 
 from rocmonitor.cli.options import AnyName, ConfigPath, Format, Now, Output, open_deployment
-from rocmonitor.cli.output import print_facts, print_rows, printable, say
+from rocmonitor.cli.output import print_facts, print_rows, say
 from rocmonitor.cli.service_commands import NO_MONITORS
+from rocmonitor.errors import escaped
 from rocmonitor.periods import Calendar
 
 if TYPE_CHECKING:
@@ -58,14 +59,14 @@ def _print_lines(summaries: list["MonitorSummary[Status]"]) -> None:
     """Print one line each. A terminal gets as much of it as fits, and a pipe all."""
     from rocmonitor.report.status_text import state_text, status_notes
 
-    names = [printable(each.name) for each in summaries]
+    names = [escaped(each.name) for each in summaries]
     states = [state_text(each.standing) if each.standing else each.state for each in summaries]
     name_width, state_width = (max(map(len, texts), default=0) for texts in (names, states))
     for name, state, each in zip(names, states, summaries, strict=True):
         auc = f"AUC {each.standing.headline.auc:.3f}" if each.standing and each.standing.headline else ""
         notes = [f"[{note}]" for note in status_notes(each.standing)] if each.standing else []
         start, state = f"{name:{name_width}}  ", f"{state:{state_width}}  "
-        rest = f"{auc:9}  " + printable(" ".join([*notes, *each.reason.split()]))
+        rest = f"{auc:9}  " + escaped(" ".join([*notes, *each.reason.split()]))
         room = max(shutil.get_terminal_size().columns - len(start + state), SHORTEST_LINE)
         if sys.stdout.isatty() and len(rest) > room:
             rest = f"{rest[: room - 1]}…"
@@ -83,5 +84,5 @@ def _print_details(summary: "MonitorSummary[Status]") -> None:
         state, facts = state_text(summary.standing), status_facts(summary.details, summary.standing)
     else:
         state, facts = summary.state, {"Why": summary.reason}
-    typer.echo(f"{printable(summary.name)}: {_coloured(state, summary)}")
+    typer.echo(f"{escaped(summary.name)}: {_coloured(state, summary)}")
     print_facts(facts, indent=2)

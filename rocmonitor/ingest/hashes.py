@@ -44,7 +44,7 @@ def hash_label_dates(rows: Rows, scoring_hashes: Hashes) -> Hashes:
     """One hash for each row that says when its label became known."""
     if rows.known is None:
         return scoring_hashes[:0]
-    return hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME]
+    return np.asarray(hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME])
 
 
 def total(hashes: Hashes) -> int:

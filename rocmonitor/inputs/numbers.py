@@ -9,6 +9,7 @@ from rocmonitor.config import MAX_SCORE
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.arrays import matching
 from rocmonitor.inputs.chunks import CellError, refuse_any
+from rocmonitor.stats.arrays import Flags
 
 NOT_A_NUMBER = "is not a finite number. Mend it, or leave the cell empty."
 AMBIGUOUS = 'may have a decimal mark or a thousands separator. Set decimal = "," or decimal = ".".'
@@ -44,11 +45,23 @@ def _are_rising(categories: pa.Array) -> bool:
         return False
 
 
+def _rewritten(text: pa.Array) -> pa.Array:
+    if matching(text, r"[^\d.,eE+-]|-$").any():
+        for pattern, replacement in REWRITES.items():
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def may_be_numbers(text: pa.Array) -> Flags:
+    """Flag the texts that are numbers with one decimal mark or the other."""
+    return matching(_rewritten(arrays.tidy(text)), "|".join(map(_written_with, MARK_NAMES)))
+
+
 class NumberColumn:
     """Reads one column, chunk by chunk. The whole column shows whether 1,234 has a decimal comma."""
 
     def __init__(self, decimal: str | None) -> None:
-        self._mark = decimal
+        self.mark = decimal
         self._all_plain, self._is_assumed = True, False
         self.doubt: CellError | None = None  # set while the values so far could be read in two ways
         self.neighbour = self  # the input's other column of numbers, whose decimal mark settles a doubt here
@@ -70,42 +83,40 @@ class NumberColumn:
         return values
 
     def _from_text(self, text: pa.Array) -> NDArray[np.float64]:
-        if self._all_plain and self._mark != ",":
+        if self._all_plain and self.mark != ",":
             try:
                 values = arrays.floats(text.cast(pa.float64()))
             except pa.ArrowInvalid:
                 self._all_plain = False
             else:
-                if self._mark is None and ((np.abs(values) < 1) & (values != 0)).any():
-                    self._mark, self.doubt = ".", None
-                if self._mark or ord(".") not in arrays.utf8(text):
+                if self.mark is None and ((np.abs(values) < 1) & (values != 0)).any():
+                    self.mark, self.doubt = ".", None
+                if self.mark or ord(".") not in arrays.utf8(text):
                     return values
         text = arrays.tidy(text)
         is_missing = arrays.missing(text)
         text = pc.if_else(is_missing, "0", text)  # which fits either mark
-        if not (self._mark and matching(text, rf"^-?\d+[{self._mark}]?\d*(?:[eE][+-]?\d+)?$").all()):
-            if matching(text, r"[^\d.,eE+-]|-$").any():
-                for pattern, replacement in REWRITES.items():
-                    text = pc.replace_substring_regex(text, pattern, replacement)
+        if not (self.mark and matching(text, rf"^-?\d+[{self.mark}]?\d*(?:[eE][+-]?\d+)?$").all()):
+            text = _rewritten(text)
             self._settle_mark(text)
-            text = pc.replace_substring(text, "." if self._mark == "," else ",", "")
+            text = pc.replace_substring(text, "." if self.mark == "," else ",", "")
         return np.where(is_missing, np.nan, arrays.floats(pc.replace_substring(text, ",", ".").cast(pa.float64())))
 
     def _settle_mark(self, text: pa.Array) -> None:
         fits = {mark: matching(text, _written_with(mark)) for mark in MARK_NAMES}
         refuse_any(~(fits["."] | fits[","]), NOT_A_NUMBER)
         telling = fits["."] != fits[","]
-        if self._mark is None and telling.any():
-            self._mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
-            if self._mark == "," and self.neighbour._is_assumed:
+        if self.mark is None and telling.any():
+            self.mark, self.doubt = "." if fits["."][telling.argmax()] else ",", None
+            if self.mark == "," and self.neighbour._is_assumed:
                 refuse_any(telling, 'has a decimal comma, but other numbers look like 1.234. Set decimal = ",".')
-        if self._mark is None and (either := matching(text, EITHER_WAY)).any():
-            if self.neighbour._mark and not self.neighbour._is_assumed:
-                self._mark, self.doubt = self.neighbour._mark, None
+        if self.mark is None and (either := matching(text, EITHER_WAY)).any():
+            if self.neighbour.mark and not self.neighbour._is_assumed:
+                self.mark, self.doubt = self.neighbour.mark, None
             elif self.doubt or matching(text, r",|^[+-]?\d{3}$").any():
                 self.doubt = CellError(int(either.argmax()), AMBIGUOUS)
             else:  # 1.234 is what it seems, unless it stands among whole hundreds, as points on a scorecard do
-                self._mark, self._is_assumed = ".", True
-        if self._mark:
-            complaint = f"does not fit the decimal {MARK_NAMES[self._mark]} of the other numbers. Write all one way."
-            refuse_any(~fits[self._mark], complaint)
+                self.mark, self._is_assumed = ".", True
+        if self.mark:
+            complaint = f"does not fit the decimal {MARK_NAMES[self.mark]} of the other numbers. Write all one way."
+            refuse_any(~fits[self.mark], complaint)

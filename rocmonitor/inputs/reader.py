@@ -15,7 +15,7 @@ from rocmonitor.errors import InputError, quoted
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import CELL, CellError, Chunk, Progress, UnreadableError, read_ahead, refuse_any
 from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
-from rocmonitor.inputs.features import read_feature_column
+from rocmonitor.inputs.features import FeatureReader
 from rocmonitor.inputs.lakehouse import LakeTable
 from rocmonitor.inputs.locations import ListedFile, WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
@@ -135,7 +135,7 @@ class _Checks:
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,
-            **{FEATURE + name: partial(read_feature_column, decimal=config.decimal) for name in config.features},
+            **{FEATURE + name: FeatureReader(config, now, scores).read for name in config.features},
         }
         self._doubts: dict[str, UnreadableError] = {}  # what to say of each column if no later row settles it
 

@@ -42,7 +42,7 @@ class Rows:
         """The rows that a slice, a mask or an array of positions picks."""
         arrays: dict[str, Any] = {name: of[index] for name, of in vars(self).items() if isinstance(of, np.ndarray)}
         segments = {name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()}
-        features = {name: FeatureColumn(keys[index], names) for name, (keys, names) in self.features.items()}
+        features = {name: column._replace(keys=column.keys[index]) for name, column in self.features.items()}
         return replace(self, **arrays, segments=segments, features=features)
 
 

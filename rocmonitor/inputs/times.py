@@ -40,7 +40,7 @@ class TimeColumn:
     def read(self, array: pa.Array) -> Integers:
         """The times of a chunk, with `NO_TIME` for an empty one. Raises `CellError`."""
         array = arrays.plain(array)
-        micros, latest = self._convert(array).view(np.int64), to_micros(self._now) + DAY
+        micros, latest = self.convert(array).view(np.int64), to_micros(self._now) + DAY
         if micros.min() >= EARLIEST and micros.max() <= latest:
             return micros
         is_empty = arrays.missing(arrays.tidy(arrays.as_text(array)))
@@ -58,8 +58,8 @@ class TimeColumn:
             refuse_any(micros > latest, f"{late} {self.note or 'Mend it, or check time_format and the clock.'}")
         return micros
 
-    def _convert(self, array: pa.Array) -> Times:
-        """NaT, which is `NO_TIME` as an integer, stands for both an empty value and one that is no time."""
+    def convert(self, array: pa.Array) -> Times:
+        """Read without refusing. NaT, which is `NO_TIME` as an integer, is an empty value or one that is no time."""
         if pa.types.is_date(array.type):
             array = array.cast(pa.timestamp("ms"))
         if pa.types.is_timestamp(array.type):
@@ -77,9 +77,9 @@ class TimeColumn:
         first = text[0].as_py()[:100]
         with suppress(pa.ArrowInvalid):
             if self._format is None and re.match(r"\d{4}-\d\d-", first):
-                return self._convert(text.cast(pa.timestamp("us", "UTC" if re.search(":.*[Z+-]", first) else None)))
+                return self.convert(text.cast(pa.timestamp("us", "UTC" if re.search(":.*[Z+-]", first) else None)))
             if self._format is None and first.isdigit():
-                return self._convert(text.cast(pa.int64()))
+                return self.convert(text.cast(pa.int64()))
         codes, values = arrays.distinct(text)
         return self._from_text(arrays.tidy(values), codes)[codes]
 

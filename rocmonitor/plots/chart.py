@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from rocmonitor.errors import InputError, needs_extra
+from rocmonitor.errors import InputError, escaped, needs_extra
 
 with needs_extra("charts", "Drawing a chart"):
     import altair as alt
@@ -64,7 +64,7 @@ class Chart:
 
     def svg(self, width: int) -> str:
         """Draw the chart at this width, in pixels."""
-        return vl_convert.vegalite_to_svg(self.spec(width))
+        return vl_convert.vegalite_to_svg(_printable(self.spec(width)))
 
     def altair(self) -> alt.LayerChart:
         """Give a square copy of the chart, which the caller may change."""
@@ -79,6 +79,7 @@ class Chart:
 
 def picture_of(spec: dict[str, Any], path: Path, title: str) -> bytes:
     """Draw a Vega-Lite specification in the format that the path's suffix names."""
+    spec, title = _printable(spec), escaped(title)
     match path.suffix.lower():
         case ".png":
             return vl_convert.vegalite_to_png(spec, scale=2)
@@ -88,6 +89,15 @@ def picture_of(spec: dict[str, Any], path: Path, title: str) -> bytes:
             head = f'<meta charset="utf-8"><title>{html.escape(title)}</title>'
             return f'<!DOCTYPE html>\n<html lang="en">{head}{vl_convert.vegalite_to_svg(spec)}</html>'.encode()
     raise InputError(f"{path} names no kind of picture. End it in .png, .svg or .html.")
+
+
+def _printable(value: Any) -> Any:
+    """A specification with its texts escaped. A character that XML forbids would abort the process that draws it."""
+    if isinstance(value, dict):
+        return {key: _printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_printable, value))
+    return escaped(value) if isinstance(value, str) else value
 
 
 def side_by_side(charts: dict[str, Chart]) -> dict[str, Any]:

@@ -6,12 +6,29 @@ from functools import cached_property
 import numpy as np
 
 from rocmonitor.stats.arrays import Flags, Floats, Integers, union
-from rocmonitor.stats.features import FIRST_TEXT, MISSING, OTHER, FeatureCounts, numbers_of, widened
+from rocmonitor.stats.features import (
+    FEWEST_TO_JUDGE,
+    FEWEST_TO_NAME,
+    FIRST_TEXT,
+    MISSING,
+    OTHER,
+    TRUTH_KEYS,
+    FeatureCounts,
+    are_mostly_distinct,
+    is_sampled,
+    is_text,
+    numbers_of,
+    widened,
+)
 from rocmonitor.stats.profile import DECILES, stability_index
 
 FEW_VALUES = 20  # so many numbers, or the commonest texts, are each a band
 FINE_SHARES = np.array([0.002, 0.01, 0.03, *DECILES, 0.97, 0.99, 0.998])
 PRIOR_ROWS = 10  # with the mean score, which steady the mean of a band with few rows
+SLACK_FACTOR = 5  # a text is held against the other side only if what may have been pooled of it is so much less
+BEYOND_CHANCE = 1.5  # between the square roots of two counts, which is three standard errors
+LARGE_SHARE = 0.2
+NEW = OTHER + 1  # the band of the new values that have none of their own
 BEFORE, AFTER = 0, 1
 
 
@@ -20,7 +37,10 @@ class FeatureChange:
 
     def __init__(self, before: FeatureCounts, after: FeatureCounts) -> None:
         self.sides, self.shift = (before, after), max(before.shift, after.shift)
-        self.keys: Integers = union(widened(before.keys, self.shift), widened(after.keys, self.shift))
+        self._level = max(before.level, after.level)
+        self._truths = {**before.truths, **after.truths} if before.is_boolean else {}
+        self._common_texts = union(*map(self._texts_beyond_slack, self.sides))
+        self.keys: Integers = union(*map(self._cells_of, self.sides))
         self.counts = np.array([self.aligned(side, side.counts) for side in self.sides])
         self.rows = self.counts.sum(axis=1)
         self.shares = self.counts / self.rows[:, None]
@@ -29,8 +49,46 @@ class FeatureChange:
 
     def aligned(self, side: FeatureCounts, values: Floats | Integers) -> Floats:
         """Add up a value for each cell of a `side`, or of a part of one, in the cells of both."""
-        places = self.keys.searchsorted(widened(side.keys, self.shift))
+        places = self.keys.searchsorted(self._cells_of(side))
         return np.bincount(np.minimum(places, len(self.keys) - 1), values, len(self.keys)).astype(float)
+
+    def _cells_of(self, side: FeatureCounts) -> Integers:
+        """The key of each of a side's cells among those of both. A text that either may have pooled joins the pool."""
+        keys = side.keys.copy()
+        for key, truth in self._truths.items():
+            keys[side.keys == key] = TRUTH_KEYS[truth]
+        if self._level:
+            keys[is_text(keys) & ~is_sampled(keys, self._level) & ~np.isin(keys, self._common_texts)] = OTHER
+        return widened(keys, self.shift)
+
+    def _texts_beyond_slack(self, side: FeatureCounts) -> Integers:
+        slack = side.counts.sum() * max(each.slack / each.counts.sum() for each in self.sides)
+        least = max((np.sqrt(SLACK_FACTOR * slack) + BEYOND_CHANCE) ** 2, FEWEST_TO_NAME)
+        return side.keys[is_text(side.keys) & (side.counts >= least)]
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """The texts that may be shown, by the keys of their cells."""
+        if self.is_private:
+            return {}
+        names = {**self.sides[BEFORE].names, **self.sides[AFTER].names}
+        return names | {int(TRUTH_KEYS[self._truths[key]]): name for key, name in names.items() if key in self._truths}
+
+    @cached_property
+    def is_private(self) -> bool:
+        """Whether the values are mostly distinct on either side, so that one may identify someone."""
+        return any(are_mostly_distinct([side]) for side in self.sides)
+
+    @cached_property
+    def single_numbers(self) -> dict[int, int]:
+        """For each wide cell in which one number has nearly all the rows of a side, that number's key."""
+        found = {}
+        for side in (BEFORE, AFTER) if self.shift else ():
+            for key, rows in self.sides[side].common_numbers.items():
+                cell = int(self.keys.searchsorted(key >> self.shift << self.shift))
+                if rows >= FEWEST_TO_NAME and rows / self.rows[side] >= 0.9 * self.shares[:, cell].max():
+                    found[cell] = key
+        return found
 
     @cached_property
     def bands(self) -> Integers:
@@ -58,13 +116,34 @@ class FeatureChange:
 
     @cached_property
     def is_new(self) -> Flags:
-        """The values that the reference lacks. Where it pooled its rare texts, they must be commoner than those."""
-        is_text = ~self.is_number & (self.keys < OTHER)
-        kept = self.shares[BEFORE, is_text & (self.counts[BEFORE] > 0)]
-        pooled = self.shares[BEFORE, self.keys == OTHER].sum()
-        least = 3 * min(pooled, np.median(kept) if len(kept) else 0.001)
-        is_value = is_text | (self.is_number & self.has_few_numbers)
-        return np.asarray(is_value & (self.counts[BEFORE] == 0) & (self.shares[AFTER] > least))
+        """The values that the reference lacks, unless its own rare values show that so many are to be expected.
+
+        The share of rows that bring an unseen value is about that of the values seen once (Good, 1953).
+        """
+        before, after = self.counts
+        is_absent = (before == 0) & (after > 0)
+        is_common = (np.sqrt(self.shares[AFTER] * self.rows[BEFORE]) > 2 * BEYOND_CHANCE) & (after >= FEWEST_TO_NAME)
+        found = np.zeros_like(is_absent)
+        for kind in (is_text(self.keys), self.is_number & (not self.shift)):
+            expected = np.count_nonzero(kind & (before == 1)) * self.rows[AFTER] / self.rows[BEFORE]
+            rare_rows = after[kind & is_absent & ~is_common].sum()
+            are_many = not expected or np.sqrt(rare_rows) > np.sqrt(2 * expected) + BEYOND_CHANCE
+            found |= kind & is_absent & (is_common | are_many)
+        return np.asarray(found)
+
+    @property
+    def new_share(self) -> float:
+        """The share of the later rows whose value is new. Of the pooled texts, as many are new as of the sample."""
+        shares = self.shares[AFTER]
+        sample = is_sampled(self.keys, self._level) & ~np.isin(self.keys, self._common_texts)
+        in_pool = shares[self.keys == OTHER].sum() * shares[sample & self.is_new].sum() / (shares[sample].sum() or 1)
+        return float(shares[self.is_new].sum() + in_pool)
+
+    @cached_property
+    def is_turnover(self) -> bool:
+        """Whether the new values are many and each rare, as when merchants come and go. A fault brings few, or all."""
+        shares = self.shares[AFTER, self.is_new]
+        return bool(2 * shares.max(initial=0) < shares.sum() and self.new_share < LARGE_SHARE)
 
     def share_of(self, cells: Flags) -> tuple[float, float]:
         """The share of each side's rows in some `cells`."""
@@ -99,13 +178,27 @@ class FeatureChange:
         return np.asarray(nearest[running[nearest] < running[-1]])
 
     def _banded(self, cuts: Sequence[Integers]) -> Integers:
+        """A value that fills a decile has a band of its own, or what lay beside a constant would pass for it."""
         places = np.arange(len(self.keys))
-        bands = places.copy() if self.has_few_numbers else np.unique(np.concatenate(cuts)).searchsorted(places, "right")
-        texts = np.flatnonzero(~self.is_number & (self.keys < OTHER))
-        common = texts[self.shares[:, texts].max(axis=0).argsort(kind="stable")[-FEW_VALUES:]]
+        filled = places[((self.shares >= DECILES[0]) & (self.counts >= FEWEST_TO_JUDGE)).any(axis=0)]
+        edges = np.unique(np.concatenate([*cuts, filled, filled + 1]))
+        bands = places.copy() if self.has_few_numbers else edges.searchsorted(places, "right")
         bands[~self.is_number] = OTHER
-        bands[common], bands[self.keys == MISSING] = self.keys[common], MISSING
+        if not self.is_turnover:
+            has_place = np.logical_or(*self.beyond) | (self.is_number & self.has_few_numbers)
+            bands[self.is_new & ~has_place] = NEW
+        texts = self._banded_texts
+        bands[texts], bands[self.keys == MISSING] = self.keys[texts], MISSING
         return np.asarray(np.unique(bands, return_inverse=True)[1])
+
+    @cached_property
+    def _banded_texts(self) -> Integers:
+        """The commonest texts of both sides together. One side's commonest would be those that chance has raised."""
+        texts = np.flatnonzero(is_text(self.keys))
+        rows, shares = self.counts[:, texts].sum(axis=0), self.shares[:, texts]
+        has_risen = np.diff(np.sqrt(shares), axis=0)[0] > 2 * BEYOND_CHANCE * np.sqrt((1 / self.rows).sum())
+        ranked = np.lexsort([rows, has_risen])[-FEW_VALUES:]
+        return texts[ranked if len(texts) <= FEW_VALUES else ranked[rows[ranked] >= FEWEST_TO_NAME]]
 
 
 class ScoreEffect:

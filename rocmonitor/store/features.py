@@ -3,12 +3,15 @@
 A reader takes only the totals, however many batches there are. The only batch of a period serves as its total too.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.stats.features import Features
+from rocmonitor.stats.features import FeatureCounts, Features, are_mostly_distinct
 from rocmonitor.store.schema import features
 from rocmonitor.store.statements import in_groups
 
@@ -18,13 +21,17 @@ _TOTAL = sa.select(*features.c["id", "batch_id", "packed"]).where(_OF_PERIOD, fe
 _PACKED = sa.select(*features.c["period", "packed"])
 _UPDATE = sa.update(features).where(features.c.id == sa.bindparam("row"))
 _INSERT = sa.insert(features)
+_TOTALS = sa.select(features.c.packed).where(features.c.monitor == sa.bindparam("name"), features.c.is_total)
+WITNESSES = 3  # periods that show what a feature's values are like
 
 
 def add(
     connection: sa.Connection, monitor: str, batch: int, reference: bool, by_period: Mapping[int, Features]
 ) -> None:
     """Store what a `batch` brings, or what it has gained."""
+    private = _mostly_distinct(connection, monitor, by_period)
     for period, counted in by_period.items():
+        counted = counted.without_ids(private)
         row = {"monitor": monitor, "is_reference": reference, "period": period}
         total = connection.execute(_TOTAL, {"name": monitor, "reference": reference, "at": period}).first()
         connection.execute(_INSERT, row | {"batch_id": batch, "is_total": not total, "packed": counted.to_bytes()})
@@ -83,6 +90,52 @@ def totals(
         query = _PACKED.where(_OF_KIND, features.c.is_total, features.c.period.in_(group))
         for _, packed in sorted(connection.execute(query, {"name": monitor, "reference": reference})):
             yield Features.from_bytes(packed)
+
+
+def with_stand_ins(
+    connection: sa.Connection, monitor: str, reference: Sequence[Features], later: Features, among: range, count: int
+) -> list[Features]:
+    """The periods of a `reference`, completed for each feature that it lacks or has in another form than `later` rows.
+
+    Such a feature takes its first `count` periods in the later form, from `among` some periods.
+    """
+
+    def has_usable(stored: Features, name: str) -> bool:
+        return name in stored.counts and stored.counts[name].has_form_of(later.counts[name])
+
+    @cache
+    def total_of(period: int) -> Features:
+        return next(totals(connection, monitor, [period]))
+
+    pooled = Features.merge(reference)
+    if not (lacking := [name for name in later.counts if not has_usable(pooled, name)]):
+        return list(reference)
+    stored, stand_ins = periods(connection, monitor, among), dict[int, dict[str, FeatureCounts]]()
+    for name in lacking:
+        first = bisect_left(stored, True, key=lambda period: has_usable(total_of(period), name))
+        for period in stored[first : first + count]:
+            if has_usable(total_of(period), name):
+                stand_ins.setdefault(period, {})[name] = total_of(period).counts[name]
+    rest = [replace(each, counts={n: of for n, of in each.counts.items() if n not in lacking}) for each in reference]
+    # The scores' own mean and spread stay those of the reference.
+    return rest + [replace(total_of(at), counts=stand_ins[at], moments=(0, 0, 0)) for at in sorted(stand_ins)]
+
+
+def _mostly_distinct(connection: sa.Connection, monitor: str, by_period: Mapping[int, Features]) -> set[str]:
+    """The features whose values may identify someone. Their past tells, even while one customer makes most rows."""
+    new = [by_period[period] for period in sorted(by_period)]
+    names = {name for each in new for name, counts in each.counts.items() if counts.possible_ids[1]}
+    if not names:
+        return set()
+    witnesses = [new, new[:WITNESSES]]
+    for order in (features.c.period, features.c.period.desc()):
+        stored = connection.scalars(_TOTALS.order_by(order).limit(WITNESSES), {"name": monitor})
+        witnesses.append(list(map(Features.from_bytes, stored)))
+    return {
+        name
+        for name in names
+        if any(are_mostly_distinct(each.counts[name] for each in group if name in each.counts) for group in witnesses)
+    }
 
 
 def _places(connection: sa.Connection, batch: int) -> list[dict[str, Any]]:

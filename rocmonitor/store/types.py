@@ -7,15 +7,31 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeEngine
 
-from rocmonitor.errors import InputError
+from rocmonitor.errors import InputError, escaped_lines
 
 MYSQL = ("mysql", "mariadb")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # NUL, and what Python makes of bytes that are not UTF-8
 
-# MariaDB's plain BLOB and TEXT end at 64 KB. SQLite only counts up an INTEGER key.
+# MariaDB's plain BLOB ends at 64 KB. SQLite only counts up an INTEGER key.
 Blob = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), *MYSQL)
-LongText = sa.Text().with_variant(mysql.MEDIUMTEXT(charset="utf8mb4"), *MYSQL)
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class LongText(sa.TypeDecorator[str]):
+    """Sentences, which may quote anything. PostgreSQL refuses a NUL, and MariaDB's plain TEXT ends at 64 KB."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    @property
+    def python_type(self) -> type:
+        return str
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[str]:
+        return mysql.MEDIUMTEXT(charset="utf8mb4") if dialect.name in MYSQL else sa.Text()
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and escaped_lines(value)
 
 
 class Name(sa.TypeDecorator[str]):

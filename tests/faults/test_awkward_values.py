@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
-from support import assert_history_is, scored
+from openpyxl import load_workbook
+from support import assert_history_is, run, scored
 
 from rocmonitor import Monitor, RocMonitorError
 from rocmonitor.errors import InputError
+from rocmonitor.store.types import LongText
 
 UNSTORABLE = ["a\0b", "a\udcffb"]  # the second is how Python reads a name that is not UTF-8
 
@@ -94,3 +96,41 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(RocMonitorError, match="not a database"):
         Monitor("m", database=f"sqlite:///{path}").ingest(scored())
     assert path.read_text() == "Not a database.\n" * 100
+
+
+@pytest.mark.parametrize(
+    ("value", "printed"), [("DE\0\0", r"DE\x00\x00"), ("a\x1b[2J", r"a\x1b[2J"), ("a\nb\uffff", r"a\nb\uffff")]
+)
+def test_an_unprintable_feature_value_is_told_in_one_printable_line(database, hook, value, printed):
+    monitor = Monitor("m", database=database, features=["country"], threshold=0.95, notify=hook.url)
+    monitor.ingest(scored(1, 2000).assign(country="FR"), reference=True)
+    rows = scored(1, 2000, start="2026-02-01").assign(country="FR")
+    rows.loc[:299, ["country", "score"]] = value, 0.99
+    monitor.ingest(rows)
+    monitor.evaluate("2026-02-02")
+    (body,) = hook.bodies
+    assert printed in body["text"]
+    assert body["text"].isprintable()
+    assert monitor.alerts()["message"].str.contains(printed, regex=False).any()
+
+
+def test_unprintable_values_and_names_break_no_chart_or_workbook(tmp_path):
+    (tmp_path / "rocmonitor.toml").write_text('[monitors.m]\nfeatures = ["x\\u001b"]\nsegments = ["channel"]\n')
+    monitor = Monitor.open("m", tmp_path / "rocmonitor.toml")
+    for start, value in (("2026-01-01", "usual"), ("2026-02-01", "a\x1b\uffff")):
+        rows = scored(2, 500, start=start).assign(**{"x\x1b": value}).replace({"channel": {"app": "b\x1b\uffff"}})
+        monitor.ingest(rows.assign(score=rows["score"] + (value != "usual")), reference=value == "usual")
+    monitor.evaluate("2026-02-03")
+    for arguments in (["--out", "report.html"], ["--out", "pack.xlsx", "--since", "2026-02-01"]):
+        assert run("report", "m", *arguments, cwd=tmp_path).returncode == 0
+    assert r"channel=b\x1b\uffff" in (tmp_path / "report.html").read_text()
+    cells = {str(cell) for sheet in load_workbook(tmp_path / "pack.xlsx") for row in sheet.values for cell in row}
+    assert {r"channel=b\x1b\uffff", r"a\x1b\uffff", r"x\x1b"} <= cells
+
+
+def test_a_stored_sentence_may_quote_anything(database):
+    table = sa.Table("sentences", sa.MetaData(), sa.Column("text", LongText))
+    with sa.create_engine(database, poolclass=sa.NullPool).begin() as connection:
+        table.create(connection)
+        connection.execute(table.insert().values(text="a\0\udcff\n😀"))
+        assert connection.scalar(table.select()) == "a\\x00\\udcff\n😀"

@@ -6,12 +6,17 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import scored
 from support.features import stored_values, values_in
 
 from rocmonitor import Monitor, Recorder, RocMonitorError
+from rocmonitor.config import MonitorConfig
+from rocmonitor.inputs.reader import read_scores
 from rocmonitor.store import schema
 
 NAMES = ["items", "country"]
@@ -155,3 +160,36 @@ def test_rows_that_a_table_purges_stay_counted(tmp_path, ids):
             rows[start:stop].to_sql("scores", connection, index=False, if_exists="replace")
         assert not monitor.evaluate("2026-01-02").source_errors
         assert_counts(monitor, rows[:stop])
+
+
+NEARLY_TYPED = st.sampled_from(
+    [
+        *(
+            "2026-01-05",
+            "2026-13-45",
+            "9999-12-31",
+            "0001-01-01 00:00",
+            "2026-01-05T10:00+19:99",
+            "31/12/2026",
+            "12/31/2026",
+        ),
+        *("5 Jan 2026", "1,5", "2.5", "1,234", "(3)", "5%", "1e5%"),
+        *("1e999", "-inf", "\uff11\uff12", "٣", "+1 415 555 2671", "Y", "NA", ""),
+    ]
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(NEARLY_TYPED | st.text("019+-.,/: eT$", max_size=12), min_size=1, max_size=4))
+def test_no_mixture_of_spellings_is_refused(values):
+    config = MonitorConfig(features=["x"], timezone="Europe/Berlin")
+    (rows,) = read_scores({"score": [0.5] * len(values), "x": values}, config, config.calendar.now())
+    assert len(rows.features["x"].keys) == len(values)
+
+
+@pytest.mark.parametrize("values", [[None, None], [0, None], [0, 2**62], [0, -(2**40)]])
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_no_typed_time_is_refused(values, unit):
+    monitor = Monitor("m", database="sqlite://", features=["x"], timezone="Europe/Berlin")
+    monitor.ingest(pa.table({"score": [0.5, 0.5], "x": pa.array(values, pa.timestamp(unit))}))
+    assert sum(stored_values(monitor, "x").values()) == 2

@@ -7,9 +7,19 @@ import numpy as np
 
 from rocmonitor.alerts.causes.cause import SURELY, Bar, Cause, sureness
 from rocmonitor.alerts.wording import show_share
-from rocmonitor.stats.arrays import Flags
-from rocmonitor.stats.feature_change import AFTER, BEFORE, FeatureChange, ScoreEffect
-from rocmonitor.stats.features import FIRST_TEXT, MISSING, OTHER, Features, numbers_of
+from rocmonitor.errors import escaped
+from rocmonitor.stats.arrays import Flags, Integers
+from rocmonitor.stats.feature_change import AFTER, BEFORE, LARGE_SHARE, FeatureChange, ScoreEffect
+from rocmonitor.stats.features import (
+    CARD_NUMBER,
+    FEWEST_TO_JUDGE,
+    FIRST_TEXT,
+    LONG_NUMBER,
+    MISSING,
+    OTHER,
+    Features,
+    numbers_of,
+)
 
 LIKELY_EFFECT = 0.15  # in standard deviations of the score
 BREAK_FACTOR = 2  # a break is a likelier cause than a drift with the same effect
@@ -17,16 +27,22 @@ FAIR_PART = 0.25  # of the move of the mean score
 SHIFTED_PSI, SHARP_FACTOR = 0.1, 2  # a feature has changed if it reaches the one, or a band's share the other
 SLIGHT_BEARING = 0.1
 NAMED_VALUES = 3
-SMALL_SHARE, LARGE_SHARE = 0.004, 0.2
+SMALL_SHARE = 0.004
+DAY = 86_400
+UNNAMED = "are one value"
 
 
 def compare_features(before: Sequence[Features], after: Features) -> dict[str, FeatureChange]:
-    """Hold each feature that both have against the periods of the reference."""
+    """Hold each feature that both have, in the same form, against the periods of the reference."""
     reference = Features.merge(before)
     if reference.in_log_odds != after.in_log_odds:
         reference, after = reference.in_plain_scores(), after.in_plain_scores()
     known = {name: counts for name, counts in reference.counts.items() if name in after.counts}
-    return {name: FeatureChange(counts, after.counts[name]) for name, counts in known.items()}
+    return {
+        name: FeatureChange(counts, after.counts[name])
+        for name, counts in known.items()
+        if counts.has_form_of(after.counts[name])
+    }
 
 
 def feature_figures(change: FeatureChange) -> dict[str, Any]:
@@ -37,7 +53,7 @@ def feature_figures(change: FeatureChange) -> dict[str, Any]:
         "reference_missing_share": change.missing_shares[BEFORE],
         "psi": change.psi,
         "new_values": [name for at in new[(-change.counts[AFTER, new]).argsort()] if (name := _name(change, at))],
-        "new_share": change.share_of(change.is_new)[AFTER],
+        "new_share": change.new_share,
         "out_of_range_share": change.share_of(np.logical_or(*change.beyond))[AFTER],
     }
 
@@ -56,7 +72,10 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
         cautious = np.minimum(shares + 1 / change.rows[:, None], shares.max(axis=0))
         is_sure = sureness(cautious[BEFORE], cautious[AFTER], change.rows) > SURELY
         if is_sure.any() or change.psi > 3 * SURELY**2 * (1 / change.rows).sum():
-            size, is_unusual = effect.weigh([each.counts[name] for each in before if name in each.counts], periods)
+            own = [each.counts[name] for each in before if name in each.counts]
+            size, is_unusual = effect.weigh(
+                [each for each in own if change.sides[BEFORE].is_old or not each.is_old], periods
+            )
             is_far = shares.max(axis=0) > np.maximum(SHARP_FACTOR * shares.min(axis=0), SMALL_SHARE)
             found.append((size, name, change, effect, is_unusual, (is_sure & is_far).any()))
 
@@ -73,7 +92,7 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
         if is_likely or is_sharp or change.psi >= SHIFTED_PSI:
             aside = " It hardly bears on the score." if bearing < SLIGHT_BEARING and not is_likely else ""
             figures = feature_figures(change) | {"effect": size, "bearing": bearing}
-            weight, text = suspicion / (suspicion + LIKELY_EFFECT), f"{name}, {text}.{aside}"
+            weight, text = suspicion / (suspicion + LIKELY_EFFECT), f"{escaped(name)}, {text}.{aside}"
             causes.append(Cause("feature", name, text, figures, weight, is_likely, "Share of rows", _bars(change)))
     return causes
 
@@ -85,71 +104,100 @@ def _mean_and_spread(parts: Sequence[Features]) -> tuple[float, float]:
 
 def _describe(change: FeatureChange, effect: ScoreEffect) -> tuple[str, float]:
     """Tell of a break if one is a fair part of the change, and otherwise of the drift. Give the share that broke."""
-    under, over = change.beyond
-    is_common = change.shares.max(axis=0) > LARGE_SHARE
-    is_value = (change.keys < OTHER) & (change.has_few_numbers | ~change.is_number | is_common)
-    # Of the single values, tell of one that has moved far, by choice a risen one that adds much to the score.
-    gains = np.diff(np.sqrt(change.shares), axis=0)[0]
-    moves = np.maximum(gains, -gains / 3) * (np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT)
-    moved = int(np.where(is_value, moves, -1).argmax())
-    breaks = {  # the first of equals is told
-        "are missing": change.keys == MISSING,
-        f"are new: {_listed(change, change.is_new)}": change.is_new,
-        "are above any in the reference": over,
-        "are below any in the reference": under,
-    }
-    if is_value[moved]:
-        breaks[f"are {_value_in(change, moved)}"] = change.keys == change.keys[moved]
-    sizes = {phrase: np.diff(np.sqrt(change.share_of(cells)))[0] ** 2 for phrase, cells in breaks.items()}
+    breaks = _breaks(change, effect)
+    sizes = {phrase: np.diff(np.sqrt(shares))[0] ** 2 for phrase, shares in breaks.items()}
     phrase = next(phrase for phrase, size in sizes.items() if size >= 0.9 * max(sizes.values()))
-    before, after = change.share_of(breaks[phrase])
+    before, after = breaks[phrase]
     told = f"where {show_share(after)} of values {phrase}"
+    if phrase == UNNAMED:
+        told = f"where one value, in {show_share(after)} of rows, stands out"
     if before or phrase == "are missing":
         told += f", against {show_share(before)}"
     usual, now = change.quartiles(BEFORE), change.quartiles(AFTER)
     is_break = phrase == "are missing" or after > SHARP_FACTOR * before or after > 0.99
-    broken_share = max(after - before, 0.0) if is_break else 0.0
-    if not (usual and now) or change.has_few_numbers or _span(now) == _span(usual):
+    is_turnover = phrase.startswith("are new") and change.is_turnover
+    broken_share = max(after - before, 0.0) if is_break and not is_turnover else 0.0
+    if not (usual and now) or change.has_few_numbers or _span(change, now) == _span(change, usual):
         return told if sizes[phrase] else "whose values have changed", broken_share
-    drift = f"middle half of values is {_span(now)}, against {_span(usual)}"
+    drift = f"middle half of values is {_span(change, now)}, against {_span(change, usual)}"
     if sizes[phrase] < (np.diff(np.sqrt(change.band_shares), axis=0) ** 2).sum() / 4:
         return f"whose {drift}", 0.0
     return f"{told}; its {drift}" if "reference" in phrase and after > LARGE_SHARE else told, broken_share
 
 
-def _span(ends: Sequence[float], digits: int = 2) -> str:
-    low, high = ends
-    return _number(low, digits=4) if low == high else f"{_number(low, high, digits)} to {_number(high, low, digits)}"
-
-
-def _value_in(change: FeatureChange, cell: int) -> str:
-    """The value behind a cell. The later rows' own cells may be finer, as when they are stuck at one number."""
-    if not change.is_number[cell] or not change.shift or not change.keys[cell]:
-        return _name(change, cell) or "one rare value"
-    low, high, after = change.keys[cell], change.keys[cell] + 2**change.shift, change.sides[AFTER]
-    inside = after.keys[(after.keys >= low) & (after.keys < high)]
-    if len(inside) == 1 and not after.shift:
-        return _name(change, cell, int(inside[0])) or ""
-    return f"from {_span(numbers_of([low, high]).tolist(), digits=3)}"
+def _breaks(change: FeatureChange, effect: ScoreEffect) -> dict[str, tuple[float, float]]:
+    """The ways in which a feature may have broken, with their shares of each side. The first of equals is told."""
+    under, over = change.beyond
+    new = {}
+    if listed := _listed(change, change.is_new):
+        new[f"are new: {listed}"] = 0.0, change.new_share
+    beyond = {
+        "are above any in the reference": change.share_of(over),
+        "are below any in the reference": change.share_of(under),
+    }
+    is_range = not change.has_few_numbers and np.count_nonzero(change.is_new & change.is_number) > NAMED_VALUES
+    breaks = {"are missing": change.share_of(change.keys == MISSING)} | (beyond | new if is_range else new | beyond)
+    is_common = change.shares.max(axis=0) > LARGE_SHARE
+    is_repeated = (change.counts.max(axis=0) >= FEWEST_TO_JUDGE) & (not change.shift)
+    is_value = (change.keys < OTHER) & (change.has_few_numbers | ~change.is_number | is_common | is_repeated)
+    is_value[list(change.single_numbers)] = True
+    # Of the single values, tell of one that has moved far, by choice a risen one that adds much to the score.
+    gains = np.diff(np.sqrt(change.shares), axis=0)[0]
+    moves = np.maximum(gains, -gains / 3) * (np.abs(effect.curve[change.fine_bands]) + LIKELY_EFFECT)
+    if is_value[moved := int(np.where(is_value, moves, -1).argmax())]:
+        value = _name(change, moved) or (change.is_number[moved] and f"from {_label(change, change.keys[[moved]])}")
+        breaks[f"are {value}" if value else UNNAMED] = change.share_of(change.keys == change.keys[moved])
+    return breaks
 
 
 def _listed(change: FeatureChange, cells: Flags) -> str:
+    """Name the commonest. One value that has no name is better told as standing out."""
     places = np.flatnonzero(cells)
-    names = [
-        name for at in places[(-change.counts[AFTER, places]).argsort()][:NAMED_VALUES] if (name := _name(change, at))
-    ]
+    commonest = places[(-change.counts[AFTER, places]).argsort()][:NAMED_VALUES]
+    names = [name for at in commonest if (name := _name(change, at))]
+    if not names:
+        return "too rare or too personal to name" if len(places) > 1 else ""
+    if change.new_share > change.share_of(cells)[AFTER] + SMALL_SHARE:  # some of them were pooled
+        return f"{', '.join(names)} and more"
     others = len(places) - len(names)
-    if not others:
-        return ", ".join(names)
-    return f"{', '.join(names)} and {others:,} more" if names else "each too rare to name"
+    return ", ".join(names) + (f" and {others:,} more" if others else "")
 
 
-def _name(change: FeatureChange, cell: int, key: int | None = None) -> str | None:
-    key = int(change.keys[cell]) if key is None else key
-    if key < FIRST_TEXT:
-        number = float(numbers_of([key])[0])
-        return f"{number:.0f}" if number.is_integer() and abs(number) < 2**16 else _number(number, digits=4)
-    return change.sides[AFTER].names.get(key) or change.sides[BEFORE].names.get(key)
+def _name(change: FeatureChange, cell: int) -> str | None:
+    """The one value behind a cell, if there is one and it may be shown."""
+    key = int(change.keys[cell])
+    if key in change.names or key >= FIRST_TEXT:
+        return change.names.get(key)
+    if change.shift and cell not in change.single_numbers:
+        return None if key else "0"
+    number = float(numbers_of([change.single_numbers.get(cell, key)])[0])
+    if _is_time(change):
+        return _time(number, with_clock=bool(number % DAY))
+    may_be_id = abs(number) >= LONG_NUMBER and (change.is_private or change.shift or abs(number) >= CARD_NUMBER)
+    return f"{number:.0f}" if number.is_integer() and not may_be_id else _number(number, digits=4)
+
+
+def _label(change: FeatureChange, keys: Integers) -> str:
+    """The span of some neighbouring cells of numbers."""
+    return _span(change, numbers_of([keys[0], keys[-1] + 2**change.shift - 1]).tolist(), digits=3)
+
+
+def _span(change: FeatureChange, ends: Sequence[float], digits: int = 2) -> str:
+    low, high = ends
+    if _is_time(change):
+        first, last = (_time(end, with_clock=0 < high - low < DAY) for end in ends)
+    else:
+        first, last = _number(low, high, digits), _number(high, low, digits)
+    return first if first == last else f"{first} to {last}"
+
+
+def _is_time(change: FeatureChange) -> bool:
+    return all(side.is_time or side.keys[0] >= FIRST_TEXT for side in change.sides)
+
+
+def _time(seconds: float, with_clock: bool) -> str:
+    moment = np.datetime64(int(np.clip(seconds, -CARD_NUMBER, CARD_NUMBER)), "s")
+    return str(np.datetime_as_string(moment, "s" if with_clock else "D")).replace("T", " ")
 
 
 def _number(value: Any, unlike: Any = None, digits: int = 2) -> str:
@@ -167,12 +215,13 @@ def _bars(change: FeatureChange) -> list[Bar]:
     for first in np.sort(np.unique(groups, return_index=True)[1]):
         cells = groups == groups[first]
         keys = change.keys[cells]
-        if not change.is_number[first]:
-            alone = _name(change, first) if len(keys) == 1 else None
-            label = "(missing)" if keys[0] == MISSING else alone or "(others)"
-        elif change.has_few_numbers or (len(keys) == 1 and not change.shift):
-            label = _name(change, first) or ""
+        if len(keys) == 1 and (name := _name(change, first)):
+            label = name
+        elif change.is_number[first] and (under[first] or over[first] or not change.is_new[cells].all()):
+            label = _label(change, keys)
+        elif len(keys) == 1:
+            label = {MISSING: "(missing)", OTHER: "(others)"}.get(int(keys[0]), "(one value)")
         else:
-            label = _span(numbers_of([keys[0], keys[-1] + 2**change.shift - 1]).tolist(), digits=3)
+            label = "(new values)" if change.is_new[cells].all() else "(others)"
         bars.append(Bar(label, *change.share_of(cells)))
     return bars

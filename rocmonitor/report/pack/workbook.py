@@ -3,13 +3,12 @@
 import io
 from typing import Any
 
-from rocmonitor.errors import needs_extra
+from rocmonitor.errors import escaped, needs_extra
 from rocmonitor.report.pack.contents import Pack
 from rocmonitor.report.pack.sections import COUNT, LIGHT, P_VALUE, TEXT, Table, is_undefined
 
 with needs_extra("excel", "Writing a workbook"):
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Alignment, Font, PatternFill
 
 NUMBER_FORMATS = {COUNT: "#,##0", P_VALUE: "[<0.001]0.0E+00;0.000", ".1%": "0.0%", ".2%": "0.00%"}
@@ -54,7 +53,7 @@ def _put_table(sheet: Any, line: int, table: Table) -> None:
 
 def _put(cell: Any, value: Any) -> Any:
     if isinstance(value, str):
-        cell.value = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value)
+        cell.value = escaped(value)
         cell.data_type = "s"  # or text that starts with = would be a formula
     elif not is_undefined(value):
         cell.value = value
