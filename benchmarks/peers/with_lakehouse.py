@@ -10,7 +10,7 @@ def read(table):
     if Path(table, "_delta_log").is_dir():
         from deltalake import DeltaTable
 
-        return DeltaTable(table).to_pandas()
+        return DeltaTable(table).to_pandas(engine="datafusion")
     from pyiceberg.table import StaticTable
 
     return StaticTable.from_metadata(str(max(Path(table).glob("metadata/*.metadata.json")))).scan().to_pandas()

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import Chunk, UnreadableError
 from rocmonitor.inputs.columns import MAX_COLUMNS, MAX_TITLE_ROWS, Wanted
 from rocmonitor.inputs.lines import MAX_ROW_BYTES, TOO_LONG, Block, count_byte
@@ -113,20 +112,12 @@ def _read_regular(block: Block, layout: Layout, found: dict[str, int]) -> dict[s
         )
     except pa.ArrowInvalid:
         return None
-    if layout.has_spaced_quotes or _has_blank_row(table):
+    blank_rows = table.filter(pc.less(table[0], "!"))  # a quick first sieve: the cell is empty or starts with a space
+    for name in types:
+        blank_rows = blank_rows.filter(pc.equal(pc.utf8_trim_whitespace(blank_rows[name]), ""))
+    if len(blank_rows) or layout.has_spaced_quotes:
         return None
     return {role: table[names[position]] for role, position in found.items()}
-
-
-def _has_blank_row(table: pa.Table) -> bool:
-    """Most tables have a column with no space and no empty cell, which its bytes show at once."""
-    for column in map(arrays.to_arrow, reversed(table.columns)):
-        if arrays.utf8(column).min(initial=255) > ord(" ") and pc.min(pc.binary_length(column)).as_py():
-            return False
-    rows = table.filter(pc.less(table[0], "!"))  # a quick sieve: the cell is empty or starts with a space
-    for name in table.column_names:
-        rows = rows.filter(pc.equal(pc.utf8_trim_whitespace(rows[name]), ""))
-    return len(rows) > 0
 
 
 def _rows(block: Block, layout: Layout) -> Iterator[tuple[int, list[str]]]:

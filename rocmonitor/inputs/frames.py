@@ -46,16 +46,22 @@ def _frames(data: Any, wanted: Wanted) -> Iterator[Columns]:
         yield list(data.to_dict().items())
     elif isinstance(data, np.ndarray) and data.dtype.names:
         yield [(name, data[name]) for name in data.dtype.names]
-    elif isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
+    elif isinstance(data, Iterator | list | tuple | pa.RecordBatchReader) and not _is_foreign_stream(data):
         for part in data:
             yield from _frames(None if isinstance(part, list | tuple) else part, wanted)
-    elif hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+    elif _is_foreign_stream(data):
         yield from _frames(pa.RecordBatchReader.from_stream(data), wanted)
     else:
         raise UnreadableError(
             "it is not a table. Give a path, a pandas or Polars DataFrame, an Arrow table, "
             'or a dict of columns like {"score": [0.9, 0.2], "label": [1, 0]}.'
         )
+
+
+def _is_foreign_stream(data: Any) -> bool:
+    """Whether it is another library's table or reader, and no single column."""
+    is_stream = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype")
+    return is_stream and not isinstance(data, pa.RecordBatchReader)
 
 
 def _index_columns(frame: pd.DataFrame, wanted: Wanted) -> Columns:

@@ -51,11 +51,16 @@ class S3Access(NamedTuple):
     ca_bundle: str | None
 
 
+def local_path(location: str) -> Path:
+    """The path with its `~` expanded. Unlike with `Path.expanduser`, one that names no user stays as it is."""
+    return Path(os.path.expanduser(location))  # noqa: PTH111
+
+
 def canonical_name(location: str | os.PathLike[str]) -> str:
     """The one name of a file, folder or URI, however it was spelled. A batch is named by it."""
     if (text := os.fspath(location)).startswith(S3):
         return S3 + s3_key(text)
-    return os.fsencode(os.path.normpath(Path(os.path.expanduser(text)).absolute())).decode(errors="replace")  # noqa: PTH111
+    return os.fsencode(os.path.normpath(local_path(text).absolute())).decode(errors="replace")
 
 
 def files_in(folder: str, pattern: str = "**") -> list[ListedFile]:
@@ -82,7 +87,7 @@ def is_folder(location: str) -> bool:
     """Whether a path or URI names a folder. Raises `OSError` if S3 does not answer."""
     if location.startswith(S3):
         return bool(s3_client(location).get_file_info(s3_key(location)).type == pyarrow.fs.FileType.Directory)
-    return Path(location).expanduser().is_dir()
+    return local_path(location).is_dir()
 
 
 def open_file(location: str) -> AbstractContextManager[IO[bytes]]:
@@ -144,7 +149,7 @@ def _with_parents(location: str) -> list[str]:
     if location.startswith(S3):
         key = PurePosixPath(s3_key(location))
         return [f"{S3}{each}" for each in (key, *key.parents[:-1])]
-    path = Path(os.path.realpath(Path(location).expanduser()))
+    path = Path(os.path.realpath(local_path(location)))
     return [str(each) for each in (path, *path.parents)]
 
 
@@ -160,7 +165,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _local_files(folder: str, pattern: str) -> Iterator[tuple[tuple[str, ...], ListedFile]]:
-    root = Path(folder).expanduser()
+    root = local_path(folder)
     for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
         with suppress(OSError):  # it was removed meanwhile
             if S_ISREG((status := (root / name).stat()).st_mode):
@@ -186,7 +191,7 @@ def _matches(parts: tuple[str, ...], patterns: list[str]) -> bool:
 @contextmanager
 def _open_local(location: str) -> Iterator[IO[bytes]]:
     """A file may grow while it is read. One that is written again in place would give rows of both versions."""
-    with Path(location).expanduser().open("rb") as file:
+    with local_path(location).open("rb") as file:
         before = os.fstat(file.fileno())
         if not S_ISREG(before.st_mode):
             yield file

@@ -23,7 +23,7 @@ from rocmonitor.ingest.spool import Spool
 from rocmonitor.inputs.chunks import ChangedError
 from rocmonitor.inputs.columns import Wanted
 from rocmonitor.inputs.lakehouse import LakeTable, is_table
-from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name
+from rocmonitor.inputs.locations import S3, ListedFile, WholeLines, canonical_name, local_path
 from rocmonitor.inputs.reader import read_labels, read_scores
 from rocmonitor.sources.patterns import list_files, split_pattern
 from rocmonitor.sources.protocol import Cursor, SilentSourceError, each_in_time, in_time
@@ -47,7 +47,7 @@ class Folder:
     def pull(self, destination: Destination, cursor: Cursor) -> Iterator[str | InputError]:
         """Follow the table that `files` names, or else ingest each matching file that is new or has changed."""
         pattern = self.feed.files or ""
-        location = canonical_name(pattern if pattern.startswith(S3) else self.start / Path(pattern).expanduser())
+        location = canonical_name(pattern if pattern.startswith(S3) else self.start / local_path(pattern))
         # A table stays one while its log is gone, as when it is being made again, or its files would be taken.
         if cursor.get("table") == location or in_time(partial(is_table, location), self.feed.timeout, pattern):
             table = ScoreTable if self.key == "source" else LabelTable

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from rocmonitor.errors import InputError
 from rocmonitor.inputs.chunks import UnreadableError
-from rocmonitor.inputs.locations import S3, ListedFile, failure, files_in, is_folder, s3_bucket, s3_key
+from rocmonitor.inputs.locations import S3, ListedFile, failure, files_in, is_folder, local_path, s3_bucket, s3_key
 
 
 def list_files(pattern: str, start: Path = Path(), *, was_there: bool = False) -> list[ListedFile]:
@@ -34,7 +34,7 @@ def list_files(pattern: str, start: Path = Path(), *, was_there: bool = False) -
 def split_pattern(pattern: str, start: Path) -> tuple[str, str]:
     """Give the folder before a pattern's first wildcard, and the pattern from there on."""
     is_s3 = pattern.startswith(S3)
-    whole = PurePosixPath(s3_key(pattern)) if is_s3 else Path(pattern).expanduser()
+    whole = PurePosixPath(s3_key(pattern)) if is_s3 else local_path(pattern)
     fixed = next(parent for parent in (*whole.parents, whole.parent) if not glob.has_magic(str(parent)))
     if is_s3 and len(whole.parts) == 1:  # a whole bucket
         return f"{S3}{whole}", "**"

@@ -91,6 +91,7 @@ def test_canonical_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert canonical_name("~/a.csv") == canonical_name("x/../a.csv") == str(tmp_path / "a.csv")
     assert canonical_name("s3://bucket/log/") == "s3://bucket/log"
+    assert "no such file" in refusal("~nobody-at-all/a.csv")
 
 
 def test_keys_in_a_uri_are_refused_and_not_repeated():

@@ -24,7 +24,7 @@ WRONG = ROWS.assign(label=1 - ROWS["label"])
 
 
 def arrow(rows):
-    times = {name: rows[name].astype("M8[us]") for name in rows.select_dtypes("datetime")}
+    times = {name: rows[name].dt.as_unit("us") for name in rows if rows[name].dtype.kind == "M"}
     return pa.Table.from_pandas(rows.assign(**times), preserve_index=False)
 
 
@@ -197,6 +197,12 @@ def test_rows_that_a_deletion_vector_hides_are_not_counted(make_table):
     addition = {"add": file | {"deletionVector": vector | {"cardinality": 100}}}
     (log / f"{1:020}.json").write_text(f"{json.dumps(removal)}\n{json.dumps(addition)}\n")
     assert read(path)["score"] == ROWS["score"][1::2].tolist()
+
+
+def test_a_scan_that_the_caller_made_is_a_frame(make_table):
+    (table := make_table(Delta)).write(ROWS)
+    scan = sys.modules["deltalake"].DeltaTable(table.path).scan()
+    assert sorted(read(scan)["score"]) == sorted(ROWS["score"])
 
 
 def test_an_iceberg_folder_with_two_histories_is_refused_and_its_metadata_file_is_read(make_table):
