@@ -110,8 +110,14 @@ def _old_features(blob: bytes) -> Features | None:
     return Features(found, in_log_odds, tuple(moments))
 
 
+def _without_cells(message: str) -> str:
+    """The errors of a source had its cells in quotes, and a label also in the advice to ignore it."""
+    cell = re.compile(r"""(?<=[ \[])(?:".*?"(?=[ ,.?\]]|$)|'.*?')|(?<=ignore = \[)[-.\d]+""")
+    return re.sub(r"A source cannot be read\..*", lambda errors: cell.sub("…", errors[0]), message)
+
+
 def _mask_messages(personal: dict[str, set[str]]) -> None:
-    """Take the same values out of the incidents, and out of the messages that wait. Segments keep theirs."""
+    """Take the same values, and a source's cells, out of the incidents and waiting messages. Segments keep theirs."""
     told_values = re.compile(
         r"(?<= of values are )(new: )?(.+?)(?=, against |\.(?: Also| Worst: | It hardly|\n|$))", re.S
     )
@@ -128,7 +134,7 @@ def _mask_messages(personal: dict[str, set[str]]) -> None:
             return {key: masked(item, monitor) for key, item in value.items()}
         if isinstance(value, list):
             return [masked(item, monitor) for item in value]
-        return told_values.sub(mask, value) if isinstance(value, str) else value
+        return _without_cells(told_values.sub(mask, value)) if isinstance(value, str) else value
 
     connection = op.get_bind()
     for name, column in (("incidents", sa.column("message", sa.Text)), ("outbox", sa.column("body", sa.JSON))):

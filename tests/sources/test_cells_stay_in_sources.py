@@ -1,6 +1,9 @@
 """What is wrong with a source is stored and sent, so it quotes none of its cells."""
 
 import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -52,3 +55,17 @@ def test_no_cell_of_a_table_is_passed_on(sqlite, new_database, hook, caplog, kin
     assert CARD[:6] not in everything_said(
         Monitor("m", database=sqlite, notify=[hook.url], source=source), hook, caplog
     )
+
+
+def test_the_upgrade_takes_cells_out_of_stored_incidents(tmp_path):
+    errors = [
+        f'a.csv: there is no column "score". Did you mean "p {CARD}"? The columns found: "p {CARD}", "{CARD}".',
+        f'b.csv, row 2: label "{CARD[:9]}" is neither positive nor negative. Set ignore = [{CARD[:9]}].',
+        f"Could not read the source query: Incorrect value: '{CARD}' for a column.",
+    ]
+    with closing(sqlite3.connect(tmp_path / "m.db")) as old, old:
+        old.executescript((Path(__file__).parents[1] / "store" / "0002.sql").read_text(encoding="utf-8"))
+        old.execute("UPDATE rocmonitor_incidents SET message = ?", [f"A source cannot be read. {' '.join(errors)}"])
+    message = Monitor("fraud", database=f"sqlite:///{tmp_path}/m.db").alerts()["message"].iloc[0]
+    assert CARD[:6] not in message
+    assert "b.csv, row 2: label … is neither positive nor negative" in message
