@@ -70,11 +70,11 @@ def table(bands: Curve, reference: Strata | None, *, has_probabilities: bool) ->
         overlaps = _overlaps(bands.positives, bands.tp, reference) + _overlaps(bands.negatives, bands.fp, reference)
         shares = ratio(overlaps, weight[:, None])
         expected = shares @ reference.rates
-        p_values = _jeffreys_against_a_sample(observed, rows, expected, 1 / (shares**2 @ (1 / reference.rows)))
+        p_values = jeffreys_against_a_sample(observed, rows, expected, 1 / (shares**2 @ (1 / reference.rows)))
     elif has_probabilities:
         stated = _stated(bands.positives, bands.tp, bands.sign) + _stated(bands.negatives, bands.fp, bands.sign)
         expected = np.clip(ratio(stated, weight), 0, 1)
-        p_values = _jeffreys(observed, rows, expected)
+        p_values = _without_false_ends(_jeffreys(observed, rows, expected), observed)
     else:
         raise InputError(
             "These scores are not probabilities, so they state no rate. Pass a reference: "
@@ -134,12 +134,21 @@ def _jeffreys(observed: Floats, rows: Floats, expected: Floats) -> Floats:
     return np.asarray(_special_functions().betainc(observed * rows + 0.5, (1 - observed) * rows + 0.5, expected))
 
 
-def _jeffreys_against_a_sample(observed: Floats, rows: Floats, expected: Floats, expected_rows: Floats) -> Floats:
-    """The same, averaged over what the expected rate may truly be, as it was itself measured on some rows."""
+def _without_false_ends(p_values: Floats, observed: Floats) -> Floats:
+    """Rows with no positive cannot have too many, though the prior's half of one would say so at a tiny rate.
+
+    Brown, Cai and DasGupta (2001) mend the ends of the Jeffreys interval for the same reason.
+    """
+    return np.clip(p_values, np.where(observed <= 0, 0.5, 0), np.where(observed >= 1, 0.5, 1))
+
+
+def jeffreys_against_a_sample(observed: Floats, rows: Floats, expected: Floats, expected_rows: Floats) -> Floats:
+    """The Jeffreys test, averaged over what the expected rate may truly be, as it was itself measured on some rows."""
     special = _special_functions()
     hits = np.clip(expected, 0, 1) * expected_rows
     candidates = special.betaincinv(hits + 0.5, expected_rows - hits + 0.5, special.ndtr(NORMAL_GRID)[:, None])
-    return np.asarray(np.average(_jeffreys(observed, rows, candidates), axis=0, weights=np.exp(-(NORMAL_GRID**2) / 2)))
+    p_values = np.average(_jeffreys(observed, rows, candidates), axis=0, weights=np.exp(-(NORMAL_GRID**2) / 2))
+    return _without_false_ends(p_values, observed)
 
 
 def _special_functions() -> Any:

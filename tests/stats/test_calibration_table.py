@@ -82,6 +82,16 @@ def test_a_small_reference_raises_no_more_alarms_than_a_large_one():
     assert 0.02 < (pd.concat(tables)["p_value"] < 0.05).mean() < 0.08
 
 
+def test_a_band_with_one_label_is_no_evidence_against_a_score_that_was_sure_of_it():
+    labels, scores = np.repeat([1, 0], 500), np.repeat([1 - 1e-9, 1e-9], 500)
+    roc = Roc.from_scores(labels, scores)
+    assert roc.calibration()["p_value"].tolist() == [0.5, 0.5]
+    large = Roc.from_scores(labels.repeat(1000), scores.repeat(1000))
+    assert roc.calibration(reference=large)["p_value"].tolist() == [0.5, 0.5]
+    too_fearful = Roc.from_scores(labels, np.repeat([0.9, 0.1], 500)).calibration()["p_value"]
+    assert too_fearful.tolist() == pytest.approx([0, 1], abs=1e-9)
+
+
 def test_given_bands_may_be_empty():
     roc = Roc.from_scores([0, 1, 1], [0.1, 0.6, 0.7])
     for table in (roc.calibration([0.3, 0.5]), roc.gains([0.3, 0.5])):
