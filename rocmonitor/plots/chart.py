@@ -101,16 +101,14 @@ def _printable(value: Any) -> Any:
 
 
 def side_by_side(charts: dict[str, Chart]) -> dict[str, Any]:
-    """Set charts that share their data and legend next to each other, under their titles."""
-    first = next(iter(charts.values()))
-    names, colours, _ = zip(*first.legend, strict=True)
-    keys = alt.Color("name:N", scale=alt.Scale(domain=names, range=colours), title=None)
-    legend = rows_of("keys").mark_line().encode(keys).to_dict(validate=False)
-    panels = [{"title": title, "width": 380, "layer": chart.layout.spec["layer"]} for title, chart in charts.items()]
-    panels[-1] |= {"layer": [*panels[-1]["layer"], {name: legend[name] for name in ("data", "mark", "encoding")}]}
-    panels[-1] |= {"resolve": {"scale": {"color": "independent"}}}
-    shared = {name: first.layout.spec[name] for name in ("config", "data") if name in first.layout.spec}
-    return shared | {"hconcat": panels, "datasets": first.datasets | {"keys": []}, "padding": 12}
+    """Set charts next to each other, under their titles. Their datasets must have different names."""
+    panels = [
+        {"title": title, "width": 380, "height": chart.layout.spec["height"], "layer": chart.layout.spec["layer"]}
+        for title, chart in charts.items()
+    ]
+    datasets = {name: rows for chart in charts.values() for name, rows in chart.datasets.items()}
+    config = next(iter(charts.values())).layout.spec["config"]
+    return {"config": config, "hconcat": panels, "datasets": datasets, "padding": 12}
 
 
 def rows_of(dataset: str) -> alt.Chart:

@@ -1,53 +1,101 @@
-"""The positive rate and the AUC by label age: a line for each recent vintage, and a grey one for the reference."""
+"""The positive rate and the AUC by label age: a named line for each vintage, and a broad grey one for the reference."""
 
 import math
 from functools import lru_cache
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import altair as alt
 import numpy as np
 
 from rocmonitor.alerts.rules import FEWEST_LABELS
 from rocmonitor.periods import Calendar
-from rocmonitor.plots.chart import AMBER, BLUE, GREY, Chart, Key, Layout, rows_of
+from rocmonitor.plots.chart import AMBER, BLUE, GREY, RED, Chart, Layout, rows_of
 from rocmonitor.queries.vintages import POSITIVE_COUNT, ROW_COUNT, Vintages, vintage_figures
 from rocmonitor.stats.arrays import Floats
 
-SHADES = ("#c3d5f0", "#a3bde6", "#7fa3db", "#5a87cc", BLUE, AMBER)  # from the oldest vintage to the newest
+COLOURS = (BLUE, AMBER, "#17793f", "#8a3fb0", "#0b7f8c", RED, "#5c4a1e", "#c2378a")  # all dark enough for text
 TITLES = {"rate": "Positive rate by label age", "auc": "AUC by label age"}
+FORMATS = {"rate": ".2%", "auc": ".3f"}
+MOST_LINES, POOLED_LINES = 36, 12  # more periods than the first are pooled into as many lines as the second
+NAME_HEIGHT, LEAST_HEIGHT = 14, 220  # in pixels
+
+
+class Line(NamedTuple):
+    """Some rows, followed through the ages that all of them have reached."""
+
+    name: str
+    dates: str
+    colour: str
+    sums: Floats  # NaN at the other ages
 
 
 def vintage_charts(vintages: Vintages, calendar: Calendar) -> dict[str, Chart]:
-    """Draw both charts, by their titles. Neighbouring periods are pooled until there are few enough lines."""
-    periods = list(vintages.periods)
-    size = math.ceil(len(periods) / len(SHADES))
-    groups = [periods[max(stop - size, 0) : stop] for stop in range(len(periods), 0, -size)][::-1]
-    lines, legend = _line(vintages, vintages.reference, GREY), [Key("Reference", GREY, "line")]
-    for group, shade in zip(groups, SHADES[-len(groups) :], strict=True):
-        sums = np.array([vintages.periods[period] for period in group])
-        has_enough = np.mean(~np.isnan(sums[..., [ROW_COUNT]]), axis=0) >= 0.5  # of the periods have reached the age
-        lines += _line(vintages, np.where(has_enough, np.nansum(sums, axis=0), 0), shade)
-        legend.append(Key(calendar.show_periods(group[0], group[-1]), shade, "line"))
-    unit = f"{calendar.word}s"
-    return {title: Chart(_layout(field, unit), {"lines": lines}, tuple(legend)) for field, title in TITLES.items()}
+    """Draw both charts, by their titles."""
+    periods, unit = list(vintages.periods), f"{calendar.word}s"
+    size = 1 if len(periods) <= MOST_LINES else math.ceil(len(periods) / POOLED_LINES)
+    groups = [periods[start : start + size] for start in range(0, len(periods), size)]
+    has_all_rows = vintages.reference[:, [ROW_COUNT]] == vintages.reference[0, ROW_COUNT]
+    lines = [Line("Reference", "Reference", GREY, np.where(has_all_rows, vintages.reference, np.nan))]
+    for group, colour in zip(groups, cycle(COLOURS)):
+        sums = np.sum([vintages.periods[period] for period in group], axis=0)
+        name, dates = (calendar.show_periods(group[0], last) for last in (group[0], group[-1]))
+        lines.append(Line(name, dates, colour, sums))
+    axis = f"Label age in {unit}" + (f" ({size} {unit} a line)" if size > 1 else "")
+    return {title: _chart(lines, vintages.ages.tolist(), field, axis) for field, title in TITLES.items()}
 
 
-def _line(vintages: Vintages, sums: Floats, shade: str) -> list[dict[str, object]]:
-    points = zip(vintages.ages.tolist(), sums[:, POSITIVE_COUNT], vintage_figures(sums), strict=True)
-    return [
-        {"age": age, "shade": shade, "rate": rate, "auc": auc if positives >= FEWEST_LABELS else None}
-        for age, positives, (rate, auc) in points
-        if rate is not None
+def _chart(lines: list[Line], ages: list[int], field: str, axis: str) -> Chart:
+    drawn = [points for line in lines if (points := _points(line, ages, field))]
+    points = [point for line in drawn for point in line]
+    height = max(LEAST_HEIGHT, NAME_HEIGHT * len(lines))
+    ends = sorted((line[-1] for line in drawn), key=lambda point: point["value"])
+    values = [point["value"] for point in points] or [0.5]
+    low, high = 0 if field == "rate" else min(values), max(values)
+    places = _spread([end["value"] for end in ends], (high - low) * NAME_HEIGHT / height, high)
+    edge = max((end["age"] for end in ends), default=0)
+    names = [
+        end | {"edge": edge, "place": place, "text": f"{end['name']}: {end['value']:{FORMATS[field]}}"}
+        for end, place in zip(ends, places, strict=True)
     ]
+    return Chart(_layout(field, axis, height), {f"{field}_points": points, f"{field}_names": names})
+
+
+def _points(line: Line, ages: list[int], field: str) -> list[dict[str, Any]]:
+    points = []
+    for age, sums, (rate, auc) in zip(ages, line.sums, vintage_figures(line.sums), strict=True):
+        positives, value = sums[POSITIVE_COUNT], rate if field == "rate" else auc
+        if value is not None and (field == "rate" or positives >= FEWEST_LABELS):
+            counts = f"{positives:,.0f} of {sums[ROW_COUNT]:,.0f} rows positive"
+            tip = f"{line.dates}, at age {age}: {value:{FORMATS[field]}} ({counts})"
+            points.append({"name": line.name, "colour": line.colour, "age": age, "value": value, "tip": tip})
+    return points
+
+
+def _spread(values: list[float], gap: float, highest: float) -> list[float]:
+    """Move rising values until they lie a `gap` apart, with none above the `highest`."""
+    steps = gap * np.arange(len(values))
+    lifted = np.maximum.accumulate(np.array(values) - steps)
+    return list((np.minimum(lifted, highest - gap * (len(values) - 1)) + steps).tolist())
 
 
 @lru_cache
-def _layout(field: str, unit: str) -> Layout:
-    ages = alt.Axis(title=f"Label age in {unit}", titleFontWeight="normal", grid=False, tickMinStep=1, tickCount=6)
+def _layout(field: str, axis: str, height: int) -> Layout:
+    ages = alt.Axis(title=axis, titleFontWeight="normal", grid=False, tickMinStep=1, tickCount=6)
     figures = alt.Axis(title=None, format=".2~%" if field == "rate" else ".3~f", tickCount=4)
-    lines = rows_of("lines").encode(
-        alt.X("age:Q", axis=ages, scale=alt.Scale(nice=False)),
-        alt.Y(f"{field}:Q", axis=figures, scale=alt.Scale(zero=field == "rate")),
-        color=alt.Color("shade:N", scale=None),
+    x = alt.X("age:Q", axis=ages, scale=alt.Scale(nice=False))
+    y = alt.Y("value:Q", axis=figures, scale=alt.Scale(zero=field == "rate", nice=False))
+    colour = alt.Color("colour:N", scale=None)
+    lines = rows_of(f"{field}_points").encode(x, y, colour, detail="name:N")
+    names = rows_of(f"{field}_names").encode(color=colour, tooltip="tip:N")
+    return Layout(
+        lines.transform_filter(alt.datum.colour == GREY).mark_line(strokeWidth=6, opacity=0.45),
+        lines.transform_filter(alt.datum.colour != GREY).mark_line(strokeWidth=1.3),
+        # A dot ends each line, and a faint rule leads from it to the line's name.
+        names.mark_circle(size=22, opacity=1).encode(x, y),
+        names.mark_rule(strokeDash=[1, 3], opacity=0.6).encode(x, y, x2="edge:Q"),
+        names.mark_rule(strokeWidth=0.6, x2Offset=18).encode(y, x="edge:Q", x2="edge:Q", y2="place:Q"),
+        names.mark_text(align="left", dx=21, fontSize=11).encode(x="edge:Q", y="place:Q", text="text:N"),
+        lines.mark_circle(size=120, opacity=0).encode(tooltip="tip:N"),
+        height=height,
     )
-    reference = lines.transform_filter(alt.datum.shade == GREY).mark_line(strokeWidth=5, opacity=0.45)
-    return Layout(reference, lines.transform_filter(alt.datum.shade != GREY).mark_line(strokeWidth=1.5), height=220)

@@ -1,9 +1,10 @@
 """How recent periods' labels have come in, beside the reference's at the same ages."""
 
 from rocmonitor.queries.vintages import read_vintages
-from rocmonitor.report.charts.vintages import SHADES, vintage_charts
+from rocmonitor.report.charts.vintages import vintage_charts
 from rocmonitor.report.sections.subject import Figure, Subject, Values
 
+RECENT_VINTAGES = 24
 NOTES = ("The share of rows known to be positive by each age.", "Those positives against all other rows.")
 
 
@@ -14,7 +15,7 @@ def read(subject: Subject) -> Values | None:
     calendar = snapshot.calendar
     first, last = (calendar.period_of(row["period_start"]) for row in (history[0], history[-1]))
     if subject.review.selection.since is None:
-        first = last - max(snapshot.config.labels.wait // calendar.length, len(SHADES)) + 1
+        first = last - max(snapshot.config.labels.wait // calendar.length, RECENT_VINTAGES) + 1
     vintages = read_vintages(snapshot, subject.review.selection.segment, range(first, last + 1))
     if not vintages.has_late_positives:
         return None
