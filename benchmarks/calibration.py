@@ -15,15 +15,15 @@ from statistics import NormalDist, median
 
 import numpy as np
 from changepoint_online import Focus, Gaussian
-
 from rocmonitor.alerts.memory import AlertMemory
 from rocmonitor.alerts.power import detectable_drops
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.alerts.replay import Era, replay
 from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.rules.base import Context, LabelMatches, Present
 from rocmonitor.alerts.rules.unmatched_labels import UnmatchedLabels
 from rocmonitor.alerts.series import Series
+
+from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 

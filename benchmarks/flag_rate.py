@@ -13,11 +13,11 @@ from itertools import product
 from statistics import NormalDist, median
 
 import numpy as np
-
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.alerts.replay import Era, replay
 from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.series import Series
+
+from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import UNLABELLED, Counters
 

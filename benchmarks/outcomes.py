@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-
-from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, Reference, choose_reference
 from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.rules.base import Context
 from rocmonitor.alerts.rules.calibration import Calibration
 from rocmonitor.alerts.series import Series
+
+from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, Reference, choose_reference
 from rocmonitor.alerts.transitions import advance
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters

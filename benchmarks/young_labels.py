@@ -13,18 +13,18 @@ from statistics import NormalDist, median
 
 import numpy as np
 from calibration import PERSISTENCE, SEGMENT_SHARES, YEAR, table
-
-from rocmonitor.alerts.ages import AgeTables, age_table
-from rocmonitor.alerts.cutoffs import find_cutoff, rows_in_range
 from rocmonitor.alerts.power import detectable_drops
 from rocmonitor.alerts.projection import known_share, project
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.alerts.replay import Era, replay
 from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
 from rocmonitor.alerts.rules.base import Context
 from rocmonitor.alerts.series import Series
 from rocmonitor.alerts.settling import as_judged
 from rocmonitor.alerts.young_periods import YoungPeriods
+
+from rocmonitor.alerts.ages import AgeTables, age_table
+from rocmonitor.alerts.cutoffs import find_cutoff, rows_in_range
+from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.label_changes import changes_of

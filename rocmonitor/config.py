@@ -166,6 +166,22 @@ class LabelSettings(Feed):
     match_time: bool = True
     known_at: Column | None = None
     keep: Duration | None = None
+    never: Texts | None = None  # column=value, for the rows that get no outcome
+
+    @field_validator("never")
+    @classmethod
+    def _columns_and_values(cls, never: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if not all(text.partition("=")[0].strip() and "=" in text for text in never or ()):
+            raise ValueError('write each as column=value, like never = ["decision=block"]')
+        return never
+
+    @property
+    def never_by_column(self) -> dict[str, set[str]]:
+        """The values of `never` in each column, spelt as labels are compared."""
+        found: dict[str, set[str]] = {}
+        for column, _, value in (text.partition("=") for text in self.never or ()):
+            found.setdefault(column.strip(), set()).add(label_key(value))
+        return found
 
     @property
     def missing_is_negative(self) -> bool:
@@ -192,6 +208,7 @@ class AlertSettings(Section):
     max_fpr: Share | None = None
     min_drop: Share = 0.005
     off: Texts = ()  # the names of rules
+    tell: Texts = ()  # those whose notices are sent too
 
 
 class MonitorConfig(Section):
@@ -289,6 +306,16 @@ class MonitorConfig(Section):
     def calendar(self) -> Calendar:
         """The monitor's periods, in its time zone."""
         return Calendar(self.period, self.timezone)
+
+    @cached_property
+    def label_calendar(self) -> Calendar:
+        """The periods by which deliveries of labels are counted: days, unless the monitor's own are shorter."""
+        return self.calendar if self.calendar.within_day else Calendar("day", self.timezone)
+
+    @property
+    def keys_for_later_batches(self) -> list[str]:
+        """Those of the keys that are set which apply only to batches ingested under them."""
+        return ["labels.never"] if self.labels.never else []
 
     @cached_property
     def window_sizes(self) -> tuple[int, ...]:

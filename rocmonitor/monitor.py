@@ -1,6 +1,7 @@
 """`Monitor`: all that can be done with one model's scores."""
 
 import dataclasses
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -216,6 +217,34 @@ class Monitor:
         with open_job(self.deployment, self.name, now, stop) as job:
             return run_pass(job, self.deployment, sender)
 
+    def replay(self, rows: Any, labels: Any = None, *, progress: Progress | None = None) -> "pd.DataFrame":
+        """Give the messages that a live monitor with these settings would have sent over a history.
+
+        A pass runs at the end of each period, with only the rows and labels known by then. Nothing is stored or sent.
+
+        Args:
+            rows: Scored rows with their times, as anything that `ingest` takes except a Spark frame.
+            labels: Late labels, as for `add_labels`. Those that `labels.known_at` does not date are known at once.
+            progress: Called with the share of the periods that has been replayed.
+
+        Returns:
+            A row for each message: when it would have gone (`at`), and the `state`, `rule`, `segment` and `text` of
+            a webhook's body. The frame's `attrs` hold the `alerts_a_year`, and `notes` on the input.
+        """
+        from rocmonitor.evaluation.replay import REPLAY_COLUMNS, replay
+
+        config = self._settings_without_storing()
+        found = replay(self.name, config, rows, labels, progress=progress)
+        for note in found.notes:
+            logging.getLogger("rocmonitor").info("%s: %s", self.name, note)
+        frame = _frame(config, found.messages, REPLAY_COLUMNS)
+        frame.attrs |= {"alerts_a_year": found.alerts / found.years, "notes": found.notes}
+        return frame
+
+    def _settings_without_storing(self) -> MonitorConfig:
+        """Reading the stored settings would make a SQLite file where there is none."""
+        return self.config if self._store.exists else self.deployment.config.monitors.get(self.name, MonitorConfig())
+
     def history(
         self, window: int = 1, segment: str = ALL, since: Moment | None = None, until: Moment | None = None
     ) -> "pd.DataFrame":
@@ -228,7 +257,7 @@ class Monitor:
             until: The start of the first period to leave out.
         """
         with self._read() as snapshot:
-            return _frame(snapshot, read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
+            return _frame(snapshot.config, read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
 
     def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
         """Pool a range of periods into one `Roc`. It includes batches and labels that no pass has seen yet.
@@ -280,12 +309,12 @@ class Monitor:
         """
         with self._read() as snapshot:
             found = read_vintages(snapshot, segment, snapshot.periods(since, until))
-            return _frame(snapshot, vintage_rows(snapshot, found), VINTAGE_COLUMNS)
+            return _frame(snapshot.config, vintage_rows(snapshot, found), VINTAGE_COLUMNS)
 
     def alerts(self) -> "pd.DataFrame":
         """Give a row for each incident, oldest first."""
         with self._read() as snapshot:
-            return _frame(snapshot, read_alerts(snapshot), ALERT_COLUMNS)
+            return _frame(snapshot.config, read_alerts(snapshot), ALERT_COLUMNS)
 
     def explain(self, since: Moment | None = None, until: Moment | None = None) -> "pd.DataFrame":
         """Name the features and segments that differ from the reference, the likeliest cause first.
@@ -301,14 +330,14 @@ class Monitor:
         """
         with self._read() as snapshot:
             explanation = read_explanation(snapshot, since, until)
-        frame = _frame(snapshot, cause_rows(explanation), CAUSE_COLUMNS)
+        frame = _frame(snapshot.config, cause_rows(explanation), CAUSE_COLUMNS)
         frame.attrs["verdict"] = explanation.verdict
         return frame
 
     def batches(self) -> "pd.DataFrame":
         """Give a row for each batch of scores, oldest first."""
         with self._read() as snapshot:
-            return _frame(snapshot, read_batches(snapshot), BATCH_COLUMNS)
+            return _frame(snapshot.config, read_batches(snapshot), BATCH_COLUMNS)
 
     def segments(self) -> list[str]:
         """List what `segment` may be: "all", and then each `column=value` that has been ingested."""
@@ -415,10 +444,10 @@ class Monitor:
         return Destination(self._store, self.name, config, config.calendar.now(), settings_to_store)
 
 
-def _frame(snapshot: Snapshot, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":
+def _frame(config: MonitorConfig, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":
     import pandas as pd
 
-    dtypes: dict[type, Any] = {str: object, datetime: pd.DatetimeTZDtype("us", snapshot.calendar.zone)}
+    dtypes: dict[type, Any] = {str: object, datetime: pd.DatetimeTZDtype("us", config.calendar.zone)}
     series = {name: pd.Series([row[name] for row in rows], dtype=dtypes.get(of, of)) for name, of in columns.items()}
     return pd.DataFrame(series)
 

@@ -1,10 +1,12 @@
 """What came with release 0.3.0."""
 
+import hashlib
 import json
 import re
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,27 +14,263 @@ import sqlalchemy as sa
 from alembic import op
 
 from rocmonitor.inputs.features import TRUTHS, shown
+from rocmonitor.periods import Calendar
 from rocmonitor.stats import features
 from rocmonitor.stats.features import FeatureCounts, Features
-from rocmonitor.store.types import Time
+from rocmonitor.stats.label_changes import CHANGE, flips_in
+from rocmonitor.store.types import Blob, Name, Serial, Time
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    _add_column("batches", sa.Column("label_dates_fingerprint", sa.BigInteger))
+    _add_column("batches", sa.Column("details_fingerprint", sa.BigInteger))
+    _add_column("batches", sa.Column("counted_with", Name(64)))
     _note_pruned_labels()
     _mask_messages(_convert_features())
     _add_column("outbox", sa.Column("arrived", sa.JSON))
     _add_column("outbox", sa.Column("retry_at", Time))
+    for name in ("clock", "outlook"):
+        _add_column("monitors", sa.Column(name, sa.JSON))
+    _add_deliveries()
+    _convert_baselines()
+    _convert_incidents()
+    if "ended" in _columns("rollups"):  # which goes last of all
+        _convert_monitors()
+        _convert_rollups()
 
 
 def _add_column(table: str, column: sa.Column[Any]) -> None:
     """MySQL commits each change of a table by itself, so an upgrade that was interrupted may have made this one."""
-    table = f"rocmonitor_{table}"
-    if column.name not in {found["name"] for found in sa.inspect(op.get_bind()).get_columns(table)}:
-        op.add_column(table, column)
+    if column.name not in _columns(table):
+        op.add_column(f"rocmonitor_{table}", column)
+
+
+def _columns(table: str) -> list[str]:
+    return [found["name"] for found in sa.inspect(op.get_bind()).get_columns(f"rocmonitor_{table}")]
+
+
+def _indexes(table: str) -> set[str | None]:
+    return {found["name"] for found in sa.inspect(op.get_bind()).get_indexes(f"rocmonitor_{table}")}
+
+
+def _table(name: str, **columns: Any) -> sa.TableClause:
+    return sa.table(f"rocmonitor_{name}", sa.column("monitor", sa.String), *map(sa.column, columns, columns.values()))
+
+
+def _add_deliveries() -> None:
+    op.create_table(
+        "rocmonitor_deliveries",
+        sa.Column("id", Serial, primary_key=True),
+        sa.Column("monitor", Name(100), nullable=False),
+        sa.Column("kind", Name(64), nullable=False),
+        sa.Column("period", sa.BigInteger, nullable=False),
+        sa.Column("segment", Name(255), nullable=False),
+        sa.Column("received_at", Time, nullable=False),
+        sa.Column("is_seen", sa.Boolean, nullable=False),
+        sa.Column("changes", Blob),
+        sqlite_autoincrement=True,
+        if_not_exists=True,
+    )
+    for columns in (["monitor", "kind", "period"], ["monitor", "is_seen"]):
+        if (name := f"rocmonitor_deliveries_by_{columns[-1]}") not in _indexes("deliveries"):
+            op.create_index(name, "rocmonitor_deliveries", columns)
+
+
+def _convert_baselines() -> None:
+    """Keep what pages show of each baseline. The first pass learns the rest again."""
+    table = _table("baselines", segment=Name(255), era=sa.BigInteger, packed=Blob)
+    connection = op.get_bind()
+    for monitor, segment, era in connection.execute(sa.select(*table.c["monitor", "segment", "era"])).all():
+        key = table.c.monitor == monitor, table.c.segment == segment, table.c.era == era
+        line, _, counters = connection.execute(sa.select(table.c.packed).where(*key)).scalar_one().partition(b"\n")
+        if line.startswith(b"["):
+            if labels := json.loads(line)[1]:
+                kept = ("pooled_auc", "positives", "negatives", "spreads", "best_threshold")
+                labels = {
+                    "auc": labels["auc"][0],
+                    "grid": labels["thresholds"][1:],
+                    **{key: labels[key] for key in kept},
+                }
+            header = {"labels": labels, "tails": [], "scores_judged_from": era, "summary_bytes": 0}
+            connection.execute(
+                sa.update(table).where(*key).values(packed=json.dumps(header).encode() + b"\n" + counters)
+            )
+
+
+def _convert_incidents() -> None:
+    """Each incident was an alert, and a trouble of its own under the key by which a pager holds it."""
+    _add_column("incidents", sa.Column("level", Name(64)))
+    _add_column("incidents", sa.Column("recovery", sa.JSON))
+    connection = op.get_bind()
+    incidents = _table("incidents", id=sa.BigInteger, level=sa.String, announced=sa.JSON)
+    for row in connection.execute(sa.select(incidents).where(incidents.c.level.is_(None))).all():
+        announced = row.announced and row.announced | {"trouble": None}
+        connection.execute(
+            sa.update(incidents).where(incidents.c.id == row.id).values(level="alert", announced=announced)
+        )
+    outbox = _table("outbox", id=sa.BigInteger, body=sa.JSON)
+    for row in connection.execute(sa.select(outbox)).all():
+        for event in row.body["events"]:
+            identity = repr([event[key] for key in ("monitor", "segment", "rule", "incident")])
+            event |= {"level": "alert", "trouble": hashlib.sha256(identity.encode()).hexdigest()}
+        connection.execute(sa.update(outbox).where(outbox.c.id == row.id).values(body=row.body))
+
+
+def _convert_monitors() -> None:
+    """Turn what passes had latched into dated deliveries, from which the next pass derives the habits."""
+    connection = op.get_bind()
+    monitors = _table("monitors", meaning=sa.JSON, alert_memory=sa.JSON, label_habits=sa.JSON, outlook=sa.JSON)
+    deliveries = _table(
+        "deliveries",
+        kind=sa.String,
+        period=sa.BigInteger,
+        segment=Name(255),
+        received_at=Time,
+        is_seen=sa.Boolean,
+        changes=Blob,
+    )
+    connection.execute(sa.delete(deliveries))
+    for row in connection.execute(sa.select(monitors)).all():
+        calendar = Calendar(row.meaning["period"], row.meaning["timezone"])
+        shared = {"monitor": row.monitor, "segment": "all", "is_seen": True, "changes": None}
+        found = [*_receipts(row.monitor, calendar, row.alert_memory), *_revisions(row.monitor, calendar)]
+        if found:
+            connection.execute(sa.insert(deliveries), [shared | delivery for delivery in found])
+        habits = row.label_habits or {}
+        habits["cutoffs"] = [[start, score, score] for start, score, *_ in habits.get("cutoffs", ())]
+        memory = row.alert_memory | {"is_upgraded": True}
+        values = {"alert_memory": memory, "label_habits": habits, "outlook": _outlook(row.monitor, calendar)}
+        connection.execute(sa.update(monitors).where(monitors.c.monitor == row.monitor).values(values))
+
+
+def _receipts(monitor: str, calendar: Calendar, memory: dict[str, Any]) -> list[dict[str, Any]]:
+    """When each period's first rows came, and when labels came. Replaced batches and rehearsals left no such time."""
+    connection = op.get_bind()
+    batches = _table(
+        "batches", first_time=Time, last_time=Time, received_at=Time, is_reference=sa.Boolean, positives=sa.BigInteger
+    )
+    rollups = _table("rollups", period=sa.BigInteger, segment=Name(255), is_reference=sa.Boolean, is_live=sa.Boolean)
+    stored = sa.select(rollups.c.period, rollups.c.is_live).filter_by(
+        monitor=monitor, segment="all", is_reference=False
+    )
+    is_live = {row.period: row.is_live for row in connection.execute(stored)}
+    delays = memory.get("rows", {}).get("delays") or [0]
+    usual_delay = min(timedelta(seconds=max(delays)), timedelta(days=2))
+    received: dict[int, Any] = {}
+    times: dict[str, list[Any]] = {"labels": []}
+    own = sa.select(batches).filter_by(monitor=monitor, is_reference=False).order_by(batches.c.received_at.desc())
+    for batch in connection.execute(own):
+        span = range(calendar.period_of(batch.first_time), calendar.period_of(batch.last_time) + 1)
+        received |= dict.fromkeys(
+            span if len(span) < len(is_live) else {span[0], span[-1], *(at for at in is_live if at in span)},
+            batch.received_at,
+        )
+        times["labels"] += [batch.received_at] if batch.positives else []
+    if memory.get("rows", {}).get("live") and memory["rows"].get("newest") in is_live:
+        is_live[memory["rows"]["newest"]] = is_live[memory["rows"]["newest"]] is not False
+    for period in (period for period, live in is_live.items() if live and period in received):
+        received[period] = min(received[period], calendar.end(period) + usual_delay)
+    label_batches = _table("label_batches", received_at=Time)
+    times["late_labels"] = list(
+        connection.scalars(sa.select(label_batches.c.received_at).where(label_batches.c.monitor == monitor))
+    )
+    days = calendar if calendar.within_day else Calendar("day", calendar.zone.key)
+    by_kind = {kind: {days.period_of(moment): moment for moment in moments} for kind, moments in times.items()}
+    return [
+        {"kind": kind, "period": period, "received_at": moment}
+        for kind, by_period in (by_kind | {"rows": received}).items()
+        for period, moment in by_period.items()
+    ]
+
+
+def _revisions(monitor: str, calendar: Calendar) -> list[dict[str, Any]]:
+    """The labels that changed in replaced batches. They were kept only in the roll-ups, as no row can tell of them."""
+    connection, found = op.get_bind(), []
+    rollups = _table("rollups", period=sa.BigInteger, segment=Name(255), has_changes=sa.Boolean, counters=Blob)
+    cells = sa.select(rollups.c.segment, rollups.c.period).filter_by(monitor=monitor, has_changes=True)
+    for segment, period in connection.execute(cells).all():
+        cell = sa.select(rollups.c.counters).filter_by(
+            monitor=monitor, segment=segment, period=period, has_changes=True
+        )
+        changes = np.concatenate([_changes_in(blob) for blob in connection.scalars(cell)])
+        if len(revisions := changes[changes["is_revision"]]):
+            last = calendar.end(period + int(revisions["age"].max()))
+            values = {"segment": segment, "received_at": last, "changes": revisions.tobytes()}
+            found.append({"kind": "revision", "period": period, **values})
+    return found
+
+
+def _changes_in(counters: bytes) -> Any:
+    count = int.from_bytes(counters[4:8], "little") if counters.startswith(b"ages") else 0
+    return np.frombuffer(counters, CHANGE, count, offset=8)
+
+
+def _outlook(monitor: str, calendar: Calendar) -> dict[str, Any]:
+    """The projection that `status` showed, until the first pass works out its own."""
+    figures = dict.fromkeys(["projected_auc", "projected_auc_low", "projected_auc_high"], sa.Double)
+    times = dict.fromkeys(["window_start", "period_start"], Time)
+    history = _table(
+        "history",
+        **figures,
+        **times,
+        positives=sa.BigInteger,
+        segment=Name(255),
+        auc=sa.Double,
+        window_periods=sa.Integer,
+    )
+    query = (
+        sa.select(history)
+        .filter_by(monitor=monitor, segment="all", auc=None)
+        .where(history.c.projected_auc.is_not(None))
+    )
+    order = history.c.period_start.desc(), history.c.window_periods == 1, history.c.window_periods
+    row = op.get_bind().execute(query.order_by(*order).limit(1)).first()
+    if row is None:
+        return {}
+    first, last = map(calendar.period_of, (row.window_start, row.period_start))
+    return {"projected": [*(getattr(row, name) for name in figures), first, last, row.positives], "judged_by_age": last}
+
+
+def _convert_rollups() -> None:
+    """Give each roll-up its account, and have the first pass summarise it for the new rules."""
+    flags = ("has_new_rows", "is_dated", "is_fair", "is_complete")
+    added: dict[str, Any] = dict.fromkeys(flags, sa.Boolean)
+    added |= dict.fromkeys(["barred_labels", "flipped"], sa.BigInteger)
+    for name, kind in (added | {"stage": sa.SmallInteger, "summary": Blob}).items():
+        _add_column("rollups", sa.Column(name, kind))
+    op.execute(
+        "UPDATE rocmonitor_rollups SET stale = TRUE, has_new_rows = TRUE, ages = NULL, barred_labels = 0, flipped = 0, "
+        "stage = CASE WHEN settled THEN 2 WHEN ended THEN 1 ELSE 0 END, is_fair = NOT COALESCE(is_biased, FALSE), "
+        "is_complete = (settled OR (ended AND COALESCE(is_decided, FALSE))), is_dated = FALSE"
+    )
+    connection = op.get_bind()
+    rollups = _table(
+        "rollups", period=sa.BigInteger, segment=Name(255), counters=Blob, flipped=sa.BigInteger,
+        **dict.fromkeys(["is_reference", "has_changes", "is_live", "is_dated"], sa.Boolean),
+    )  # fmt: skip
+    whole = {"segment": "all", "is_reference": False, "has_changes": True}
+    for monitor, period, is_live in connection.execute(
+        sa.select(*rollups.c["monitor", "period", "is_live"]).filter_by(**whole)
+    ).all():
+        key = [rollups.c[name] == value for name, value in (whole | {"monitor": monitor, "period": period}).items()]
+        changes = _changes_in(connection.execute(sa.select(rollups.c.counters).where(*key)).scalar_one())
+        values = {"flipped": round(flips_in(changes)), "is_dated": not is_live and bool((changes["age"] > 0).any())}
+        connection.execute(sa.update(rollups).where(*key).values(values))
+    if "rocmonitor_rollups_by_ended" in _indexes("rollups"):
+        op.drop_index("rocmonitor_rollups_by_ended", "rocmonitor_rollups")
+    if "rocmonitor_rollups_by_stage" not in _indexes("rollups"):
+        op.create_index("rocmonitor_rollups_by_stage", "rocmonitor_rollups", ["monitor", "stage"])
+    gone = ("awaits_labels", "evidence", "is_biased", "is_decided", "settled", "ended")
+    if connection.dialect.name != "sqlite":  # in one statement, so that MySQL does all of it or none
+        op.execute(f"ALTER TABLE rocmonitor_rollups {', '.join(f'DROP COLUMN {name}' for name in gone)}")
+        return
+    large = ("summary", "ages", "counters")
+    order = (*(name for name in _columns("rollups") if name not in (*gone, *large)), *large)
+    with op.batch_alter_table("rocmonitor_rollups", recreate="always", partial_reordering=[order]) as batch:
+        for name in gone:
+            batch.drop_column(name)
 
 
 def _note_pruned_labels() -> None:

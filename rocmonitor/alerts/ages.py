@@ -3,7 +3,8 @@
 A positive's placement is the share of the rows not yet known to be positive that it outscores. An age table has a row
 for each class of ages, with the positives that became known in it: their number, the sums of their placements and of
 the squares. The mean placement is about the AUC. The same two sums follow with the top of the placements levelled, and
-then with the placements taken among all rows, which does not depend on when the other positives became known.
+then with the placements taken among all rows, which does not depend on when the other positives became known. The
+first class also holds the number of all rows.
 
 A worse model is taken to tilt the placements: it lowers the mean of any group of positives by the tilt times the
 group's variance. So early positives, whose placements are all near 1, say little, and the tilt of those that are known
@@ -13,28 +14,28 @@ gives the fall of the final AUC.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.means import Sums, variance_between
 from rocmonitor.stats import Counters, Histogram
-from rocmonitor.stats.arrays import Floats, Integers, weight_below
+from rocmonitor.stats.arrays import Flags, Floats, Integers, weight_below
+from rocmonitor.stats.means import TINY, Sums, variance_between
 
 # The oldest age of each class, in periods: each of the first 20, and then about a tenth more each time.
 AGES = np.unique(np.concatenate([np.arange(20), np.round(20 * 1.1 ** np.arange(130))]).astype(np.int64))
-COLUMNS = 7
-COUNT, PLAIN, LEVELLED, AMONG_ALL = 0, [0, 1, 2], [0, 3, 4], [0, 5, 6]
+COUNT, _, _, _, _, _, _, ROWS = COLUMNS = range(8)
+PLAIN, LEVELLED, AMONG_ALL = [0, 1, 2], [0, 3, 4], [0, 5, 6]
 TOP = 0.1  # levelled placements make no difference within this share of the rows, which analysts may review at once
+STALLED = 0.25  # of the usual first labels
 REGULAR = 3  # positives of one class in the median period, so that their absence tells of a stall
-TINY = 1e-12
 
 
 def age_table(counters: Counters, higher_is: str) -> Floats:
     """Work out a period's age table, up to the last class in which a positive came. The ages must be known."""
     positives, rows = counters.positives, counters.scores
     if not positives.weight:
-        return np.zeros((1, COLUMNS))
+        return np.array([[0.0] * ROWS + [rows.effective_count]])
     late = counters.late_positives
     classes = np.minimum(AGES.searchsorted(late["age"]), len(AGES) - 1)
     scores, places = np.unique(np.concatenate([late["score"], positives.bins.middles]), return_inverse=True)
@@ -51,7 +52,8 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
     if higher_is == "negative":
         placements, among_all = 1 - placements, 1 - among_all
     table = (arrived[..., None] * table_entries(placements, among_all)).sum(axis=1)
-    return np.asarray(table * (positives.effective_count / positives.weight))
+    all_rows = np.append(rows.weight, np.zeros(len(table) - 1))
+    return np.column_stack([table, all_rows]) * float(positives.effective_count / positives.weight)
 
 
 def rows_below(rows: Histogram, scores: Floats) -> Floats:
@@ -74,6 +76,10 @@ class Tilt(NamedTuple):
     third_moment: Floats
     information: Floats  # the shortfall that a tilt of 1 would cause
     positives: Floats
+
+    def less(self, fall: Floats) -> "Tilt":
+        """The same, once so much of the mean placement's `fall` is put down to something else."""
+        return self._replace(shortfall=self.shortfall - fall * self.positives)
 
     @property
     def size(self) -> Floats:
@@ -111,17 +117,23 @@ class AgeTables:
     tables: Floats  # by period, class and column
 
     @staticmethod
-    def of(periods: Sequence[int], tables: Sequence[Floats]) -> "AgeTables":
-        """Stack tables of unequal length."""
-        stacked = np.zeros((len(tables), max(map(len, tables), default=1), COLUMNS))
-        for row, table in zip(stacked, tables, strict=True):
-            row[: len(table)] = table
-        return AgeTables(np.array(periods, np.int64), stacked)
+    def from_bytes(periods: Sequence[int], packed: Sequence[bytes], classes: int) -> "AgeTables":
+        """Read stored tables, each of which has at most so many `classes`."""
+        padded = b"".join(table.ljust(8 * len(COLUMNS) * classes, b"\0") for table in packed)
+        return AgeTables(np.array(periods, np.int64), np.frombuffer(padded, "<f8").reshape(-1, classes, len(COLUMNS)))
+
+    def __len__(self) -> int:
+        return len(self.periods)
+
+    def __add__(self, later: "AgeTables") -> "AgeTables":
+        return AgeTables(np.concatenate([self.periods, later.periods]), np.concatenate([self.tables, later.tables]))
+
+    def __getitem__(self, rows: Any) -> "AgeTables":
+        return AgeTables(self.periods[rows], self.tables[rows])
 
     def within(self, first: int, stop: int) -> "AgeTables":
         """Those of the periods from `first` up to, but not including, `stop`."""
-        rows = slice(*self.periods.searchsorted([first, stop]))
-        return AgeTables(self.periods[rows], self.tables[rows])
+        return self[slice(*self.periods.searchsorted([first, stop]))]
 
     def class_at(self, ages: Integers) -> Integers:
         """The last class that is complete at each of these ages. It is -1 for a period that has not ended."""
@@ -132,17 +144,35 @@ class AgeTables:
         """Each period as it stood at the end of each class."""
         return self.tables.cumsum(axis=1)
 
-    @cached_property
-    def usual_arrivals(self) -> Floats:
-        """These periods' tables, without what came later for those that missed their usual first labels.
+    @property
+    def row_count(self) -> float:
+        """The rows of all these periods."""
+        return max(float(self.tables[:, 0, ROWS].sum()), TINY)
+
+    def missed_first_labels(self, usual: "AgeTables") -> tuple[Flags, int]:
+        """Flag the periods that lacked most of the first labels which are `usual`, and give the class of those."""
+        is_regular = np.median(usual.tables[..., COUNT], axis=0) >= REGULAR
+        first = int(is_regular.argmax())
+        expected = self.tables[:, 0, ROWS] * usual.cumulative[:, first, COUNT].sum() / usual.row_count
+        return is_regular.any() & (self.cumulative[:, first, COUNT] < STALLED * expected), first
+
+    def without_stalls(self, usual: "AgeTables") -> "AgeTables":
+        """These tables, without what came later for the periods that missed their first labels.
 
         Once a stalled feed catches up, the reviews of the first day would pass for chargebacks with very high scores.
         """
-        tables, usual = self.tables.copy(), np.median(self.tables[..., COUNT], axis=0)
-        if (usual >= REGULAR).any():
-            first = int((usual >= REGULAR).argmax())
-            tables[self.cumulative[:, first, COUNT] < usual[first] / 4, first + 1 :] = 0
-        return tables
+        missed, first = self.missed_first_labels(usual)
+        if not missed.any():
+            return self
+        tables = self.tables.copy()
+        tables[missed, first + 1 :] = 0
+        return AgeTables(self.periods, tables)
+
+    def lost_labels(self, usual: "AgeTables") -> Integers:
+        """The periods that missed their first labels and did not get them later, as when a feed was dead."""
+        expected = self.tables[:, 0, ROWS] * usual.level.positives[-1] / usual.row_count
+        is_short = self.cumulative[:, -1, COUNT] < (1 - STALLED) * expected
+        return self.periods.compress(self.missed_first_labels(usual)[0] & is_short)
 
     @cached_property
     def level(self) -> Level:
@@ -156,29 +186,50 @@ class AgeTables:
         ]
         return Level(positives, mean, variance, np.array(between))
 
-    def tilts(
-        self, reference: "AgeTables", firsts: Integers, lasts: Integers, now: Integers | int, *, to_judge: bool = False
-    ) -> tuple[Tilt, Tilt]:
-        """Compare the periods from each of `firsts` to its partner in `lasts`, as known at the end of the period `now`.
-
-        The first result holds each period's positives so far against the reference's at the same age. The second holds
-        each positive against those of the reference that became known at the same age. `to_judge`, the first reads
-        levelled placements, the second those among all rows, and both only the reference's periods before the lookback.
-        """
-        columns, of_arrivals = (LEVELLED, AMONG_ALL) if to_judge else (PLAIN, PLAIN)
-        used = reference.periods.searchsorted(firsts) if to_judge else len(reference.periods)
+    def known_by(self, firsts: Integers, lasts: Integers, now: Integers | int) -> "Known":
+        """The periods from each of `firsts` to its partner in `lasts`, as they stood at the end of the period `now`."""
         firsts, lasts, now = (each[..., None] for each in np.broadcast_arrays(firsts, lasts, now))
         classes = np.arange(self.tables.shape[1])
         starts = self.periods.searchsorted(firsts)
         # These are the ends of the rows that have been through each class, and through the one after it.
         stops = np.maximum(self.periods.searchsorted(np.minimum(now - AGES[classes], lasts), side="right"), starts)
         older = np.concatenate([stops[..., 1:], starts], axis=-1)
-        so_far = Sums(self.cumulative[..., columns])((older, classes), (stops, classes))
-        arrived = Sums(self.tables[..., of_arrivals])((starts, classes), (stops, classes))
+        so_far, arrived = self._sums
+        return Known(so_far((older, classes), (stops, classes)), arrived((starts, classes), (stops, classes)))
+
+    def first(self, counts: Integers | int) -> "Known":
+        """The first so many periods together, at every age."""
+        so_far, arrived = self._sums
+        return Known(so_far(0, counts), arrived(0, counts))
+
+    @cached_property
+    def _sums(self) -> tuple[Sums, Sums]:
+        return Sums(self.cumulative), Sums(self.tables)
+
+
+class Known(NamedTuple):
+    """Sums of the age tables of some stretches of periods, each by class and column."""
+
+    so_far: Floats  # each period in the class that it has reached, with all its positives until then
+    arrived: Floats  # each positive in the class in which it came
+
+    def tilts(self, usual: "Known", same_age: list[int], same_arrival: list[int]) -> tuple[Tilt, Tilt]:
+        """Compare with older periods in two ways, each by the placements in the given columns.
+
+        The first holds each period's positives so far against the `usual` ones at the same age. The second holds each
+        positive against those that became known at the same age.
+        """
         return (
-            _against_same_age(_compared(so_far, Sums(reference.cumulative[..., columns])(0, used))),
-            _against_same_arrival(_compared(arrived, Sums(reference.usual_arrivals[..., of_arrivals])(0, used))),
+            _against_same_age(_compared(self.so_far[..., same_age], usual.so_far[..., same_age])),
+            _against_same_arrival(_compared(self.arrived[..., same_arrival], usual.arrived[..., same_arrival])),
         )
+
+    def fall_by_share(self, usual: "Known", usual_share: Floats | float, auc: Floats | float) -> Floats:
+        """How far a greater share of positives lowers their placements, as it puts more of them among the others."""
+        rates = usual.so_far[..., COUNT] / np.maximum(usual.so_far[..., ROWS], TINY)
+        expected = np.vecdot(self.so_far[..., ROWS], rates)
+        growth = self.so_far[..., COUNT].sum(axis=-1) / np.maximum(expected, 1) - 1
+        return np.asarray(growth * usual_share * (auc - 0.5))
 
 
 def _moments(sums: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,150 +1,110 @@
-"""The baseline: the statistics of a reference, against which later periods are judged."""
+"""The baseline: what is kept of a reference, against which later periods are judged."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.means import RateBaseline, variance_between
-from rocmonitor.alerts.reference import BATCHES, Reference
-from rocmonitor.alerts.summaries import (
-    GRID,
-    USUAL_SPREAD,
-    Summaries,
-    auc_variances,
-    gains_over_first,
-    has_auc,
-    label_counts,
-    psi_beyond_noise,
-)
+from rocmonitor.alerts import signals
+from rocmonitor.alerts.account import Account
+from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, LABELS_NEEDED, Reference, learning_periods
+from rocmonitor.alerts.summaries import GRID, RISKIEST, SUMMARY, Series, Watched, has_auc, summarize
 from rocmonitor.alerts.wording import label_words
 from rocmonitor.config import MonitorConfig
-from rocmonitor.stats import Counters, Roc, ScoreProfile
-
-USUAL_SPREAD_ROWS = 100  # a reference with few labels cannot tell its own spread, so the usual one counts as so many
-
-
-@dataclass(frozen=True)
-class ScoreBaseline:
-    """The part of a baseline that needs no labels."""
-
-    shares: list[float]
-    rows: float
-    usual_psi: float  # what the reference's own periods reach
-
-    @staticmethod
-    def learn(whole: Summaries, each: Summaries) -> "ScoreBaseline":
-        """Learn from the summary of the `whole` reference and those of `each` of its periods."""
-        shares, rows = whole["shares"][0].astype(float), float(whole["effective_rows"][0]) or 1.0
-        counts = np.maximum(each["effective_rows"].astype(float), 1)
-        psi, error = psi_beyond_noise(each["shares"].astype(float), counts, shares, rows)
-        surely_reached = np.maximum(np.sqrt(psi) - 2 * error, 0) ** 2
-        return ScoreBaseline(shares.tolist(), rows, float(np.quantile(surely_reached, 0.95)))
+from rocmonitor.stats import Counters, Histogram, Roc, ScoreProfile
+from rocmonitor.stats.arrays import sign_of
+from rocmonitor.stats.means import rate_at
 
 
-@dataclass(frozen=True)
-class LabelBaseline:
-    """The part of a baseline that needs both labels."""
+class LabelBaseline(NamedTuple):
+    """The part of a baseline that needs both labels. It is stored as JSON, under these names."""
 
-    auc: RateBaseline
-    fpr: RateBaseline
+    auc: float  # a mean of its periods' AUCs, as the rules take it
     pooled_auc: float
     positives: int
     negatives: int
-    spreads: tuple[float, float]  # the variance of each label's placements, over AUC × (1 − AUC)
+    spreads: Sequence[float]  # the variance of each label's placements, over AUC × (1 − AUC)
     best_threshold: float
-    thresholds: list[float]  # the one in use, then a grid over the scores
-    gains: list[float]  # TPR − FPR at each, less that at the first
-    gain_variances: list[float]
-    gains_between_periods: list[float]
-
-    @staticmethod
-    def learn(
-        roc: Roc,
-        whole: Summaries,
-        each: Summaries,
-        periods: Sequence[int],
-        thresholds: list[float],
-        config: MonitorConfig,
-    ) -> "LabelBaseline":
-        """Learn from the reference's `roc` and summary as a `whole`, and the summaries of `each` of its `periods`."""
-        ranked = has_auc(each)
-        if ranked.any():
-            each, numbers = each[ranked], np.array(periods)[ranked]
-        else:  # each label came in a batch of its own
-            each, numbers = whole, np.zeros(1, int)
-        spreads = _spreads(roc)
-        positives, negatives = label_counts(each)
-        tpr, fpr = whole["tpr"].astype(float), whole["fpr"].astype(float)
-        gains, variances = gains_over_first(tpr, fpr, *label_counts(whole))
-        each_gain, _ = gains_over_first(each["tpr"].astype(float), each["fpr"].astype(float), positives, negatives)
-        _, each_variance = gains_over_first(whole["tpr"], whole["fpr"], positives, negatives)
-        by_threshold = zip(each_gain.T, each_variance.T + 1e-12, strict=True)
-        return LabelBaseline(
-            auc=RateBaseline.learn(numbers, each["auc"].astype(float), auc_variances(each, spreads), config.calendar),
-            fpr=RateBaseline.learn(numbers, each["fpr"][:, 0].astype(float), 0.25 / negatives, config.calendar),
-            pooled_auc=roc.auc or 0.0,
-            positives=roc.positives,
-            negatives=roc.negatives,
-            spreads=spreads,
-            best_threshold=float(whole["best_threshold"][0]),
-            thresholds=thresholds,
-            gains=gains[0].tolist(),
-            gain_variances=variances[0].tolist(),
-            gains_between_periods=[variance_between(*column) for column in by_threshold],
-        )
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "LabelBaseline":
-        """Read what `to_json` gave."""
-        values: dict[str, Any] = stored | {name: RateBaseline(*stored[name]) for name in ("auc", "fpr")}
-        return LabelBaseline(gains_between_periods=values.pop("gain_wobbles"), **values)
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields under their stored keys."""
-        values = asdict(self)
-        values["gain_wobbles"] = values.pop("gains_between_periods")
-        return values
+    grid: Sequence[float]  # rising scores that span both labels', however rare one is
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """A reference's statistics. The rules need only those, so its histograms are unpacked on demand."""
+    """A reference's statistics. Its histograms and summaries are unpacked on demand."""
 
     reference: Reference
-    scores: ScoreBaseline
-    labels: LabelBaseline | None  # None until the reference is complete
-    packed_counters: bytes
     config: MonitorConfig
-    of_rules: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each rule's `learn` gave, by its name
-    # Where thresholds have dates: for each, its `labels` as JSON and its `of_rules`. Those above are the newest's.
-    by_threshold: Sequence[Sequence[Any]] = ()
+    labels: LabelBaseline | None  # None until the reference is complete
+    tails: Sequence[float]  # the scores past which its riskiest rows lie
+    scores_judged_from: int  # the rules that need no labels do not wait for a reference that grows to hold them
+    packed_summaries: bytes  # of its periods, once for each of the `threshold_spans`
+    packed_counters: bytes
+
+    @staticmethod
+    def learn(reference: Reference, accounts: Sequence[Account], config: MonitorConfig) -> "Baseline":
+        """Work out a baseline from the account of each of the `reference`'s periods."""
+        pooled = Counters.merge(each.compared for each in accounts).with_barred_as_unlabelled()
+        opening = accounts[: learning_periods(config)] if reference.origin == AUTOMATIC else accounts
+        scores = pooled.scores if len(opening) == len(accounts) else Histogram.merge(e.stored.scores for e in opening)
+        judged_from = reference.first_judged if reference.origin == BATCHES else opening[-1].period + 1
+        labels = _of_labels(pooled.roc(config.higher_is)) if reference.complete else None
+        baseline = Baseline(reference, config, labels, _tails(scores, config), judged_from, b"", pooled.to_bytes())
+        summaries = [summarize(accounts, baseline.watched_in(span.start)) for span in config.threshold_spans]
+        baseline = replace(baseline, packed_summaries=b"".join(each.tobytes() for each in summaries))
+        series = baseline.series_in(FIRST_ERA.start)
+        if labels and len(ranked := series[has_auc(series.summaries)]):  # else each label came in a batch of its own
+            labels = labels._replace(auc=float(rate_at(signals.auc(ranked, labels.spreads).over().value)))
+        elif labels:
+            whole = replace(accounts[0], stored=Counters.merge(each.compared for each in accounts))
+            return replace(Baseline.learn(reference, [whole], config), scores_judged_from=judged_from)
+        return replace(baseline, labels=labels)
 
     @staticmethod
     def from_bytes(data: bytes, reference: Reference, config: MonitorConfig) -> "Baseline":
         """Read what `to_bytes` gave for this `reference`."""
-        header, _, packed = data.partition(b"\n")
-        scores, labels, *later_items = json.loads(header)  # the first release stored only two
-        labels = LabelBaseline.from_json(labels) if labels else None
-        return Baseline(reference, ScoreBaseline(**scores), labels, packed, config, *later_items)
+        line, _, packed = data.partition(b"\n")
+        header = json.loads(line)
+        labels, size = LabelBaseline(**header["labels"]) if header["labels"] else None, header["summary_bytes"]
+        return Baseline(
+            reference, config, labels, header["tails"], header["scores_judged_from"], packed[:size], packed[size:]
+        )
 
     def to_bytes(self) -> bytes:
-        """A line of JSON with the statistics, and then the reference's pooled counters."""
-        header: list[Any] = [asdict(self.scores), self.labels.to_json() if self.labels else None, self.of_rules]
-        header += [self.by_threshold] if self.by_threshold else []
-        return json.dumps(header).encode() + b"\n" + self.packed_counters
+        """A line of JSON with the statistics, the summaries, and then the reference's pooled counters."""
+        header: dict[str, Any] = {
+            "labels": self.labels._asdict() if self.labels else None,
+            "tails": self.tails,
+            "scores_judged_from": self.scores_judged_from,
+            "summary_bytes": len(self.packed_summaries),
+        }
+        return json.dumps(header).encode() + b"\n" + self.packed_summaries + self.packed_counters
 
-    def as_in(self, period: int) -> "Baseline":
-        """The baseline at the threshold that was in use in this period."""
-        config = self.config.as_in(period)
-        for threshold, labels, of_rules in self.by_threshold:
-            if threshold == config.threshold:
-                labels = LabelBaseline.from_json(labels) if labels else None
-                return replace(self, labels=labels, config=config, of_rules=of_rules, by_threshold=())
-        return self
+    def threshold_in(self, period: int) -> float | None:
+        """The threshold in use in a period: the configured one, or else the reference's best."""
+        configured = self.config.threshold_in(period)
+        return self.labels.best_threshold if configured is None and self.labels else configured
+
+    def watched_in(self, period: int) -> Watched:
+        """The scores at which a period is summarised."""
+        configured, in_use = self.config.threshold_in(period), self.threshold_in(period)
+        thresholds = [] if in_use is None else [in_use, *(self.labels.grid if self.labels else ())]
+        return Watched(self.profile, self.tails if configured is None else [configured], thresholds)
+
+    def series_in(self, period: int) -> Series:
+        """The reference's periods, read at the threshold that is in use in this one.
+
+        Reference batches stand outside the history, so they are numbered as if they came before all of it.
+        """
+        spans = self.config.threshold_spans
+        by_span = np.frombuffer(self.packed_summaries, SUMMARY).reshape(len(spans), -1)
+        summaries = by_span[next(at for at, span in enumerate(spans) if period in span)]
+        periods = np.array(self.reference.periods[: len(summaries)], np.int64)
+        if self.reference.origin == BATCHES:
+            periods = FIRST_ERA.start - len(periods) + np.arange(len(periods))
+        return Series(periods, np.full(len(periods), self.labels is not None), summaries)
 
     @cached_property
     def counters(self) -> Counters:
@@ -163,40 +123,57 @@ class Baseline:
 
     @property
     def auc(self) -> float | None:
-        """The AUC that the rules judge by, and that people are shown: a mean of the reference's periods' AUCs."""
-        return self.labels.auc.mean if self.labels else None
-
-    @property
-    def threshold(self) -> float | None:
-        """The threshold in use: the configured one, or else the reference's best."""
-        return self.labels.thresholds[0] if self.labels else self.config.threshold
+        """The AUC that people are shown."""
+        return self.labels.auc if self.labels else None
 
     def describe(self) -> str:
         """The reference in a phrase, such as "2026-01-05 to 2026-02-03, AUC 0.850, 3,000 positives"."""
         periods, calendar = self.reference.periods, self.config.calendar
-        rows = calendar.show_periods(periods[0], periods[-1])
-        if self.reference.origin == BATCHES:
-            rows = "the reference batches"
+        rows = "the reference batches"
+        if self.reference.origin != BATCHES:
+            rows = calendar.show_periods(periods[0], periods[-1])
         if self.labels is None:
             return f"{rows}, scores only"
         return f"{rows}, AUC {self.auc:.3f}, {self.labels.positives:,} {label_words(self.config).positive}s"
 
 
-def watched_thresholds(roc: Roc, config: MonitorConfig) -> list[float]:
-    """The threshold in use, then a grid over both labels' scores, however rare one is. Empty without an AUC."""
+def summaries_of(accounts: Sequence[Account], baseline: Baseline | None, config: MonitorConfig) -> dict[int, bytes]:
+    """The summary of each period as it is stored, at the threshold that was in use then."""
+    found: dict[int, bytes] = {}
+    for span in config.threshold_spans:
+        if chosen := [each for each in accounts if each.period in span]:
+            watched = (
+                baseline.watched_in(span.start) if baseline else Watched(None, (), config.as_in(span.start).pinned)
+            )
+            found |= {each.period: row.tobytes() for each, row in zip(chosen, summarize(chosen, watched), strict=True)}
+    return found
+
+
+def _of_labels(roc: Roc) -> LabelBaseline | None:
     best = roc.best()
-    if best is None:
-        return []
+    if best is None or roc.auc is None:
+        return None
     grid = np.sort(np.concatenate([roc.positive_scores.quantiles(GRID), roc.negative_scores.quantiles(GRID)]))[1::2]
     grid[np.abs(grid - best.threshold).argmin()] = best.threshold
-    return [best.threshold if config.threshold is None else config.threshold, *grid.tolist()]
+    counts = roc.positives, roc.negatives
+    return LabelBaseline(roc.auc, roc.auc, *counts, _spreads(roc, roc.auc), best.threshold, np.sort(grid).tolist())
 
 
-def _spreads(roc: Roc) -> tuple[float, float]:
-    largest = (roc.auc or 0.0) * (1 - (roc.auc or 0.0))
-    if roc.placement_variances is None or not largest:
-        return USUAL_SPREAD, USUAL_SPREAD
-    seen = np.array(roc.placement_variances) / largest
+def _spreads(roc: Roc, auc: float) -> Sequence[float]:
+    """A reference with few labels cannot tell its own spreads, so the usual ones count as a reference's worth."""
+    if roc.placement_variances is None or not auc * (1 - auc):
+        return signals.USUAL_SPREADS
+    seen = np.array(roc.placement_variances) / (auc * (1 - auc))
     counts = np.array([roc.effective_positives, roc.effective_negatives])
-    positive, negative = ((seen * counts + USUAL_SPREAD * USUAL_SPREAD_ROWS) / (counts + USUAL_SPREAD_ROWS)).tolist()
-    return positive, negative
+    return list((seen * counts + np.array(signals.USUAL_SPREADS) * LABELS_NEEDED) / (counts + LABELS_NEEDED))
+
+
+def _tails(scores: Histogram, config: MonitorConfig) -> list[float]:
+    """Each lies halfway to the score below, so that a grade whose score moves by a hair stays on its side."""
+    if not scores.weight:
+        return []
+    sign = sign_of(config.higher_is)
+    rising = scores if sign > 0 else scores.mirrored()
+    lowest, marks = rising.bins.low, rising.quantiles(1 - RISKIEST)
+    below = lowest[np.maximum(lowest.searchsorted(marks) - 1, 0)]
+    return list((sign * (marks / 2 + below / 2)).tolist())

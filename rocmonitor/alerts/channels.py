@@ -168,11 +168,16 @@ class Webhook(Channel):
             )
 
     def _send(self, body: Body, progress: Progress) -> None:
-        text = as_plain_text(body["text"])
-        if len(text) > LONGEST_TEXT:
-            text = text[: LONGEST_TEXT - 1] + "…"
         url = re.sub("^webhook", "http", self._url, flags=re.IGNORECASE)
-        _post(url, {**body, "title": as_plain_text(body["title"]), "text": text})
+        _post(url, as_webhook_body(body))
+
+
+def as_webhook_body(body: Body) -> Body:
+    """A message as a webhook gets it: with its chat markup disarmed, and its text cut to fit."""
+    text = as_plain_text(body["text"])
+    if len(text) > LONGEST_TEXT:
+        text = text[: LONGEST_TEXT - 1] + "…"
+    return {**body, "title": as_plain_text(body["title"]), "text": text}
 
 
 class Alertmanager(Channel):
@@ -304,7 +309,7 @@ class Mail(Apprise):
 
 
 class PagerDuty(Apprise):
-    """Each incident is one PagerDuty alert, which closes when the incident resolves.
+    """Each trouble is one PagerDuty alert, which closes when the trouble is over.
 
     Apprise only reads the URL. If it sent the events too, a rate limit would look like any other failure.
     """
@@ -313,8 +318,9 @@ class PagerDuty(Apprise):
     _next_call = 0.0
 
     def parts(self, body: Body) -> list[Body]:
-        """One for each event."""
-        return [{**body, "id": event["id"], "events": [event]} for event in body["events"]]
+        """One for each trouble, with its most important event."""
+        firsts = {event["trouble"]: event for event in reversed(body["events"])}
+        return [{**body, "id": event["id"], "events": [event]} for event in reversed(firsts.values())]
 
     def _send(self, body: Body, progress: Progress) -> None:
         events: list[Body] = body["events"]
@@ -328,8 +334,7 @@ class PagerDuty(Apprise):
 
     def _event(self, event: Body) -> Body:
         service = self._service
-        identity = repr([event[key] for key in ("monitor", "segment", "rule", "incident")])
-        alert = {"routing_key": service.integration_key, "dedup_key": hashlib.sha256(identity.encode()).hexdigest()}
+        alert = {"routing_key": service.integration_key, "dedup_key": event["trouble"]}
         if event["state"] != "firing":
             return {**alert, "event_action": "resolve"}
         payload = {
@@ -403,7 +408,7 @@ def test_body(now: datetime) -> Body:
     text = "This is a test message from rocmonitor. Alerts will arrive here."
     about = {"id": str(uuid.uuid4()), "monitor": "test", "segment": "all", "rule": "test", "state": "resolved"}
     times = {"started_at": now.isoformat(), "resolved_at": now.isoformat()}
-    event = {**about, **times, "incident": 0, "figures": {}, "text": text}
+    event = {**about, **times, "incident": 0, "figures": {}, "text": text, "level": "alert", "trouble": "test"}
     return {**about, "figures": {}, "title": "rocmonitor: a test", "text": text, "events": [event]}
 
 

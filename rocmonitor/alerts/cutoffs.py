@@ -1,4 +1,4 @@
-"""Selective labels: past a cut-off, a declined loan or a blocked payment never gets one."""
+"""Selective labels: past a cut-off, a declined loan or a blocked payment never gets one. This finds where."""
 
 from dataclasses import replace
 
@@ -9,8 +9,9 @@ from rocmonitor.stats.arrays import Flags, Floats, sign_of
 from rocmonitor.stats.histogram import EMPTY
 
 OVERRIDES = 0.1  # of the labels that the rows past the cut-off would have had, at the rate of those just before it
+UNDER_CHANCE = 0.25  # of the labels that as many rows would have, if they were drawn from all
 FEWEST_EXPECTED = 20
-AS_LIKELY = 6  # a difference of log-likelihoods that does not speak against the configured threshold
+AS_LIKELY = 6  # so many labels, more or fewer, can be chance
 
 
 def find_cutoff(counters: Counters, higher_is: str, threshold: float | None) -> float | None:
@@ -20,7 +21,7 @@ def find_cutoff(counters: Counters, higher_is: str, threshold: float | None) -> 
     well as any.
     """
     labelled, rows = Histogram.merge([counters.positives, counters.negatives]), counters.scores
-    if not labelled.weight or not counters.unlabelled.weight:
+    if not labelled.weight or not (counters.unlabelled.weight or counters.barred_count):
         return None
     sign = sign_of(higher_is)
     if sign < 0:
@@ -35,6 +36,8 @@ def find_cutoff(counters: Counters, higher_is: str, threshold: float | None) -> 
     expected = labels_before * per_weight * rows_past / np.where(rows_before > 0, rows_before, np.inf)
     # With too few labels before it, a cut-off cannot be told from a tail in which they are merely rare.
     collapses = (np.minimum(expected, labels_before * per_weight) >= FEWEST_EXPECTED) & (seen <= OVERRIDES * expected)
+    # Rows with a fallback score have as many positives as any others, however high it is.
+    collapses &= seen <= UNDER_CHANCE * labelled.effective_count * rows_past / rows.weight
     if not collapses.any():
         return None
     # This is the log-likelihood of one labelled share before each cut and another past it, by the labels lost there.
@@ -61,26 +64,44 @@ def flags_no_labels(threshold: float | None, cutoff: float | None, higher_is: st
     return threshold is not None and cutoff is not None and bool(is_past(threshold, cutoff, higher_is))
 
 
-def split_at(counters: Counters, cutoff: float, higher_is: str) -> tuple[Counters, Counters]:
-    """The rows before the cut-off, with their labels' changes, and those at or past it."""
-    before: list[Histogram] = []
-    past: list[Histogram] = []
-    for histogram in counters.histograms:
-        flags = is_past(histogram.bins.middles, cutoff, higher_is)
-        for side, chosen in ((before, ~flags), (past, flags)):
-            bins = histogram.bins.take(chosen)
-            side.append(Histogram(bins, int(bins.counts.sum()), histogram.pinned) if chosen.any() else EMPTY)
+def is_lifted(counters: Counters, cutoff: float, higher_is: str) -> bool:
+    """Whether rows past the cut-off have labels about as often as those just before it."""
+    labelled = [_split(histogram, cutoff, higher_is) for histogram in (counters.positives, counters.negatives)]
+    labels_past = Histogram.merge(past for _, past in labelled)
+    if labels_past.count < AS_LIKELY / 2:
+        return False
+    labels_before = Histogram.merge(before for before, _ in labelled)
+    rows_before, rows_past = _split(counters.scores, cutoff, higher_is)
+    if higher_is != "positive":
+        labels_before, rows_before = labels_before.mirrored(), rows_before.mirrored()
+    start = rows_before.quantiles([max(1 - rows_past.weight / (rows_before.weight or 1), 0) * (1 - 1e-9)])
+    rate_before = (
+        labels_before.ranks.at_least(start)[0] / rows_before.ranks.at_least(start)[0] if labels_before.weight else 0
+    )
+    return bool(labels_past.weight > rate_before * rows_past.weight / 2)
+
+
+def barring_unlabelled(counters: Counters, cutoff: float, higher_is: str) -> Counters:
+    """The same rows, with those at or past the cut-off barred unless they have a label."""
+    before, past = _split(counters.unlabelled, cutoff, higher_is)
+    return replace(counters, unlabelled=before, barred=past)
+
+
+def cut_at(counters: Counters, cutoff: float, higher_is: str) -> Counters:
+    """The same rows, with all of those at or past the cut-off barred."""
+    (positives, negatives, unlabelled), past = zip(
+        *(_split(histogram, cutoff, higher_is) for histogram in counters.histograms), strict=True
+    )
     changes = counters.changes[~is_past(counters.changes["score"], cutoff, higher_is)]
-    inside = replace(counters, positives=before[0], negatives=before[1], unlabelled=before[2], changes=changes)
-    return inside, Counters(past[0], past[1], past[2])
+    barred = Histogram.merge([*past, counters.barred or EMPTY])
+    return Counters(positives, negatives, unlabelled, counters.unscored, changes, barred)
 
 
-def rows_in_range(counters: Counters, cutoff: float | None, higher_is: str) -> Counters:
-    """The rows that can get a label."""
-    return counters if cutoff is None else split_at(counters, cutoff, higher_is)[0]
-
-
-def within_labelled_range(counters: Counters, cutoff: float, higher_is: str) -> Counters:
-    """The same rows, with no label at or past the cut-off."""
-    before, past = split_at(counters, cutoff, higher_is)
-    return replace(before, unlabelled=Histogram.merge([before.unlabelled, *past.histograms]))
+def _split(histogram: Histogram, cutoff: float, higher_is: str) -> tuple[Histogram, Histogram]:
+    """The rows before the cut-off, and those at or past it."""
+    flags = is_past(histogram.bins.middles, cutoff, higher_is)
+    if not flags.any():
+        return histogram, EMPTY
+    sides = (histogram.bins.take(chosen) for chosen in (~flags, flags))
+    before, past = (Histogram(bins, int(bins.counts.sum()), histogram.pinned) for bins in sides)
+    return before if before.count else EMPTY, past

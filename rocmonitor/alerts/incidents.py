@@ -6,19 +6,26 @@ from datetime import datetime
 from math import inf
 from typing import Literal, NamedTuple
 
+from rocmonitor.periods import EVER
+
 State = Literal["firing", "resolved"]
+Level = Literal["alert", "notice"]
 Figures = dict[str, float]
+MUCH_WORSE = 1.5  # times the effect that was last found, or that people last heard of
 RECOVERED, ACCEPTED, RESTATED, RETIRED = "recovered", "accepted", "restated", "retired"
 
 
 class Finding(NamedTuple):
-    """The lookback that opened an incident, or that found it twice as bad. Its fields are stored under these names."""
+    """A lookback that opened an incident, found it much worse or ended it. Its fields are stored under these names."""
 
     since: int
     period: int
     excess: float
     figures: Figures
     worst_segment: str | None = None
+    cause: str | None = None  # a sentence or two, which may be empty. None until it has been sought
+    step: str = ""  # what that cause calls for
+    has_broken_feature: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,13 @@ class Incident:
     findings: tuple[Finding, ...]
     resolved: int | None = None  # the period that resolved it
     resolution: str | None = None
+    recovery: Finding | None = None
+
+    @property
+    def stretch(self) -> range:
+        """The periods from its likely onset until those that showed it to be over."""
+        stop = EVER.stop if self.resolved is None else self.resolved + 1
+        return range(self.findings[0].since, self.recovery.since if self.recovery else stop)
 
     @property
     def started(self) -> int:
@@ -55,7 +69,8 @@ class Announced(NamedTuple):
 
     state: State
     excess: float
-    times: int
+    times: int  # 0 where another's message has told of it
+    trouble: tuple[str, str, int] | None = None  # the key of the trouble that it was told as part of
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,7 @@ class IncidentRecord:
     resolved_at: datetime | None = None
     announced: Announced | None = None
     id: int | None = None
+    level: Level = "alert"
 
     @property
     def resolution(self) -> str | None:
@@ -94,22 +110,20 @@ class IncidentRecord:
         return self.incident.findings[-1].figures
 
     @property
-    def is_news(self) -> bool:
-        """Whether what people were last told is out of date, because the incident began, ended or doubled."""
-        if self.announced is None or self.announced.state != "firing":
-            return self.state == "firing"
-        if self.state == "resolved":
-            return self.announced.times > 0
-        return self.incident.findings[-1].excess > 2 * self.announced.excess
+    def key(self) -> tuple[str, str, int]:
+        """What tells it from the monitor's other incidents, once it is stored."""
+        assert self.id is not None
+        return self.segment, self.rule, self.id
 
-    def told(self) -> "IncidentRecord":
-        """The record once people have been told of its present state."""
-        times = self.announced.times + 1 if self.announced else 1
-        return replace(self, announced=Announced(self.state, self.incident.findings[-1].excess, times))
+    @property
+    def excess(self) -> float:
+        """How bad it is, on its rule's own scale."""
+        return self.incident.findings[-1].excess
 
-    def folded(self) -> "IncidentRecord":
-        """The record of one that another's message has told of. It is news only if it gets twice as bad."""
-        return replace(self, announced=Announced(self.state, self.incident.findings[-1].excess, 0))
+    @property
+    def is_known_to_fire(self) -> bool:
+        """Whether people have been told that it fires, and not yet that it has ended."""
+        return self.announced is not None and self.announced.state == "firing" and self.announced.times > 0
 
     def ended(self, resolution: str, moment: datetime) -> "IncidentRecord":
         """The record, resolved by something other than a period. No later replay meets it again."""

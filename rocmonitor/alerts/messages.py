@@ -1,21 +1,22 @@
 """What people are told."""
 
+import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from rocmonitor.alerts.faults import may_follow
-from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, State
-from rocmonitor.alerts.rules import RULES
-from rocmonitor.config import ALL
+from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, Level, State
+from rocmonitor.alerts.rules import RULES, fill
+from rocmonitor.alerts.wording import show_duration
+from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.errors import escaped
 
 MOST_LINES = 5
 MOST_SEGMENTS = 2  # that are named beside a fault
 _ENDINGS = {
-    RECOVERED: "back to normal",
     ACCEPTED: "accepted as the new normal",
     RESTATED: "the data or the settings changed, and it no longer holds",
     RETIRED: "the segment no longer has rows",
@@ -36,24 +37,47 @@ class Event:
     resolved_at: datetime | None
     text: str
     figures: dict[str, float]
+    level: Level
+    trouble: str  # the same for all the alerts of one trouble
 
     @staticmethod
-    def of(record: IncidentRecord) -> "Event":
-        """The event that announces the present state of a stored incident."""
-        assert record.id is not None
-        times_told = record.announced.times if record.announced else None
-        ending = f"Resolved ({_ENDINGS[record.resolution]}): " if record.resolution else ""
+    def firing(record: IncidentRecord, *, is_relapse: bool = False) -> "Event":
+        """The event that tells of a stored incident which fires."""
+        return Event._of(record, "firing", ("It is back. " if is_relapse else "") + record.message, record.figures)
+
+    @staticmethod
+    def resolved(record: IncidentRecord, started_at: datetime, config: MonitorConfig, now: datetime) -> "Event":
+        """The event that tells of its end, with today's figure and how long the trouble lasted."""
+        recovery, figures = record.incident.recovery, record.figures
+        if record.state == "firing":
+            text = f"Resolved (it calls for no action, and is a notice from now on): {record.message}"
+        elif record.resolution == RECOVERED:
+            today, where = RULES[record.rule].today, "" if record.segment == ALL else f" in {record.segment}"
+            today, figures = (fill(today, recovery, config), recovery.figures) if recovery else (today, figures)
+            text = f"back to normal{where} after {show_duration((record.resolved_at or now) - started_at)}. {today}"
+            if record.announced and record.announced.times == 1:  # it came and went between two passes
+                text += f" Before that: {_without_step(record.message)}"
+        else:
+            text = f"Resolved ({_ENDINGS[record.resolution or RESTATED]}): {_without_step(record.message)}"
+        return Event._of(replace(record, resolved_at=record.resolved_at or now), "resolved", text.strip(), figures)
+
+    @staticmethod
+    def _of(record: IncidentRecord, state: State, text: str, figures: dict[str, float]) -> "Event":
+        told = record.announced
+        trouble = told.trouble if told and told.trouble else record.key
         return Event(
-            id=_stable_id(record.monitor, record.id, record.detected_at.timestamp(), times_told),
-            incident=record.id,
+            id=_stable_id(record.monitor, record.id, record.detected_at.timestamp(), told.times if told else None),
+            incident=record.key[-1],
             monitor=record.monitor,
             segment=record.segment,
             rule=record.rule,
-            state=record.state,
+            state=state,
             started_at=record.started_at,
-            resolved_at=record.resolved_at,
-            text=ending + record.message,
-            figures=record.figures,
+            resolved_at=record.resolved_at if state == "resolved" else None,
+            text=escaped(text),
+            figures=figures,
+            level=record.level,
+            trouble=hashlib.sha256(repr([record.monitor, *trouble]).encode()).hexdigest(),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -83,8 +107,8 @@ class Message:
             )
         lines += [notice] if notice else []
         identity = _stable_id(monitor, [event.id for event in events] or now.timestamp())
-        title = _title([fault[0] for fault in faults])
-        return Message(identity, monitor, f"{monitor}: {title}", f"{monitor}: " + "\n".join(lines), (*events,))
+        title, text = escaped(_title([fault[0] for fault in faults])), "\n".join(map(escaped, lines))
+        return Message(identity, monitor, f"{monitor}: {title}", f"{monitor}: {text}", (*events,))
 
     def to_json(self) -> dict[str, Any]:
         """The body of a webhook."""
@@ -101,10 +125,10 @@ class Message:
         }
 
 
-def importance(event: Event | IncidentRecord) -> tuple[bool, bool, int, float]:
-    """A key that sorts firing before resolved, the whole monitor before segments, and the larger fall first."""
-    fall = event.figures.get("reference_auc", 0) - event.figures.get("auc", 0)
-    return event.state != "firing", event.segment != ALL, list(RULES).index(event.rule), -fall
+def importance(event: Event | IncidentRecord) -> tuple[bool, bool, bool, int, float]:
+    """A key that sorts firing before resolved, alerts before notices, the whole before segments, then by the fall."""
+    fall = event.figures.get("reference_auc", 0) - event.figures.get("auc", 1)
+    return event.state != "firing", event.level != "alert", event.segment != ALL, list(RULES).index(event.rule), -fall
 
 
 def _by_fault(events: Sequence[Event]) -> list[list[Event]]:
@@ -113,12 +137,18 @@ def _by_fault(events: Sequence[Event]) -> list[list[Event]]:
     for event in events:
         for fault in faults:
             first = fault[0]
-            if first.state == event.state and may_follow(event.rule, event.segment, first.rule, first.segment):
+            may_follow = first.rule in (event.rule, *RULES[event.rule].follows)
+            is_same_fault = may_follow and (first.segment in (ALL, event.segment) or first.rule == event.rule)
+            if first.state == event.state and is_same_fault:
                 fault.append(event)
                 break
         else:
             faults.append([event])
     return faults
+
+
+def _without_step(message: str) -> str:
+    return message.partition(" Next: ")[0]
 
 
 def _tell(first: Event, *others: Event) -> str:
@@ -128,7 +158,8 @@ def _tell(first: Event, *others: Event) -> str:
     segments = list(dict.fromkeys(other.segment for other in others if other.segment != first.segment))
     if len(segments) > MOST_SEGMENTS:
         segments = [f"{len(segments):,} segments"]
-    return f"{first.text} Also {first.state}: {', '.join([*rules, *segments])}."
+    found, separator, step = first.text.partition(" Next: ")
+    return f"{found} Also {first.state}: {', '.join([*rules, *segments])}.{separator}{step}"
 
 
 def _title(events: Sequence[Event]) -> str:

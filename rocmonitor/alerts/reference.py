@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.alerts.means import arcsine
-from rocmonitor.alerts.settling import missing_counts_as_negative
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.periods import EPOCH, EVER
 from rocmonitor.stats import Counters
+from rocmonitor.stats.means import arcsine
 
 BATCHES, RANGE, AUTOMATIC = "batches", "range", "automatic"  # where a reference comes from
 FIRST_ERA = EVER  # until `accept` ends it
-PERIODS_NEEDED = {"week": 12, "month": 6, "quarter": 6, "year": 6}  # otherwise 30
+LEARNING_PERIODS = 30
+FEWER_PERIODS = {"week": 12, "month": 6, "quarter": 6, "year": 6}
 SHORTEST_SPAN = timedelta(days=14)  # two of each weekday
-LABELS_NEEDED = 100
+LABELS_NEEDED = 100  # of each kind, in a reference
+FEWEST_LABELS = 10  # of each kind, for any verdict
 NONE_BY_CHANCE = 7  # where so many positives are expected, one period in a thousand has none
-SCORES_NEEDED = 200
 VALIDATION_SHIFT = timedelta(days=2000 * 365)
 SHARE_SLACK = 0.2  # on the arcsine-root scale: from all rows labelled to 96%, or from 60% to 40%
 
@@ -33,13 +33,13 @@ class PeriodCounts(NamedTuple):
     positives: int
     negatives: int
     unlabelled: int
-    settled: bool
+    is_complete: bool
 
     @staticmethod
-    def of(period: int, counters: Counters, settled: bool) -> "PeriodCounts":
+    def of(period: int, counters: Counters, is_complete: bool) -> "PeriodCounts":
         """Take the counts from a period's `counters`."""
         return PeriodCounts(
-            period, counters.positives.count, counters.negatives.count, counters.unlabelled.count, settled
+            period, counters.positives.count, counters.negatives.count, counters.unlabelled.count, is_complete
         )
 
     @property
@@ -54,7 +54,7 @@ class PeriodCounts(NamedTuple):
 
     def as_judged(self, config: MonitorConfig) -> "PeriodCounts":
         """The stored counts, with the unlabelled rows among the negatives where `labels.missing` says so."""
-        if missing_counts_as_negative(self.settled, config):
+        if self.is_complete and config.labels.missing_is_negative:
             return self._replace(negatives=self.negatives + self.unlabelled, unlabelled=0)
         return self
 
@@ -139,7 +139,17 @@ def learning_progress(counts: Sequence[PeriodCounts], config: MonitorConfig) -> 
         (sum(each.positives for each in usable), LABELS_NEEDED, "positives"),
         (sum(each.negatives for each in usable), LABELS_NEEDED, "negatives"),
     ]
-    return ", ".join(f"{have} of {need} {what}" for have, need, what in wanted if have < need)
+    lacking = ", ".join(f"{have} of {need} {what}" for have, need, what in wanted if have < need)
+    young = [each for each in counts if not each.is_complete]
+    if not lacking or not young:
+        return lacking or "ready at the next pass"
+    last = young[min(max(_periods_needed(config) - len(usable), 1), len(young)) - 1].period
+    last += max(_periods_needed(config) - len(usable) - len(young), 0)
+    ready = calendar.show(calendar.end(last) + config.labels.wait)
+    known = (
+        f"{len(young):,} more still await labels, and have {sum(each.positives for each in young):,} positives so far"
+    )
+    return f"{lacking} have settled. Of the {calendar.word}s, {known}. Enough of them settle by {ready} at the soonest"
 
 
 def learning_periods(config: MonitorConfig) -> int:
@@ -154,7 +164,7 @@ def has_usual_labels(labelled: NDArray[Any], rows: NDArray[Any], usual_share: ND
 
 
 def _periods_needed(config: MonitorConfig) -> int:
-    return PERIODS_NEEDED.get(config.period, 30)
+    return FEWER_PERIODS.get(config.period, LEARNING_PERIODS)
 
 
 def _usable(counts: Sequence[PeriodCounts], typical: slice) -> list[PeriodCounts]:
@@ -173,13 +183,13 @@ def _usable(counts: Sequence[PeriodCounts], typical: slice) -> list[PeriodCounts
 
 
 def _usable_so_far(counts: Sequence[PeriodCounts], config: MonitorConfig) -> list[PeriodCounts]:
-    """Stop at the first provisional period, as the choice would change when that period settles."""
-    return _usable(list(takewhile(lambda each: each.settled, counts)), slice(_periods_needed(config)))
+    """Stop at the first young period, as the choice would change when that period settles."""
+    return _usable(list(takewhile(lambda each: each.is_complete, counts)), slice(_periods_needed(config)))
 
 
 def _usable_of_given(counts: Sequence[PeriodCounts]) -> Sequence[PeriodCounts]:
     has_both = any(each.positives for each in counts) and any(each.negatives for each in counts)
-    if not has_both or not all(each.settled for each in counts):
+    if not has_both or not all(each.is_complete for each in counts):
         return []
     return _usable(counts, slice(None)) or counts  # the positives may have come as a batch of their own
 
@@ -190,6 +200,6 @@ def _first_enough(counts: Sequence[PeriodCounts], config: MonitorConfig, labels:
     for taken, each in enumerate(counts, start=1):
         positives, negatives, rows = positives + each.positives, negatives + each.negatives, rows + each.rows
         long_enough = taken >= periods and each.period - counts[0].period + 1 >= span
-        if long_enough and min(positives, negatives) >= labels and rows >= SCORES_NEEDED:
+        if long_enough and min(positives, negatives) >= labels and rows >= 2 * LABELS_NEEDED:
             return counts[:taken]
     return []

@@ -11,7 +11,7 @@ from rocmonitor.stats.arrays import Integers
 WEEK, YEAR = 7 * DAY, 365 * DAY
 SEASON = 30 * DAY  # a break that began within this of a year ago may begin again
 WEEKS_LEARNT = 8
-DELAYS_KEPT = 30
+RECEIPTS_KEPT = 30
 SHORTEST_SILENCE = timedelta(minutes=90)  # more than a change of the clocks moves a night
 SATURDAY = 5
 
@@ -21,8 +21,8 @@ def memory_span(calendar: Calendar) -> int:
     return max((YEAR + SEASON) // calendar.length, 32)
 
 
-def due(periods: Integers, delay: timedelta, calendar: Calendar) -> datetime:
-    """When data is overdue: after twice the usual gap between `periods`, not counting the usual nights and weekends."""
+def due(periods: Integers, delay: timedelta, calendar: Calendar, missed_gaps: int = 2) -> datetime:
+    """When data is overdue: after so many of the usual gaps between `periods`, not counting nights and weekends."""
     newest = int(periods[-1])
     recent = periods[periods > newest - max(WEEKS_LEARNT * WEEK // calendar.length, 32)]
     knows_the_week = (newest - periods[0] + 1) * calendar.length >= WEEK
@@ -36,8 +36,8 @@ def due(periods: Integers, delay: timedelta, calendar: Calendar) -> datetime:
 
     gaps = np.diff(busy_periods_to(periods))
     a_year_ago = np.abs(newest - periods[:-1] - YEAR / calendar.length) <= SEASON / calendar.length
-    usual = int(_recurring(gaps[-max(len(recent), 8) :].tolist() or [1], enough=15))
-    missed = max(2 * max(usual, *gaps[a_year_ago], 1), SHORTEST_SILENCE // calendar.length)
+    usual = int(_recurring(gaps[-max(len(recent), RECEIPTS_KEPT) :].tolist() or [1], enough=15))
+    missed = max(missed_gaps * max(usual, *gaps[a_year_ago], 1), SHORTEST_SILENCE // calendar.length)
     whole, part = divmod(int(busy_periods_to(periods[-1:])[0]) + missed - 1, len(busy))
     silent_from, moment = calendar.end(newest), calendar.end(int(whole * cycle + busy[part]))
     if len(periods) == 1:

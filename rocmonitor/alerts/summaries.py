@@ -1,61 +1,88 @@
-"""The period summary: the few numbers of a period and segment that the rules work from.
-
-These are the fields that several rules share. A rule names any others in its `summary_fields`.
-"""
+"""The period summary: the few numbers of a period and segment that the rules work from. A series is a row of them."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.config import MonitorConfig
+from rocmonitor.alerts.account import Account
+from rocmonitor.alerts.reference import LEARNING_PERIODS, has_usual_labels
 from rocmonitor.stats import Counters, ScoreProfile
-from rocmonitor.stats.arrays import Floats, ratio
-from rocmonitor.stats.profile import stability_index
-from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Windows
+from rocmonitor.stats.arrays import Flags, Floats, Integers, ratio
+from rocmonitor.stats.means import Sums
+from rocmonitor.stats.profile import DECILES
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, UNLABELLED_ROWS, Windows
 
-BANDS = 10
-GRID = np.arange(1, 16) / 16
-# An uninformative model's placements have a third of the variance AUC × (1 − AUC), and most real ones lie near that.
-USUAL_SPREAD = 1 / 3
+GRID = np.arange(1, 16) / 16  # the quantiles of both labels' scores at which their rates are kept
+RISKIEST = np.array([0.01, 0.001])  # the shares of the reference that are watched where no threshold is configured
 
-# Every stored summary starts with these bytes, so their order and types never change.
-SHARED_FIELDS: list[tuple[Any, ...]] = [
-    *((name, "<i8") for name in ("positives", "negatives", "unlabelled")),
-    *((name, "<f4") for name in ("effective_positives", "effective_negatives", "effective_rows")),
-    ("auc", "<f4"),
-    ("best_threshold", "<f8"),
-    ("shares", "<f4", BANDS),  # of the scores, in the reference's deciles
-    *((name, "<f4", 1 + len(GRID)) for name in ("tpr", "fpr")),  # at the baseline's thresholds
-]
-SHARED = np.dtype(SHARED_FIELDS)
+# It is stored, so a release that changes it needs a revision that has every period summarised again.
+SUMMARY = np.dtype(
+    [
+        *((name, "<i8") for name in ("rows", "unscored", "positives", "negatives", "unlabelled")),
+        *((name, "<f4") for name in ("effective_rows", "effective_positives", "effective_negatives", "auc")),
+        ("best_threshold", "<f8"),
+        ("label_weights", "<f4", 2),  # on a scale where a typical row of the weightier label has 1
+        ("shares", "<f4", len(DECILES) + 1),  # of the scores, in the reference's deciles
+        ("flagged", "<f4", len(RISKIEST)),  # the share of all scored rows past each of the tails
+        *((name, "<f4", 1 + len(GRID)) for name in ("tpr", "fpr")),  # at the threshold in use, then on the grid
+        ("unlabelled_past", "<f4", len(GRID)),  # the rows that nobody labelled, past each score of the grid
+    ]
+)
 Summaries = NDArray[np.void]  # a record for each period
 
 
-def shared_summaries(
-    periods: Sequence[Counters], profile: ScoreProfile | None, thresholds: Sequence[float], config: MonitorConfig
-) -> Summaries:
-    """Summarise each period. The fields that need a `profile` or `thresholds` stay 0 without them."""
-    summaries, windows = np.zeros(len(periods), SHARED), Windows.of_each(periods, config.higher_is)
-    curves, effective = windows.curves(), windows.effective_counts
-    summaries["positives"], summaries["negatives"], summaries["unlabelled"], _ = windows.counts.T
-    summaries["effective_positives"] = effective[:, POSITIVES]
-    summaries["effective_negatives"] = effective[:, NEGATIVES]
-    summaries["auc"], summaries["best_threshold"] = np.nan_to_num(curves.auc), np.nan_to_num(curves.best_threshold)
-    if thresholds:
-        rates = np.nan_to_num(ratio(windows.flagged(np.array(thresholds, float)), windows.weights[..., None]))
-        summaries["tpr"], summaries["fpr"] = rates[:, POSITIVES], rates[:, NEGATIVES]
-    if profile:
-        shares = profile.shares_of(windows)
+class Watched(NamedTuple):
+    """The scores at which periods are read. A baseline gives them, and without one most are empty."""
+
+    profile: ScoreProfile | None
+    tails: Sequence[float]  # for the flag rate
+    thresholds: Sequence[float]  # the one in use, and then the grid
+
+
+def summarize(accounts: Sequence[Account], watched: Watched) -> Summaries:
+    """Summarise some periods of one segment. Labels that would mislead are left out."""
+    summaries = np.zeros(len(accounts), SUMMARY)
+    if not accounts:
+        return summaries
+    config = accounts[0].config
+    windows = Windows.of_each([each.compared.with_barred_as_unlabelled() for each in accounts], config.higher_is)
+    summaries["rows"], summaries["unscored"] = windows.counts[:, :-1].sum(axis=1), windows.counts[:, -1]
+    summaries["effective_rows"] = windows.effective_counts[:, -1]
+    if watched.profile:
+        shares = watched.profile.shares_of(windows)
         summaries["shares"][:, : shares.shape[1]] = shares
-        summaries["effective_rows"] = effective[:, -1]
+    if watched.tails:
+        flagged = windows.flagged(np.array(watched.tails, float)).sum(axis=1)
+        summaries["flagged"][:, : len(watched.tails)] = np.nan_to_num(ratio(flagged, windows.weights.sum(1)[:, None]))
+    if fair := [row for row, each in enumerate(accounts) if each.is_fair]:
+        summaries[fair] = _with_labels(summaries[fair], [accounts[row] for row in fair], watched.thresholds)
     return summaries
 
 
-def scored_rows(summaries: Summaries) -> NDArray[np.int64]:
-    """Each period's number of rows that have a score."""
-    return np.asarray(summaries["positives"] + summaries["negatives"] + summaries["unlabelled"])
+def _with_labels(summaries: Summaries, accounts: Sequence[Account], thresholds: Sequence[float]) -> Summaries:
+    config = accounts[0].config
+    windows = Windows.of_each([each.compared for each in accounts], config.higher_is)
+    curves, effective = windows.curves(), windows.effective_counts
+    summaries["positives"], summaries["negatives"], summaries["unlabelled"], _ = windows.counts.T
+    summaries["effective_positives"], summaries["effective_negatives"] = effective[:, :UNLABELLED_ROWS].T
+    summaries["auc"], summaries["best_threshold"] = np.nan_to_num(curves.auc), np.nan_to_num(curves.best_threshold)
+    summaries["label_weights"] = [_label_weights(each.compared) for each in accounts]
+    if thresholds:
+        rates = np.nan_to_num(ratio(windows.flagged(np.array(thresholds, float)), windows.weights[..., None]))
+        summaries["tpr"], summaries["fpr"] = rates[:, POSITIVES], rates[:, NEGATIVES]
+        kind = NEGATIVES if config.labels.missing_is_negative else UNLABELLED_ROWS
+        summaries["unlabelled_past"] = rates[:, kind, -len(GRID) :] * windows.counts[:, [kind]]
+    return summaries
+
+
+def _label_weights(counters: Counters) -> tuple[float, float]:
+    weightier = max(counters.positives, counters.negatives, key=lambda label: label.weight)
+    typical = weightier.weight / weightier.effective_count if weightier.weight else 1.0
+    return counters.positives.weight / typical, counters.negatives.weight / typical
 
 
 def label_counts(summaries: Summaries) -> tuple[Floats, Floats]:
@@ -63,32 +90,63 @@ def label_counts(summaries: Summaries) -> tuple[Floats, Floats]:
     return summaries["effective_positives"].astype(float), summaries["effective_negatives"].astype(float)
 
 
-def has_auc(summaries: Summaries) -> NDArray[np.bool]:
+def has_auc(summaries: Summaries) -> Flags:
     """Flag the periods that have weight under both labels."""
-    return np.asarray(np.minimum(*label_counts(summaries)) > 0)
+    return np.asarray(np.minimum(summaries["effective_positives"], summaries["effective_negatives"]) > 0)
 
 
-def auc_variances(summaries: Summaries, spreads: Sequence[float] = (USUAL_SPREAD, USUAL_SPREAD)) -> Floats:
-    """The sampling variance of each period's AUC, on the arcsine-root scale.
+@dataclass(frozen=True)
+class Series:
+    """Periods of one segment, in order. Each array has a row for each period."""
 
-    The `spreads` of the placements are the reference's, as a period's own collapse when its positives are few.
-    """
-    positives, negatives = label_counts(summaries)
-    of_pairs = max(1 - spreads[0] - spreads[1], 0) / (positives * negatives)  # it matters only in tiny periods
-    return (spreads[0] / positives + spreads[1] / negatives + of_pairs) / 4
+    periods: Integers
+    is_complete: Flags  # as in `Account`
+    summaries: Summaries
 
+    @staticmethod
+    def empty() -> "Series":
+        """A series of no periods."""
+        return Series(np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, SUMMARY))
 
-def gains_over_first(
-    tpr: NDArray[Any], fpr: NDArray[Any], positives: Floats, negatives: Floats
-) -> tuple[Floats, Floats]:
-    """How much TPR − FPR each threshold adds to that of the first, and the sampling variance of that gain."""
-    caught, flagged = tpr - tpr[..., :1], fpr - fpr[..., :1]
-    share_between = (np.abs(caught) + np.abs(flagged)) / 2  # the same for both labels when there is no gain
-    return caught - flagged, share_between * (1 / positives + 1 / negatives)[..., None]
+    def __len__(self) -> int:
+        return len(self.periods)
 
+    def __getitem__(self, rows: Any) -> "Series":
+        if not isinstance(rows, slice) and rows.all():
+            return self
+        return Series(self.periods[rows], self.is_complete[rows], self.summaries[rows])
 
-def psi_beyond_noise(shares: Floats, rows: Floats, expected: Floats, expected_rows: float) -> tuple[Floats, Floats]:
-    """The PSI less what sampling alone adds to it, and the standard error of its root. Each band gets half a row."""
-    psi = stability_index(shares + 0.5 / rows[..., None], expected + 0.5 / expected_rows)
-    variance = 1 / rows + 1 / expected_rows
-    return np.maximum(psi - (len(expected) - 1) * variance, 0), np.sqrt(variance)
+    def __add__(self, later: "Series") -> "Series":
+        if not len(self) or not len(later):
+            return self if len(self) else later
+        return Series(
+            np.concatenate([self.periods, later.periods]),
+            np.concatenate([self.is_complete, later.is_complete]),
+            np.frombuffer(self.summaries.tobytes() + later.summaries.tobytes(), SUMMARY),
+        )
+
+    def within(self, first: int, stop: int) -> "Series":
+        """The part from the period `first` up to, but not including, `stop`."""
+        return self[slice(*self.periods.searchsorted([first, stop]).tolist())]
+
+    @cached_property
+    def scored(self) -> "Series":
+        """The periods that have scores."""
+        return self[self.summaries["effective_rows"] > 0]
+
+    @cached_property
+    def labelled(self) -> "Series":
+        """The complete periods whose share of labels is not far under that of the periods before."""
+        labels = self.summaries["positives"] + self.summaries["negatives"]
+        keep = self.is_complete & (labels > 0)
+        series, labels = self[keep], labels[keep]
+        if not series.summaries["unlabelled"].any():
+            return series
+        rows = labels + series.summaries["unlabelled"]
+        recent = series.periods.searchsorted(series.periods - LEARNING_PERIODS), np.arange(len(rows)) + 1
+        return series[has_usual_labels(labels, rows, Sums(labels)(*recent) / Sums(rows)(*recent))]
+
+    @cached_property
+    def ranked(self) -> "Series":
+        """The labelled periods that have an AUC."""
+        return self.labelled[has_auc(self.labelled.summaries)]

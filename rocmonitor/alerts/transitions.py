@@ -1,104 +1,135 @@
-"""When a rule starts and stops firing."""
+"""When a rule starts firing, gets much worse and stops. Every rule of the periods goes through these steps."""
 
 from collections.abc import Sequence
+from datetime import timedelta
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.incidents import RECOVERED, RETIRED, Finding, Incident
-from rocmonitor.alerts.rules.base import PeriodRule, Reading
-from rocmonitor.alerts.series import Lookbacks
+from rocmonitor.alerts.checks import CLEARLY, Check
+from rocmonitor.alerts.contrast import BAR, Reading, Stretches
+from rocmonitor.alerts.incidents import MUCH_WORSE, RECOVERED, Finding, Incident
+from rocmonitor.alerts.reference import learning_periods
+from rocmonitor.config import MonitorConfig
+from rocmonitor.periods import EVER
 from rocmonitor.stats.arrays import Flags, Integers
+from rocmonitor.stats.means import TINY
 
-BLOCK = 256  # periods judged at once
-SURELY = 3.75  # standard errors, for a change within an incident
+# Figures must stay normal for half as long as the trouble lasted, within these bounds.
+SHORTEST_CALM, LONGEST_CALM = timedelta(days=3), timedelta(days=14)
+PATIENCE = 1.5  # times the length of a reference: so long near normal ends an incident, however slight it was
 
 
-def advance(
-    rule: PeriodRule, lookbacks: Lookbacks, last: Incident | None, since: int, retirements: Sequence[int] = ()
-) -> list[Incident]:
-    """Judge each period from `since` on. Return the `last` incident before it, as it now stands, and all later ones.
+class _Lookbacks(NamedTuple):
+    """Those of one check that end in some periods: a row for each period, and a column for each length."""
 
-    The `retirements` are the periods, from `since` on, at which the segment counts as gone. Each ends an open incident.
+    check: Check
+    starts: Integers
+    stops: Integers
+
+    @staticmethod
+    def of(check: Check, periods: range, earliest: int) -> "_Lookbacks | None":
+        floor = max(check.first, int(check.periods.searchsorted(earliest)))
+        first, stop = check.periods.searchsorted([periods.start, periods.stop]).tolist()
+        stops = np.arange(max(first, floor), stop)[:, None] + 1
+        return _Lookbacks(check, np.maximum(stops - check.lengths, floor), stops) if len(stops) else None
+
+    @property
+    def periods(self) -> Integers:
+        return self.check.periods[self.stops[:, 0] - 1]
+
+    def finding(self, reading: Reading, chosen: Flags, troubled: Stretches) -> Finding | None:
+        """The first period with a `chosen` lookback, and its surest, which is the best guess of when a change began."""
+        if not chosen.any():
+            return None
+        row = int(chosen.any(axis=1).argmax())
+        sureness = reading.effect[row] / np.maximum(reading.error[row], TINY)
+        return self.at(row, int(np.where(chosen[row], sureness, -np.inf).argmax()), reading, troubled)
+
+    def at(self, row: int, column: int, reading: Reading, troubled: Stretches) -> Finding:
+        start, stop = int(self.starts[row, column]), int(self.stops[row, 0])
+        since, period = self.check.periods[[start, stop - 1]].tolist()
+        return Finding(since, period, float(reading.effect[row, column]), self.check.figures(start, stop, troubled))
+
+
+def follow(
+    checks: Sequence[Check], incidents: list[Incident], periods: range, config: MonitorConfig, others: Stretches = ()
+) -> None:
+    """Bring one rule's `incidents` up to date with the `periods`, one change at a time.
+
+    The `others` are further stretches that are no part of what is normal.
     """
-    incidents = [last] if last else []
-    periods = rule.series.periods
-    row = int(periods.searchsorted(since))
-    for retirement in retirements:
-        end = int(periods.searchsorted(retirement))
-        _judge_rows(rule, lookbacks, incidents, row, end)
+    while periods and checks:
+        troubled = [*others, *(incident.stretch for incident in incidents)]
         if incidents and incidents[-1].resolved is None:
-            incidents[-1] = Incident(incidents[-1].findings, retirement, RETIRED)
-        row = end
-    _judge_rows(rule, lookbacks, incidents, row, len(periods))
-    return incidents
-
-
-def _judge_rows(rule: PeriodRule, lookbacks: Lookbacks, incidents: list[Incident], row: int, end: int) -> None:
-    """Bring `incidents` up to date with the series' rows from `row` up to `end`, one change at a time."""
-    periods = rule.series.periods
-    while row < end:
-        stops = np.arange(row, min(row + BLOCK, end))[:, None] + 1
-        starts = periods.searchsorted(periods[stops - 1] - lookbacks.lengths + 1)
-        last = incidents[-1] if incidents else None
-        if last and last.resolved is None:
-            changed = _next_change(rule, lookbacks, last, starts, stops)
-            incidents[-1] = changed or last
-        elif changed := _next_incident(rule, last, starts, stops):
+            changed = _next_change(checks, incidents[-1], periods, troubled, config)
+            incidents[-1] = changed or incidents[-1]
+        elif changed := _next_incident(checks, periods, troubled):
             incidents.append(changed)
-        row = int(periods.searchsorted(changed.changed, side="right") if changed else stops[-1, 0])
+        periods = range(changed.changed + 1 if changed else periods.stop, periods.stop)
 
 
-def _next_incident(rule: PeriodRule, last: Incident | None, starts: Integers, stops: Integers) -> Incident | None:
-    if last:  # the periods of one incident cannot open the next
-        starts = np.maximum(starts, rule.series.periods.searchsorted(last.changed, side="right"))
-    reading = rule.read(starts, stops)
-    found = _first_finding(rule, reading, reading.fires, starts, stops)
-    return Incident((found,)) if found else None
+def _next_incident(checks: Sequence[Check], periods: range, troubled: Stretches) -> Incident | None:
+    # The periods of one incident cannot open the next.
+    earliest = max((stretch.stop for stretch in troubled if stretch.start < periods.start), default=EVER.start)
+    found = []
+    for check in checks:
+        lookbacks = _Lookbacks.of(check, range(periods.start, min(periods.stop, check.opens_before)), earliest)
+        if lookbacks and check.may_fire(lookbacks.starts, lookbacks.stops, troubled):
+            reading = check.read(lookbacks.starts, lookbacks.stops, troubled)
+            found.append(lookbacks.finding(reading, reading.fires, troubled))
+    first = min(filter(None, found), key=lambda finding: finding.period, default=None)
+    return Incident((first,)) if first else None
 
 
 def _next_change(
-    rule: PeriodRule, lookbacks: Lookbacks, incident: Incident, starts: Integers, stops: Integers
+    checks: Sequence[Check], incident: Incident, periods: range, troubled: Stretches, config: MonitorConfig
 ) -> Incident | None:
     """The open incident after it next worsens or recovers in these periods, if it does."""
-    reading, known = rule.read(starts, stops), incident.findings[-1].excess
-    surely_doubled = (reading.excess - known > SURELY * reading.error) & (reading.excess > 2 * known)
-    worse = _first_finding(rule, reading, reading.fires & surely_doubled, starts, stops)
-    recovered = rule.series.periods[stops[_recovered(rule, lookbacks, incident, reading, starts, stops), 0] - 1]
-    if len(recovered) and not (worse and worse.period <= recovered[0]):
-        return Incident(incident.findings, int(recovered[0]), RECOVERED)
-    return Incident((*incident.findings, worse)) if worse else None
+    last, worse, calm, doubted = incident.findings[-1], [], [], set()
+    for check in checks:
+        if lookbacks := _Lookbacks.of(check, periods, incident.findings[0].since):
+            reading = check.read(lookbacks.starts, lookbacks.stops, troubled)
+            is_worse = (reading.effect > MUCH_WORSE * last.excess) & (
+                reading.effect - last.excess > BAR * reading.error
+            )
+            worse.append(lookbacks.finding(reading, reading.fires & is_worse, troubled))
+            is_near, is_over = _recovery(lookbacks, reading, incident, troubled, config)
+            doubted.update(lookbacks.periods[~is_near].tolist())
+            calm += [(int(lookbacks.periods[row]), row, is_over[row], lookbacks, reading) for row in _rows(is_over)]
+    first_worse = min(filter(None, worse), key=lambda finding: finding.period, default=None)
+    over = min((each for each in calm if each[0] not in doubted), key=lambda each: each[0], default=None)
+    if over and not (first_worse and first_worse.period <= over[0]):
+        period, row, is_over, lookbacks, reading = over
+        return Incident(incident.findings, period, RECOVERED, lookbacks.at(row, is_over.argmax(), reading, troubled))
+    return Incident((*incident.findings, first_worse)) if first_worse else None
 
 
-def _recovered(
-    rule: PeriodRule, lookbacks: Lookbacks, incident: Incident, now: Reading, starts: Integers, stops: Integers
-) -> Flags:
-    """Flag the periods that show a recovery. Being unable to show the trouble any more is not enough.
+def _rows(flags: Flags) -> list[int]:
+    return list(np.flatnonzero(flags.any(axis=1)).tolist())
 
-    A lookback must lie after the last finding and be near normal. It must also be either surely better than the
-    incident's earlier periods, or long.
+
+def _recovery(
+    lookbacks: _Lookbacks, now: Reading, incident: Incident, troubled: Stretches, config: MonitorConfig
+) -> tuple[Flags, Flags]:
+    """Flag the periods that this check has nothing against, and the lookbacks that show a recovery.
+
+    Being unable to show the trouble any more is not enough. A lookback must lie after the last finding, be long enough
+    to believe and be near normal. It must also be either surely better than the incident's earlier periods, or long.
     """
-    periods = rule.series.periods
-    onset = np.maximum(periods.searchsorted(incident.findings[0].since), starts[:, -1:])
-    afterwards = periods[stops - 1] - lookbacks.lengths >= incident.findings[-1].period
-    has_earlier = onset < starts
-    earlier = rule.read(np.where(has_earlier, onset, starts), np.where(has_earlier, starts, stops))
-    better = earlier.excess - now.excess > SURELY * np.hypot(earlier.error, now.error)
-    long = (lookbacks.lengths >= lookbacks.patience) & (incident.findings[0].excess - now.excess > 2 * now.error)
-    near = now.excess < np.maximum(2 * now.error, rule.calm)
-    very_near = now.excess < np.maximum(now.error, rule.calm)
-    no_shorter_fires = ~np.logical_or.accumulate(now.fires, axis=1)
-    return np.asarray((afterwards & no_shorter_fires & ((near & better) | (very_near & long))).any(axis=1))
-
-
-def _first_finding(
-    rule: PeriodRule, reading: Reading, fires: Flags, starts: Integers, stops: Integers
-) -> Finding | None:
-    """Take the first period that fires, and its surest lookback, which is the best guess of when the change began."""
-    if not fires.any():
-        return None
-    row = int(fires.any(axis=1).argmax())
-    sureness = reading.excess[row] / np.maximum(reading.error[row], 1e-12)
-    lookback = int(np.where(fires[row], sureness, -np.inf).argmax())
-    start, stop = int(starts[row, lookback]), int(stops[row, 0])
-    since, period = rule.series.periods[[start, stop - 1]].tolist()
-    return Finding(since, period, float(reading.excess[row, lookback]), rule.figures(start, stop))
+    check, starts, stops = lookbacks
+    lengths, per_period = stops - starts, config.calendar.length
+    onset = max(check.first, int(check.periods.searchsorted(incident.findings[0].since)))
+    needed = np.clip((starts - onset) / 2, ceil(SHORTEST_CALM / per_period), ceil(LONGEST_CALM / per_period))
+    is_after = check.periods[starts] > incident.findings[-1].period
+    is_after &= ~np.logical_or.accumulate(now.fires, axis=1) & (lengths >= np.minimum(needed, check.lengths[-1]))
+    is_near = is_after & (now.effect < now.calm + CLEARLY * now.error)
+    has_objection = np.asarray(~is_near.any(axis=1) & ~np.isnan(now.effect).all(axis=1))
+    if not is_near.any():
+        return ~has_objection, is_near
+    earliest = np.maximum(onset, starts - check.lengths[-1])
+    earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
+    is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
+    is_long = lengths >= min(PATIENCE * learning_periods(config), check.lengths[-1])
+    return ~has_objection, is_near & (is_better | (is_long & (now.effect < now.calm + now.error)))

@@ -1,5 +1,6 @@
 """How messages and pages name periods, scores and labels."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 from rocmonitor.config import MonitorConfig
@@ -29,6 +30,14 @@ def show_span(first: int, last: int, config: MonitorConfig) -> str:
     if first < last:
         return f"over the {last - first + 1:,} {word}s from {start}"
     return f"on {start}" if word == "day" else f"in the {word} from {start}"
+
+
+def show_duration(duration: timedelta) -> str:
+    """A time such as "19 days" or "5 hours"."""
+    units = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
+    word = next((word for word, unit in units.items() if duration >= unit), "minute")
+    count = max(round(duration / units[word]), 1)
+    return f"{count:,} {word}{'' if count == 1 else 's'}"
 
 
 def show_scores(scores: dict[str, float]) -> dict[str, str]:

@@ -30,6 +30,7 @@ from rocmonitor.version import __version__
 # In the order of `--help`. A new command is a function in a module of this package, and a line here.
 COMMANDS = (
     trial_commands.demo,
+    trial_commands.replay,
     trial_commands.check,
     data_commands.init,
     data_commands.ingest,

@@ -41,7 +41,7 @@ Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the ROC cu
 LogFpr = Annotated[bool, typer.Option("--log-fpr", help="Plot the false positive rate on a log scale.")]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Act as if this were the time.")]
 
-# The keys of a monitor that `init` and `check` take as options: their type, placeholder and help.
+# The keys of a monitor that `init`, `check` and `replay` take as options: their type, placeholder and help.
 MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "score": (str, "COLUMN", "The model's score. Default: score."),
     "label": (str, "COLUMN", "The outcome. Default: label."),
@@ -61,7 +61,12 @@ MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "decimal": (str, "MARK", "A point or a comma, where numbers are ambiguous."),
     "encoding": (str, "NAME", "Of text files. Default: utf-8."),
     "sheet": (str, "NAME", "Of xlsx files."),
+    "known_at": (str, "COLUMN", "When each label became known."),
+    "wait": (str, "DURATION", "The longest delay of a label that matters. Default: 30d."),
+    "missing": (str, "LABEL", "unlabelled (default), or negative where only positives are reported."),
+    "never": (list[str], "COLUMN=VALUE", "Rows that get no outcome, like decision=block. May be repeated."),
 }
+LABEL_KEYS = ("known_at", "wait", "missing", "never")  # these lie under `labels`
 
 
 def with_monitor_keys(command: Callable[..., None]) -> Callable[..., None]:
@@ -70,7 +75,9 @@ def with_monitor_keys(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:
         given = {key: arguments.pop(key) for key in MONITOR_KEYS}
-        command(keys={key: value for key, value in given.items() if value not in (None, [])}, **arguments)
+        keys = {key: value for key, value in given.items() if value not in (None, [])}
+        labels = {key: keys.pop(key) for key in LABEL_KEYS if key in keys}
+        command(keys=keys | ({"labels": labels} if labels else {}), **arguments)
 
     parameters = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "keys"]
     for key, (kind, metavar, text) in MONITOR_KEYS.items():

@@ -14,7 +14,6 @@ from rocmonitor.errors import escaped
 from rocmonitor.periods import Calendar
 
 if TYPE_CHECKING:
-    from rocmonitor.queries.overview import MonitorSummary
     from rocmonitor.queries.status import Status
 
 FIRING_EXIT_STATUS = 3
@@ -29,42 +28,41 @@ def status(name: AnyName = None, now: Now = None, output: Output = Format.TABLE,
     It is learning, healthy, firing, without data or unreadable. The exit status is 3 while an alert fires. Otherwise
     it is 4 if a monitor is without data or cannot be read.
     """
-    from rocmonitor.queries.overview import BLIND_STATES, read_summaries, worst_first
-    from rocmonitor.queries.status import Status, read_status
+    from rocmonitor.queries.status import BLIND_STATES, Status, read_statuses, worst_first
 
     Calendar("day", "UTC").now(now)  # a mistyped time is refused here, or it would make every monitor unreadable
-    summaries = read_summaries(open_deployment(config), read_status, name, now)
-    if output is Format.TABLE and len(summaries) == 1:
-        _print_details(summaries[0])
+    found: list[tuple[Status, None]] = read_statuses(open_deployment(config), name=name, now=now)
+    statuses = [each for each, _ in found]
+    if output is Format.TABLE and len(statuses) == 1:
+        _print_details(statuses[0])
     elif output is Format.TABLE:
-        _print_lines(worst_first(summaries))
+        _print_lines([each for each, _ in worst_first(found)])
     else:
         blank = dict.fromkeys(field.name for field in fields(Status))
         rows = [
-            asdict(each.details)
-            if each.details
-            else blank | {"monitor": each.name, "state": each.state, "reason": each.reason}
-            for each in summaries
+            blank | {"monitor": each.monitor, "state": each.state, "reason": each.reason}
+            if each.state == "unreadable"
+            else asdict(each)
+            for each in statuses
         ]
         print_rows(rows, blank, output, ())
-    if not summaries:
+    if not statuses:
         say(NO_MONITORS)
-    if any(each.state == "firing" for each in summaries):
+    if any(each.state == "firing" for each in statuses):
         raise typer.Exit(FIRING_EXIT_STATUS)
-    if any(each.state in BLIND_STATES for each in summaries):
+    if any(each.state in BLIND_STATES for each in statuses):
         raise typer.Exit(BLIND_EXIT_STATUS)
 
 
-def _print_lines(summaries: list["MonitorSummary[Status]"]) -> None:
+def _print_lines(statuses: list["Status"]) -> None:
     """Print one line each. A terminal gets as much of it as fits, and a pipe all."""
     from rocmonitor.report.status_text import state_text, status_notes
 
-    names = [escaped(each.name) for each in summaries]
-    states = [state_text(each.standing) if each.standing else each.state for each in summaries]
+    names, states = [escaped(each.monitor) for each in statuses], list(map(state_text, statuses))
     name_width, state_width = (max(map(len, texts), default=0) for texts in (names, states))
-    for name, state, each in zip(names, states, summaries, strict=True):
-        auc = f"AUC {each.standing.headline.auc:.3f}" if each.standing and each.standing.headline else ""
-        notes = [f"[{note}]" for note in status_notes(each.standing)] if each.standing else []
+    for name, state, each in zip(names, states, statuses, strict=True):
+        auc = "" if each.current_auc is None else f"AUC {each.current_auc:.3f}"
+        notes = [f"[{note}]" for note in status_notes(each)]
         start, state = f"{name:{name_width}}  ", f"{state:{state_width}}  "
         rest = f"{auc:9}  " + escaped(" ".join([*notes, *each.reason.split()]))
         room = max(shutil.get_terminal_size().columns - len(start + state), SHORTEST_LINE)
@@ -73,16 +71,12 @@ def _print_lines(summaries: list["MonitorSummary[Status]"]) -> None:
         typer.echo(start + _coloured(state, each) + rest)
 
 
-def _coloured(text: str, summary: "MonitorSummary[Status]") -> str:
-    return typer.style(text, COLOURS.get(summary.state, "yellow"), bold=True)
+def _coloured(text: str, status: "Status") -> str:
+    return typer.style(text, COLOURS.get(status.state, "yellow"), bold=True)
 
 
-def _print_details(summary: "MonitorSummary[Status]") -> None:
+def _print_details(status: "Status") -> None:
     from rocmonitor.report.status_text import state_text, status_facts
 
-    if summary.standing and summary.details:
-        state, facts = state_text(summary.standing), status_facts(summary.details, summary.standing)
-    else:
-        state, facts = summary.state, {"Why": summary.reason}
-    typer.echo(f"{escaped(summary.name)}: {_coloured(state, summary)}")
-    print_facts(facts, indent=2)
+    typer.echo(f"{escaped(status.monitor)}: {_coloured(state_text(status), status)}")
+    print_facts({"Why": status.reason} if status.state == "unreadable" else status_facts(status), indent=2)

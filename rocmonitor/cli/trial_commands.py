@@ -8,6 +8,7 @@ import tempfile
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
@@ -15,12 +16,22 @@ import typer
 
 from rocmonitor.cli import columns
 from rocmonitor.cli.analysis_commands import write_plot
-from rocmonitor.cli.options import FILE_HELP, Format, LogFpr, Output, Plot, input_named, with_monitor_keys
-from rocmonitor.cli.output import Column, print_facts, print_table, progress_bar, say
+from rocmonitor.cli.options import (
+    FILE_HELP,
+    ConfigPath,
+    Format,
+    LogFpr,
+    Output,
+    Plot,
+    input_named,
+    open_monitor,
+    with_monitor_keys,
+)
+from rocmonitor.cli.output import Column, print_facts, print_rows, print_table, progress_bar, say
 from rocmonitor.cli.paired import OtherScore, OtherThreshold, print_columns_paired
 from rocmonitor.cli.table_commands import print_history
 from rocmonitor.errors import RocMonitorError
-from rocmonitor.report.formatting import listed_counts
+from rocmonitor.report.formatting import counted, listed_counts
 
 if TYPE_CHECKING:
     from rocmonitor.evaluation.file_check import CheckedFile
@@ -50,7 +61,7 @@ def demo() -> None:
     print(f"""{_demo_report(story.monitor, folder / "report.html")}
 Try next:  cd {shlex.quote(str(folder))}
            rocmonitor status, explain fraud, history fraud, or serve
-Your own:  rocmonitor check FILE --score COLUMN --label COLUMN --time COLUMN""")
+Your own:  rocmonitor replay FILE --score COLUMN --label COLUMN --time COLUMN""")
 
 
 def _tell(story: str, alert: str = "") -> None:
@@ -68,6 +79,46 @@ def _demo_report(monitor: "Monitor", path: Path) -> str:
     except RocMonitorError as missing_extra:
         return str(missing_extra)
     return f"The report, with charts: {path.as_uri()}"
+
+
+@with_monitor_keys
+def replay(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Scored rows with their times. - is stdin.")],
+    labels: Annotated[str | None, typer.Option(metavar="FILE", help="Late labels, joined by id.")] = None,
+    monitor: Annotated[str | None, typer.Option(metavar="NAME", help="Take this monitor's settings.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Draw the alerts on the AUC's chart.")
+    ] = None,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+    *,
+    keys: dict[str, Any],
+) -> None:
+    """What a live monitor would have said over a history, and when. Nothing is stored or sent."""
+    from rocmonitor.config import MAX_MONITOR_NAME, MonitorConfig, merged_keys
+    from rocmonitor.evaluation import replay as replays
+
+    stored = open_monitor(monitor, config).config.model_dump(mode="json", exclude_unset=True) if monitor else {}
+    settings = MonitorConfig.parse(merged_keys(stored, keys), "The options")
+    name = monitor or "".join(filter(str.isprintable, Path(file).stem)).strip()[:MAX_MONITOR_NAME] or "replay"
+    if report:
+        from rocmonitor.report.html_report import html_file, write_report
+
+        html_file(report)  # before the wait, and not after it
+    with progress_bar(f"Replaying {file}") as progress:
+        inputs = input_named(file), input_named(labels) if labels else None
+        found = replays.replay(name, settings, *inputs, with_history=report is not None, progress=progress)
+    table = [Column("sent", lambda row: settings.calendar.show(row["at"])), Column("message", itemgetter("text"), True)]
+    print_rows(found.messages, replays.REPLAY_COLUMNS, output, table)
+    for note in found.notes:
+        say(note)
+    if report:
+        write_report(found.deployment, name, report, now=found.end)
+        say(f"Wrote {report}.")
+    alerts, span = counted(found.alerts, "alert"), settings.calendar.show_span(found.start, found.end)
+    messages, rate = counted(len(found.messages), "message"), found.alerts / found.years
+    summary = f"{span}: {alerts} in {messages}, or {rate:.1f} alerts a year."
+    print(summary, file=sys.stdout if output is Format.TABLE else sys.stderr)
 
 
 @with_monitor_keys
@@ -161,6 +212,8 @@ def _print_summary(checked: "CheckedFile") -> None:
     rows = {"in all": counters.row_count, "unlabelled": counters.unlabelled.count, "unscored": counters.unscored}
     roc = counters.roc(config.higher_is)
     print_facts({"Rows": listed_counts(rows), **columns.roc_facts(roc, config.threshold)})
+    if young := [each for each in checked.periods["all"].values() if not each.is_fair and each.shown.positives.count]:
+        say(f"{counted(len(young), config.calendar.word)} still await labels, and those so far would mislead.")
     if roc.auc is not None and roc.auc < 0.5:
         other = "negative" if config.higher_is == "positive" else "positive"
         say(f"The AUC is under 0.5. If a higher score means {other}, say --higher-is {other}.")

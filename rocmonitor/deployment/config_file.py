@@ -46,8 +46,9 @@ def parse(keys: dict[str, Any], where: str) -> Config:
     """Fill in each ${VARIABLE} and check the settings. A `ConfigError` names their origin as `where`."""
     config = Config.parse(_expand(keys, where), where)
     for name, monitor in config.monitors.items():
-        for rule in monitor.alerts.off:
-            _check_rule(rule, f"{where}, monitors.{name}.alerts.off")
+        for key, rules in (("off", monitor.alerts.off), ("tell", monitor.alerts.tell)):
+            for rule in rules:
+                _check_rule(rule, f"{where}, monitors.{name}.alerts.{key}")
     return config
 
 

@@ -86,9 +86,10 @@ def _holding_alerts(deployment: Deployment, state: Record | None) -> list[Channe
 def _closing(connection: sa.Connection, name: str, reason: str) -> Message:
     """The message that ends every alert of the monitor that people were last told is firing."""
     now = datetime.now(UTC)
-    told = [each for each in incidents.every(connection, name) if each.announced and each.announced.state == "firing"]
+    told = [each for each in incidents.every(connection, name) if each.is_known_to_fire]
     events = [
-        replace(Event.of(each), id=str(uuid.uuid4()), state="resolved", resolved_at=now, text=reason) for each in told
+        replace(Event.firing(each), id=str(uuid.uuid4()), state="resolved", resolved_at=now, text=reason)
+        for each in told
     ]
     return Message.of(name, events, None, now)
 
@@ -96,8 +97,8 @@ def _closing(connection: sa.Connection, name: str, reason: str) -> Message:
 def still_firing(connection: sa.Connection, name: str, now: datetime) -> Message:
     """The alerts that a channel should be holding. Nothing would ever close one for an incident that was not told."""
     silenced = silences.active(connection, name, now).keys()
-    told = [each for each in incidents.firing(connection, name) if each.announced and each.announced.times]
-    events = [Event.of(each) for each in told if silenced.isdisjoint([each.rule, silences.EVERY_RULE])]
+    told = [each for each in incidents.firing(connection, name) if each.is_known_to_fire]
+    events = [Event.firing(each) for each in told if silenced.isdisjoint([each.rule, silences.EVERY_RULE])]
     return Message.of(name, events, None, now)
 
 

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.reference import BATCHES, PeriodCounts, Reference, batch_periods, find_reference
-from rocmonitor.alerts.rule_statistics import learn_baseline
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
 from rocmonitor.store import baselines, monitors, rollups, summaries
+from rocmonitor.store.rollups import Stale
 
 
 @dataclass
@@ -22,12 +22,12 @@ class BaselineKeeper:
     era: range
     baseline: Baseline | None
 
-    def update(self, changed: Sequence[int], batches_changed: bool) -> bool:
-        """Learn the baseline again if the `changed` periods or reference batches touch it, and say whether they did.
+    def update(self, stale: Sequence[Stale], batches_changed: bool) -> bool:
+        """Learn the baseline again if the `stale` periods or reference batches touch it, and say whether they did.
 
-        If so, the whole era is left stale.
+        If so, the whole era is left stale. Labels that would mislead are no part of any reference.
         """
-        changed = [period for period in changed if period in self.era]
+        changed = [each.period for each in stale if each.period in self.era and (each.has_new_rows or each.is_fair)]
         if not batches_changed and not (changed and self._may_depend_on(min(changed))):
             return False
         with self.job.read() as connection:
@@ -62,8 +62,9 @@ class BaselineKeeper:
 
     def _learn(self, connection: sa.Connection, reference: Reference) -> Baseline:
         job, in_batches = self.job, reference.origin == BATCHES
-        periods = rollups.counters(connection, job.name, self.segment, reference.periods, job.config, in_batches)
-        return learn_baseline(reference, [counters for _, counters in periods], job.config)
+        place = job.name, self.segment, reference.periods
+        accounts = rollups.accounts(connection, *place, job.config, job.habits, reference=in_batches)
+        return Baseline.learn(reference, list(accounts), job.config)
 
 
 def _is_touched(reference: Reference | None, changed: Sequence[int], batches_changed: bool) -> bool:

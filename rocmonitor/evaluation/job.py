@@ -9,10 +9,11 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.habits import LabelHabits
+from rocmonitor.alerts.account import Habits
 from rocmonitor.config import MonitorConfig
 from rocmonitor.deployment import Deployment
 from rocmonitor.periods import Moment
+from rocmonitor.store import monitors
 from rocmonitor.store.database import Store
 from rocmonitor.store.lease import BusyError, Lease
 from rocmonitor.store.schema import Record
@@ -31,7 +32,8 @@ class Job:
 
     Attributes:
         state: The monitor's row as it was when the lease was taken.
-        habits: How its labels come. The step that studies them brings this up to date.
+        habits: How its labels come. The step that keeps the accounts brings this up to date.
+        states_history: Whether the history's rows are written. A replay needs them only at its end.
     """
 
     name: str
@@ -40,7 +42,8 @@ class Job:
     store: Store
     lease: Lease
     state: Record
-    habits: LabelHabits
+    habits: Habits
+    states_history: bool = True
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """Open a transaction that only reads."""
@@ -59,14 +62,15 @@ def open_job(
     store = deployment.store
     lease, deadline = Lease(store, name, stop), time.monotonic() + (0 if stop else PATIENCE_SECONDS)
     while True:
-        with store.read() as connection:  # anew in each try, as the lease's holder may store other settings
+        with store.write() as connection:  # the settings are read under the lock, so that none are put back
+            monitors.hold(connection, name)
             config = deployment.settings(name, connection)
             deployment.check_settings_are_known(connection, name, config)
-        moment = config.calendar.now(now)
-        if state := lease.acquire(config):
-            break
+            moment, state = config.calendar.now(now), monitors.lock(connection, name, config)
+            if lease.acquire(connection, state):
+                break
         if time.monotonic() >= deadline:
             raise BusyError(f'Another process is evaluating "{name}". Try again when it has finished.')
         time.sleep(0.05)
     with lease.held():
-        yield Job(name, config, moment, store, lease, state, LabelHabits.of(state.label_habits))
+        yield Job(name, config, moment, store, lease, state, Habits.of(state.label_habits))

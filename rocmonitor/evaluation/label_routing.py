@@ -10,7 +10,7 @@ from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_labels, unpack_labels, unpack_rows
 from rocmonitor.periods import to_micros
 from rocmonitor.stats.arrays import Flags
-from rocmonitor.store import id_index, kept, labels, pending
+from rocmonitor.store import deliveries, id_index, kept, labels, pending
 from rocmonitor.store.id_index import Keys
 from rocmonitor.store.statements import in_groups
 
@@ -26,6 +26,7 @@ def route_labels(job: Job) -> None:
             _fuse_waiting_labels(connection, job.name)
             has_more = _index_new_rows(connection, job.name)
             if not has_more:
+                deliveries.see(connection, job.name, job.now, job.config)
                 loss = _reconsider_after_losses(connection, job.name)
                 inbox = labels.portions(connection, job.name, labels.INBOX, PORTION)
     for chunks in inbox:

@@ -14,10 +14,11 @@ from rocmonitor.ingest.label_join import Joined, join
 from rocmonitor.ingest.labels import take_labels
 from rocmonitor.ingest.late_labels import LateLabels, batch_of
 from rocmonitor.ingest.packed_rows import unpack_labels, unpack_rows
+from rocmonitor.ingest.recount import receipts_of
 from rocmonitor.ingest.row_sets import Positions
 from rocmonitor.ingest.tally import count_cells, split_by
 from rocmonitor.stats.arrays import Flags, Integers, run_bounds
-from rocmonitor.store import batches, id_index, kept, label_batches, labels, monitors, pending, rollups
+from rocmonitor.store import batches, deliveries, id_index, kept, label_batches, labels, monitors, pending, rollups
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
         candidates = kept.periods_before(connection, job.name, job.config.calendar.period_of(before))
         span = range(candidates[0], candidates[-1] + 1) if candidates else None
         outline = rollups.outline(connection, job.name, ALL, span) if span else ()
-    provisional = {row.period for row in outline if not row.settled}
+    young = {row.period for row in outline if not row.settled}
     dropped = []
-    for period in (period for period in candidates if period not in provisional):
+    for period in (period for period in candidates if period not in young):
         with job.write() as connection:
             if not pending.touches(connection, job.name, period):  # else the next time, once that is joined
                 dropped.append(_drop_period(connection, job, period))
@@ -63,8 +64,8 @@ def drop_kept_rows(job: Job, before: datetime) -> Dropped:
 def _drop_period(connection: sa.Connection, job: Job, period: int) -> int:
     chunks, late = kept.of_period(connection, job.name, period), labels.of_periods(connection, job.name, [period])
     rows = {chunk.id: unpack_rows(chunk.packed) for chunk in chunks}
-    is_live = any(row.is_live for row in rollups.outline(connection, job.name, ALL, range(period, period + 1)))
-    joined = join(rows, unpack_labels(chunk.packed for chunk in late), is_live=is_live)
+    is_live = bool(deliveries.live_periods(connection, job.name, [period], job.config))
+    joined = join(rows, unpack_labels(chunk.packed for chunk in late), receipts_of(period, is_live, job.config))
     batch_ids = np.repeat([chunk.batch_id for chunk in chunks], [chunk.row_count for chunk in chunks])
     shared = {"monitor": job.name, "is_reference": False, "folded": True, "had_ids": True, "fingerprint": None}
     for (batch, *others), positions in _by_holders(joined, batch_ids):

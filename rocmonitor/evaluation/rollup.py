@@ -33,7 +33,7 @@ def _roll_up_stale_periods(job: Job) -> bool:
         step = 4
         while periods:
             with job.read() as connection:
-                recount = Recount(connection, job.name, job.config, job.now, is_reference, periods[:step])
+                recount = Recount(connection, job.name, job.config, is_reference, periods[:step])
             with job.write() as connection:
                 _store(connection, job.name, recount)
             has_seekers |= any(len(moves.seeking) for moves in recount.label_moves.values())

@@ -1,19 +1,22 @@
 """The steps of a pass, in their order, under the monitor's lease."""
 
+import logging
 from dataclasses import dataclass
 
 from rocmonitor.alerts.messages import Event
 from rocmonitor.deployment import Deployment
+from rocmonitor.evaluation.accounts import keep_accounts
 from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.flush_merging import merge_flushes
-from rocmonitor.evaluation.history import restate, settle
+from rocmonitor.evaluation.history import restate
 from rocmonitor.evaluation.incidents import judge
 from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
-from rocmonitor.evaluation.label_habits import study_labels
 from rocmonitor.evaluation.projections import project_young_periods
 from rocmonitor.evaluation.pull import pull_sources
 from rocmonitor.evaluation.retention import drop_kept_rows
 from rocmonitor.evaluation.rollup import roll_up
+
+log = logging.getLogger("rocmonitor")
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,23 @@ def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
     catch_up(job)
     changed = restate(job)
     project_young_periods(job)
-    events = judge(job, source_errors, channels)
+    pagers = [channel.key for channel in deployment.channels_of(job.config) if channel.holds_alerts]
+    message = judge(job, source_errors, channels, pagers)
+    events = message.events if message else ()
+    for event in events:
+        log.log(logging.WARNING if event.state == "firing" else logging.INFO, "%s: %s", job.name, event.text)
+    if message and not events:
+        log.info("%s", message.text)
     sender.deliver(job, channels)
     if not is_ahead_of_the_clock(job.now):
         merge_flushes(job, changed)
         if job.config.labels.keep is not None:
             drop_kept_rows(job, job.now - job.config.labels.keep)
     job.lease.release(evaluated_at=job.now)
-    return Evaluation(job.name, len(changed), tuple(events), tuple(source_errors))
+    return Evaluation(job.name, len(changed), events, tuple(source_errors))
 
 
 def catch_up(job: Job) -> None:
     """Bring the roll-ups up to date. The history follows in `restate`, now or in a later pass."""
     roll_up(job)
-    settle(job)
-    study_labels(job)
+    keep_accounts(job)

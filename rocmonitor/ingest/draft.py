@@ -9,7 +9,7 @@ import numpy as np
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, rarity_of
-from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_label_dates, hash_rows, hash_scorings, total
+from rocmonitor.ingest.hashes import Hashes, fingerprint, hash_details, hash_rows, hash_scorings, total
 from rocmonitor.ingest.spool import Spool
 from rocmonitor.ingest.tally import Periods, Tally
 from rocmonitor.inputs.rows import Rows
@@ -43,7 +43,7 @@ class BatchOutline:
     scoring_hash_in: Counter[int] = field(default_factory=Counter)
     time_span: tuple[int, ...] = ()
     rarity_in: Counter[int] = field(default_factory=Counter)  # it may stop short once it rules chance out
-    label_dates_hash: int = 0
+    details_hash: int = 0
 
     @classmethod
     def of(
@@ -71,7 +71,7 @@ class BatchOutline:
             rarity_in = Counter(dict(zip(rows_in, rarities.tolist(), strict=True)))
         time_span, dates_hash = (
             (int(rows.times.min()), int(rows.times.max())),
-            total(hash_label_dates(rows, scoring_hashes)),
+            total(hash_details(rows, scoring_hashes)),
         )
         return cls(counts, rows_in, hash_in, scoring_hash_in, time_span, rarity_in, dates_hash)
 
@@ -82,7 +82,7 @@ class BatchOutline:
         self.hash_in.update(other.hash_in)
         self.scoring_hash_in.update(other.scoring_hash_in)
         self.rarity_in.update(other.rarity_in)
-        self.label_dates_hash += other.label_dates_hash
+        self.details_hash += other.details_hash
         times = self.time_span + other.time_span
         self.time_span = (min(times), max(times))
 
@@ -169,7 +169,7 @@ class Draft:
             self.extends_earlier = True
             self.tally = Tally(self.tally.config)
             self._earlier_scoring_hash_in = self.outline.scoring_hash_in.copy()
-            self.outline.label_dates_hash = 0  # the earlier rows keep the dates that they were stored with
+            self.outline.details_hash = 0  # the earlier rows keep the details that they were stored with
 
     def scoring_hash_added_to(self, period: int) -> int:
         """The sum of the scorings' hashes in a period. For a file that has grown, only the new rows count."""

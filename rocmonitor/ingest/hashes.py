@@ -40,11 +40,14 @@ def hash_scorings(rows: Rows) -> Hashes:
     return hash_columns([rows.scores, rows.times, None if rows.ids is None else rows.ids[:, 0]])
 
 
-def hash_label_dates(rows: Rows, scoring_hashes: Hashes) -> Hashes:
-    """One hash for each row that says when its label became known."""
-    if rows.known is None:
-        return scoring_hashes[:0]
-    return np.asarray(hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME])
+def hash_details(rows: Rows, scoring_hashes: Hashes) -> Hashes:
+    """Hashes of what `hash_rows` leaves out: when each label became known, and which rows get none."""
+    hashes = [scoring_hashes[:0]]
+    if rows.known is not None:
+        hashes.append(hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME])
+    if rows.barred is not None:
+        hashes.append(hash_columns([scoring_hashes, rows.barred]))
+    return np.concatenate(hashes)
 
 
 def total(hashes: Hashes) -> int:

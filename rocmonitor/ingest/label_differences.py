@@ -1,6 +1,6 @@
 """Applying a few late labels to a large period as a difference, so that they cost what they are and not a period."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
 from rocmonitor.ingest.candidates import may_be_among
-from rocmonitor.ingest.label_join import Joined, join
+from rocmonitor.ingest.label_join import Joined, Receipts, join
 from rocmonitor.ingest.late_labels import LateLabels, together
 from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.tally import Cell, cell_rows, changes_in
@@ -27,7 +27,7 @@ def is_worth_it(label_count: int, row_count: int, config: MonitorConfig) -> bool
 
 
 def join_before_and_after(
-    connection: sa.Connection, chunks: list[int], old: LateLabels, new: LateLabels, *, is_live: bool
+    connection: sa.Connection, chunks: list[int], old: LateLabels, new: LateLabels, receipts: Receipts
 ) -> tuple[Joined, Joined]:
     """Join just the rows that have the ids of the `new` labels, without those and with them."""
     ids, rows = new["id"][:, 0], {}
@@ -35,22 +35,22 @@ def join_before_and_after(
         found = unpack_rows(chunk.packed)
         near = np.flatnonzero(may_be_among(found.ids[:, 0], ids))
         rows[chunk.id] = found.take(near[np.isin(found.ids[near, 0], ids)])
-    return join(rows, old, is_live=is_live), join(rows, together([old, new]), is_live=is_live)
+    return join(rows, old, receipts), join(rows, together([old, new]), receipts)
 
 
 def with_difference(
-    cells: Mapping[Cell, Counters], period: int, before: Rows, after: Rows, config: MonitorConfig
+    stored: Callable[[Cell], Counters], period: int, before: Rows, after: Rows, config: MonitorConfig
 ) -> dict[Cell, Counters] | None:
     """The cells that change when these rows change their labels. None if a histogram cannot give a row back."""
     assert before.known is not None
     differs = (before.labels != after.labels) | (before.known != after.known)
-    if np.isnan(after.scores[differs]).any():
+    if np.isnan(after.scores[differs]).any() or (after.barred is not None and after.barred[differs].any()):
         return None
     before, after = before.take(differs), after.take(differs)
     periods, changed = np.full(len(after), period), {}
     lost, gained = changes_in(before, periods, config), changes_in(after, periods, config)
     for cell, positions in cell_rows(after, periods):
-        counters, scores, histograms = cells.get(cell, Counters()), after.scores[positions], []
+        counters, scores, histograms = stored(cell), after.scores[positions], []
         for label, histogram in zip((POSITIVE, NEGATIVE, UNLABELLED), counters.histograms, strict=True):
             rest = histogram.without(scores[before.labels[positions] == label])
             if rest is None:

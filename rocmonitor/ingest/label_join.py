@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,16 +37,23 @@ class Joined:
         return len(self.scoring_of) - len(self.rows)
 
 
+class Receipts(NamedTuple):
+    """Whether the time at which a period's label was received tells when it became known."""
+
+    is_live: bool = False  # its rows came about when it ended, so it does
+    awaited_until: int = 0  # otherwise it does only until then, and only if the backfill dated its own labels
+
+
 def join(
-    chunks: Mapping[int, KeptRows], labels: LateLabels, last_chunk_before_loss: int = 0, *, is_live: bool
+    chunks: Mapping[int, KeptRows], labels: LateLabels, receipts: Receipts, last_chunk_before_loss: int = 0
 ) -> Joined:
     """Give a period's rows their late labels. A late label beats the row's own, and a later one an earlier one.
 
     Args:
         chunks: The kept rows by the id of their chunk, in order of arrival.
         labels: The late labels that were routed to the period.
+        receipts: Which times of receipt give a label's age.
         last_chunk_before_loss: The newest chunk at the time when the period last lost rows, if it has.
-        is_live: Whether the rows came about when the period ended. Only then does a label's receipt give its age.
     """
     given = concatenate(list(chunks.values())) if chunks else _no_rows()
     counted, scoring_of = distinct_scorings(given)
@@ -62,7 +69,7 @@ def join(
     staying, label_rows = labels.compress(stays), targets[stays]
     codes, overruled = _latest_labels(rows.labels, staying, label_rows)
     return Joined(
-        rows=_relabelled(rows, codes, staying, label_rows, is_live),
+        rows=_relabelled(rows, codes, staying, label_rows, receipts),
         counted=counted,
         scoring_of=scoring_of,
         labels=staying,
@@ -144,7 +151,7 @@ def _latest_labels(own: NDArray[np.int8], labels: LateLabels, label_rows: Positi
 
 
 def _relabelled(
-    rows: KeptRows, codes: NDArray[np.int8], labels: LateLabels, label_rows: Positions, is_live: bool
+    rows: KeptRows, codes: NDArray[np.int8], labels: LateLabels, label_rows: Positions, receipts: Receipts
 ) -> KeptRows:
     """Give the rows their labels, each with the first time at which it was known. A time that the user gave wins."""
     is_outcome = (labels["match"] == Match.OUTCOME) & ~labels["is_dated"]
@@ -152,8 +159,10 @@ def _relabelled(
     is_news = codes != rows.labels
     counts = is_news[label_rows] & (labels["label"] == codes[label_rows]) & (times != NO_TIME)
     known = np.full(len(rows), NO_TIME) if rows.known is None else rows.known.copy()
+    has_dates = is_dated.any() or (known != NO_TIME).any()
+    is_timely = receipts.is_live | (has_dates & (times < receipts.awaited_until))
     known[is_news] = UNKNOWN_TIME
-    for which in (counts & ~is_dated & is_live, counts & is_dated):
+    for which in (counts & ~is_dated & is_timely, counts & is_dated):
         known[label_rows[which]] = NEVER
         np.minimum.at(known, label_rows[which], times[which])
     earlier = np.where(is_news, rows.labels, np.int8(UNLABELLED))

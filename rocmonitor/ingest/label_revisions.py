@@ -1,32 +1,84 @@
-"""Labels that change inside a replaced batch. No row says when, so the period is compared with what it was before."""
+"""Labels that change when rows are delivered again. No row says when, so the delivery dates the difference."""
 
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import sqlalchemy as sa
 
+from rocmonitor.config import ALL
+from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.row_sets import concatenate, distinct_scorings
+from rocmonitor.ingest.stored_rows import read_kept_rows
+from rocmonitor.ingest.tally import Cell, Tally, count_cells
+from rocmonitor.periods import MICROSECOND
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters, Histogram
 from rocmonitor.stats.arrays import Floats, union
-from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, POINTS, Changes, thinned, undone
+from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, POINTS, Changes, undone
+from rocmonitor.store import deliveries, pending
 
-LARGEST_REVERSAL = 0.1  # a batch that loses more of its positives was a wrong export, and no earlier state of the truth
+LARGEST_CORRECTION = 0.1  # of a period's rows or positives. If it loses more, what it held was a wrong export
 
 
-def with_revisions(new: Counters, old: Counters, age: int, pinned: tuple[float, ...]) -> Counters:
-    """Give a period that was counted again its earlier revisions, and one more at this `age` if its labels changed."""
-    revisions = old.changes[old.changes["is_revision"]]
+@contextmanager
+def dating_revisions(connection: sa.Connection, destination: Destination, periods: Collection[int]) -> Iterator[None]:
+    """Store how the labels of the `periods` differ once the caller has changed their rows."""
+    monitor, config = destination.monitor, destination.config
+    present = config.calendar.period_of(destination.now - MICROSECOND)
+    live = deliveries.live_periods(connection, monitor, [period for period in periods if period < present], config)
+    before = {period: _as_delivered(connection, destination, period) for period in live}
+    yield
+    for period, old in before.items():
+        new = _as_delivered(connection, destination, period)
+        old_whole, new_whole = (cells.get(ALL, Counters()) for cells in (old, new))
+        if _is_reversal(new_whole, old_whole):
+            deliveries.forget_revisions(connection, monitor, period)
+        elif _is_revision(new_whole, old_whole):
+            changes = {
+                segment: _difference(new[segment], old[segment], present - period, config.pinned)
+                for segment in new.keys() & old.keys()
+            }
+            deliveries.add_revision(connection, monitor, period, changes, destination.now)
+            deliveries.note_labels(connection, monitor, deliveries.LATE_LABELS, destination.now, config)
+
+
+def _as_delivered(connection: sa.Connection, destination: Destination, period: int) -> dict[str, Counters]:
+    """A period's counters by segment, with the labels that its rows came with."""
+    tally = Tally(destination.config)
+    for part in pending.parts_of(connection, destination.monitor, False, [period], only_new=False):
+        tally.add_counters(Cell(period, part.segment), Counters.from_bytes(part.counters))
+    if chunks := read_kept_rows(connection, destination.monitor, period):
+        rows = concatenate(list(chunks.values()))
+        rows = rows.take(distinct_scorings(rows)[0])
+        for cell, counters in count_cells(rows, np.full(len(rows), period), destination.config):
+            tally.add_counters(cell, counters)
+    return {cell.segment: counters for cell, counters in tally.drain()}
+
+
+def _is_reversal(new: Counters, old: Counters) -> bool:
+    lost_rows, lost_positives = old.row_count - new.row_count, old.positives.count - new.positives.count
+    most_positives = max(1, LARGEST_CORRECTION * old.positives.count)
+    return lost_rows > LARGEST_CORRECTION * old.row_count or lost_positives > most_positives
+
+
+def _is_revision(new: Counters, old: Counters) -> bool:
+    """Whether rows that were there changed their labels. Rows that came or went with theirs are no such change."""
+    positives, negatives = (_own_count(new, label) - _own_count(old, label) for label in (POSITIVE, NEGATIVE))
+    if new.row_count == old.row_count:
+        return bool(positives or negatives) and new.barred_count == old.barred_count
+    were_labelled = new.unlabelled.count < old.unlabelled.count and positives + negatives > 0
+    return were_labelled or negatives < 0 < positives
+
+
+def _difference(new: Counters, old: Counters, age: int, pinned: tuple[float, ...]) -> Changes:
     gained = {label: _own_count(new, label) - _own_count(old, label) for label in (POSITIVE, NEGATIVE)}
-    if new.row_count < old.row_count or -gained[POSITIVE] > max(1, LARGEST_REVERSAL * old.positives.count):
-        return new
-    pieces = [new.changes, revisions]
-    if age > 0 and new.row_count == old.row_count and any(gained.values()):
-        positives = _revision(new, old, POSITIVE, age, gained[POSITIVE], pinned)
-        if gained[NEGATIVE] == -gained[POSITIVE]:  # as when a label is 0 until a chargeback
-            negatives = undone(positives)
-            negatives["label"] = NEGATIVE
-        else:
-            negatives = _revision(new, old, NEGATIVE, age, gained[NEGATIVE], pinned)
-        pieces += [positives, negatives]
-    return replace(new, changes=thinned(np.concatenate(pieces), pinned))
+    positives = _revision(new, old, POSITIVE, age, gained[POSITIVE], pinned)
+    if gained[NEGATIVE] == -gained[POSITIVE]:  # as when a label is 0 until a chargeback
+        negatives = undone(positives)
+        negatives["label"] = NEGATIVE
+    else:
+        negatives = _revision(new, old, NEGATIVE, age, gained[NEGATIVE], pinned)
+    return np.concatenate([positives, negatives])
 
 
 def _own_count(counters: Counters, label: int) -> int:
@@ -35,7 +87,7 @@ def _own_count(counters: Counters, label: int) -> int:
 
 
 def _dated(counters: Counters, label: int) -> Changes:
-    return counters.changes.compress((counters.changes["label"] == label) & ~counters.changes["is_revision"])
+    return counters.changes.compress(counters.changes["label"] == label)
 
 
 def _histogram(counters: Counters, label: int) -> Histogram:

@@ -23,7 +23,7 @@ from rocmonitor.inputs.rows import Labels
 from rocmonitor.periods import Moment, to_micros
 from rocmonitor.stats import NEGATIVE, POSITIVE
 from rocmonitor.stats.arrays import Flags
-from rocmonitor.store import batches, kept, label_batches, labels
+from rocmonitor.store import batches, deliveries, kept, label_batches, labels
 
 SHELF_BITS = 4  # a large batch is stored in order of its ids' first bits, so that a portion needs part of the index
 
@@ -105,6 +105,8 @@ class LabelBatch:
             late["known"][~late["is_dated"]] = to_micros(self._at or destination.now)
             late["is_dated"] |= self._at is not None
             labels.add(connection, destination.monitor, labels.INBOX, pack_labels(late))
+        received = min(self._at or destination.now, destination.now)
+        deliveries.note_labels(connection, destination.monitor, deliveries.LATE_LABELS, received, destination.config)
         return batch
 
     def _duplicate(self, connection: sa.Connection) -> str | None:

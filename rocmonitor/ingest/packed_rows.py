@@ -29,6 +29,7 @@ def pack_rows(rows: Rows) -> bytes:
         "scores": rows.scores,
         "weights": rows.weights,
         "known": rows.known,
+        "barred": rows.barred,
     }
     values = {}
     for name, segment in rows.segments.items():
@@ -49,6 +50,7 @@ def unpack_rows(chunk: bytes) -> KeptRows:
         columns.get("weights"),
         {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
         known=columns.get("known"),
+        barred=columns.get("barred"),
     )
 
 

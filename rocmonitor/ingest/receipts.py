@@ -1,7 +1,12 @@
 """What adding an input did."""
 
+import re
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
+
+from rocmonitor.errors import quoted
 
 Outcome = Literal["added", "replaced", "extended", "unchanged", "empty", "retracted"]
 
@@ -47,3 +52,22 @@ class Receipt:
             "retracted": f"Retracted {self.batch}, with {rows} ({counts}).",
             "empty": f"Nothing changed: {self.batch} has no rows.",
         }[self.outcome]
+
+
+def near_twins(new: set[str], known: set[str]) -> Iterator[str]:
+    """A note for each new segment that is spelt almost like another."""
+    first_spelling = {_plainly(name): name for name in sorted(known, reverse=True)} if new else {}
+    for name in sorted(new):
+        twin = first_spelling.setdefault(_plainly(name), name)
+        if twin != name:
+            yield (
+                f"The new segment {quoted(name)} is counted apart from {quoted(twin)}. "
+                "If they are one, spell them alike and replace the batch."
+            )
+
+
+def _plainly(segment: str) -> tuple[str, str]:
+    """A segment's column, and its value without letter case, accents, or the gaps between its words."""
+    column, _, value = segment.partition("=")
+    letters = "".join(letter for letter in unicodedata.normalize("NFKD", value) if not unicodedata.combining(letter))
+    return column, re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", letters.casefold())

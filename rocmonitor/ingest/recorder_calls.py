@@ -34,7 +34,7 @@ def to_columns(entries: Sequence[Entry], config: MonitorConfig) -> dict[str, lis
 
 def keyword_columns(config: MonitorConfig) -> Sequence[str]:
     """The further keywords that `record` takes."""
-    return [*config.segments, *config.features]
+    return [*config.segments, *config.features, *config.labels.never_by_column]
 
 
 def unknown_keywords(entries: Sequence[Entry], config: MonitorConfig) -> set[str]:

@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,18 @@ import sqlalchemy as sa
 
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.ingest.label_differences import is_worth_it, join_before_and_after, with_difference
-from rocmonitor.ingest.label_join import Joined, join
-from rocmonitor.ingest.label_revisions import with_revisions
+from rocmonitor.ingest.label_join import Joined, Receipts, join
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, unpack_labels
 from rocmonitor.ingest.stored_rows import read_kept_rows
 from rocmonitor.ingest.tally import Cell, Tally, count_cells
-from rocmonitor.periods import MICROSECOND, Calendar
+from rocmonitor.periods import to_micros
 from rocmonitor.stats import Counters
-from rocmonitor.stats.label_changes import UNKNOWN_AGE
-from rocmonitor.store import batches, id_index, labels, pending, rollups
+from rocmonitor.stats.label_changes import flips_in, thinned
+from rocmonitor.store import deliveries, id_index, labels, pending, rollups
 from rocmonitor.store.schema import Record
 
-PERIOD_FACTS = ("repeated_rows", "unmatched_labels", "ambiguous_labels", "is_live")
-LIVE_WITHIN = timedelta(days=2)
+PERIOD_FACTS = ("repeated_rows", "unmatched_labels", "ambiguous_labels")
 
 
 @dataclass(frozen=True)
@@ -50,15 +47,17 @@ class Recount:
         connection: sa.Connection,
         monitor: str,
         config: MonitorConfig,
-        now: datetime,
         is_reference: bool,
         periods: Sequence[int],
         labels_in: Mapping[int, list[LateLabels]] | None = None,
     ) -> None:
-        self._connection, self._monitor, self._config, self._now = connection, monitor, config, now
+        self._connection, self._monitor, self._config = connection, monitor, config
         self.is_reference, self._labels_in = is_reference, labels_in or {}
         self.marks = pending.marks(connection, monitor, is_reference, periods)
-        self._stored: dict[int, dict[Cell, Counters]] = defaultdict(dict)
+        self._stored: dict[int, dict[Cell, bytes]] = defaultdict(dict)
+        self._live = set() if is_reference else deliveries.live_periods(connection, monitor, periods, config)
+        self._with_new_rows: set[int] = set()
+        self._unrestated: set[Cell] = set()  # their rows changed before, and no pass has restated them yet
         self._facts = {period: dict.fromkeys(PERIOD_FACTS, 0) for period in periods}
         self.folded_parts: list[int] = []
         self.cells: dict[Cell, Counters] = {}
@@ -74,8 +73,8 @@ class Recount:
 
     def rollup_rows(self) -> Iterator[dict[str, Any]]:
         """Yield each changed cell as the columns of its roll-up."""
+        of_period = {period: self._of_period(period) for period in {cell.period for cell in self.cells}}
         for (period, segment), counters in self.cells.items():
-            facts = self._facts[period]
             yield {
                 "period": period,
                 "segment": segment,
@@ -83,35 +82,46 @@ class Recount:
                 "positives": counters.positives.count,
                 "negatives": counters.negatives.count,
                 "unlabelled": counters.unlabelled.count,
-                "awaits_labels": self.cells[Cell(period, ALL)].unlabelled.count > 0,
-                "has_changes": len(self.cells[Cell(period, ALL)].changes) > 0,
+                "barred_labels": counters.barred_labels,
                 "counters": counters.to_bytes(),
-                **(facts if segment == ALL else dict.fromkeys(PERIOD_FACTS, 0)),
-                "is_live": bool(facts["is_live"]),
+                "has_new_rows": period in self._with_new_rows or Cell(period, segment) in self._unrestated,
+                **(of_period[period] if segment == ALL else dict.fromkeys(of_period[period], 0)),
             }
+
+    def _of_period(self, period: int) -> dict[str, Any]:
+        """What only the roll-up of all rows holds."""
+        changes, is_live = self.cells[Cell(period, ALL)].changes, period in self._live
+        return self._facts[period] | {
+            "is_live": is_live,
+            "has_changes": len(changes) > 0,
+            "is_dated": not is_live and bool((changes["age"] > 0).any()),
+            "flipped": round(flips_in(changes)),
+        }
 
     def _read_stored(self, periods: Sequence[int]) -> None:
         for row in rollups.of_periods(self._connection, self._monitor, self.is_reference, periods):
-            self._stored[row.period][Cell(row.period, row.segment)] = Counters.from_bytes(row.counters)
+            cell = Cell(row.period, row.segment)
+            self._stored[row.period][cell] = row.counters
+            if row.stale and row.has_new_rows:
+                self._unrestated.add(cell)
             if row.segment == ALL:
                 self._facts[row.period] = {name: getattr(row, name) for name in PERIOD_FACTS}
-        for period in self._stored:  # a backfill that dated its labels goes on as a live period while it awaits more
-            ages = self._whole(period).changes["age"]
-            is_dated = len(ages) > 0 and UNKNOWN_AGE not in ages
-            if is_dated and self._now < self._config.calendar.end(period) + self._config.labels.wait:
-                self._facts[period]["is_live"] = True
-        if new := [period for period in periods if period not in self._stored and not self.is_reference]:
-            for period in _live_periods(self._connection, self._monitor, new, self._config.calendar, self._now):
-                self._facts[period]["is_live"] = True
+
+    def _counters(self, cell: Cell) -> Counters:
+        packed = self._stored[cell.period].get(cell)
+        return Counters.from_bytes(packed) if packed else Counters()
+
+    def _receipts(self, period: int) -> Receipts:
+        return receipts_of(period, period in self._live, self._config)
 
     def _fold_new_parts(self, periods: list[int]) -> None:
         tally = Tally(self._config)
         for cell, counters in self._parts(periods, only_new=True):
             tally.add_counters(cell, counters)
         for cell, counters in tally.drain():
-            self.cells[cell] = Counters.merge([*filter(None, [self._stored[cell.period].get(cell)]), counters])
-        for period in {cell.period for cell in self.cells}:
-            self._keep_cells_in_step(period)
+            is_first = cell not in self._stored[cell.period]
+            self.cells[cell] = counters if is_first else Counters.merge([self._counters(cell), counters])
+            self._with_new_rows.add(cell.period)
 
     def _apply_labels(self, periods: list[int]) -> set[int]:
         """Apply the routed labels as differences. Return the periods in which that cannot be done."""
@@ -119,11 +129,8 @@ class Recount:
         counts, folded = Counter[int](), {cell.period for cell in self.cells}
         for chunk in routed:
             counts[chunk.period] += chunk.label_count
-        few = [
-            period
-            for period, count in counts.items()
-            if period not in folded and is_worth_it(count, self._whole(period).row_count, self._config)
-        ]
+        wholes = {period: self._counters(Cell(period, ALL)) for period in counts.keys() - folded}
+        few = [period for period, whole in wholes.items() if is_worth_it(counts[period], whole.row_count, self._config)]
         chunks = defaultdict(list)
         for chunk in labels.of_periods(self._connection, self._monitor, few):
             chunks[chunk.period].append(chunk)
@@ -141,24 +148,18 @@ class Recount:
         rewritten = _unpacked(small, labels.IN_PERIOD)
         old = together([rewritten, _unpacked([chunk for chunk in chunks if chunk not in small], labels.IN_PERIOD)])
         old = old.compress(np.isin(old["id"][:, 0], new["id"][:, 0]))
-        facts = self._facts[period]
-        before, after = join_before_and_after(self._connection, row_chunks, old, new, is_live=bool(facts["is_live"]))
-        cells = with_difference(self._stored[period], period, before.rows, after.rows, self._config)
+        if period not in self._live and not new["is_dated"].all():  # their ages depend on the period's other labels
+            return False
+        before, after = join_before_and_after(self._connection, row_chunks, old, new, self._receipts(period))
+        cells = with_difference(self._counters, period, before.rows, after.rows, self._config)
         if cells is None or len(before.labels) < len(old):
             return False
-        self.cells |= {Cell(period, ALL): self._whole(period)} | cells
-        self._keep_cells_in_step(period)
-        facts["unmatched_labels"] += after.overruled - before.overruled
+        self.cells |= cells or {Cell(period, ALL): self._counters(Cell(period, ALL))}
+        self._facts[period]["unmatched_labels"] += after.overruled - before.overruled
         staying = together([rewritten, after.labels[~np.isin(after.labels["arrival"], old["arrival"])]])
         leaving = after.seeking, after.unmatched, after.ambiguous
         self.label_moves[period] = LabelMoves([chunk.id for chunk in small], staying, *leaving)
         return True
-
-    def _keep_cells_in_step(self, period: int) -> None:
-        """A segment that has not changed must be written too when its period starts or stops awaiting labels."""
-        whole = self.cells.get(Cell(period, ALL), Counters())
-        if bool(whole.unlabelled.count) != bool(self._whole(period).unlabelled.count):
-            self.cells |= {cell: counters for cell, counters in self._stored[period].items() if cell not in self.cells}
 
     def _rebuild(self, period: int) -> None:
         tally, stored = Tally(self._config), self._stored[period]
@@ -171,10 +172,17 @@ class Recount:
             for cell, counters in count_cells(joined.rows, np.full(len(joined.rows), period), self._config):
                 tally.add_counters(cell, counters)
         cells = dict.fromkeys([Cell(period, ALL), *stored], Counters()) | dict(tally.drain())
-        if self._facts[period]["is_live"]:
-            age = self._config.calendar.period_of(self._now - MICROSECOND) - period
-            cells |= {cell: with_revisions(cells[cell], old, age, self._config.pinned) for cell, old in stored.items()}
-        self.cells |= cells
+        if not self.is_reference:
+            for segment, revisions in deliveries.revisions(self._connection, self._monitor, period).items():
+                if (cell := Cell(period, segment)) in cells and cells[cell].row_count:
+                    changes = thinned(np.concatenate([cells[cell].changes, revisions]), self._config.pinned)
+                    cells[cell] = replace(cells[cell], changes=changes)
+        if any(mark.period == period for mark in self.marks) or period in self._with_new_rows:
+            self._with_new_rows.add(period)
+            self.cells |= cells
+        else:  # a few labels leave most segments as they were
+            changed = (cell for cell in cells if cell.segment == ALL or cells[cell].to_bytes() != stored.get(cell))
+            self.cells |= {cell: cells[cell] for cell in changed}
 
     def _parts(self, periods: list[int], *, only_new: bool) -> Iterator[tuple[Cell, Counters]]:
         for part in pending.parts_of(self._connection, self._monitor, self.is_reference, periods, only_new=only_new):
@@ -187,7 +195,7 @@ class Recount:
         late = together([unpack_labels(chunk.packed for chunk in stored), *self._labels_in.get(period, [])])
         losses = [mark.last_chunk for mark in self.marks if mark.period == period and mark.last_chunk is not None]
         rows = read_kept_rows(self._connection, self._monitor, period)
-        joined = join(rows, late, min(losses, default=0), is_live=bool(self._facts[period]["is_live"]))
+        joined = join(rows, late, self._receipts(period), min(losses, default=0))
         were_joined = (late["match"] == Match.JOINED).all() and all(chunk.place != labels.ROUTED for chunk in stored)
         if len(late) and (losses or not were_joined or len(joined.labels) < len(late)):
             self.label_count += len(late)
@@ -195,22 +203,11 @@ class Recount:
             self.label_moves[period] = LabelMoves([chunk.id for chunk in stored], joined.labels, *leaving)
         return joined
 
-    def _whole(self, period: int) -> Counters:
-        return self._stored[period].get(Cell(period, ALL), Counters())
-
 
 def _unpacked(chunks: Sequence[Record], place: str) -> LateLabels:
     return unpack_labels(chunk.packed for chunk in chunks if chunk.place == place)
 
 
-def _live_periods(
-    connection: sa.Connection, monitor: str, periods: Sequence[int], calendar: Calendar, now: datetime
-) -> Iterator[int]:
-    """Yield the periods whose first rows came about when they ended. A pass sees no row before it has come."""
-    slack = max(LIVE_WITHIN, calendar.length)
-    on_time = batches.received_by(connection, monitor, calendar.start(periods[0]), calendar.end(periods[-1]) + slack)
-    for period in periods:
-        start, end = calendar.start(period), calendar.end(period)
-        holders = (batch for batch in on_time if batch.first_time < end and batch.last_time >= start)
-        if start - slack <= now <= end + slack or any(batch.received_at <= end + slack for batch in holders):
-            yield period
+def receipts_of(period: int, is_live: bool, config: MonitorConfig) -> Receipts:
+    """Which times of receipt give the age of a period's labels."""
+    return Receipts(is_live, to_micros(config.calendar.end(period) + config.labels.wait))

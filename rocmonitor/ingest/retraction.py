@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from rocmonitor.errors import InputError, did_you_mean, listing
 from rocmonitor.ingest.destination import Destination
+from rocmonitor.ingest.label_revisions import dating_revisions
 from rocmonitor.ingest.labels import withdraw_labels
 from rocmonitor.ingest.late_labels import batch_of
 from rocmonitor.ingest.receipts import Receipt
@@ -23,7 +24,10 @@ def retract(destination: Destination, wanted: str) -> Receipt:
         # The settings are not checked: retracting every batch is the way out when they do not fit the stored data.
         monitors.hold(connection, monitor)
         if found := _find(wanted, partial(batches.by_name, connection, monitor)):
-            return _retract_scores(connection, *found)
+            shown_name, batch = found
+            periods = () if batch.is_reference else batches.periods_of(connection, batch.id)
+            with dating_revisions(connection, destination, periods):
+                return _retract_scores(connection, shown_name, batch)
         if found := _find(wanted, lambda name: batches.numbered(label_batches.every(connection, monitor, name=name))):
             return _retract_labels(connection, *found)
         hint = did_you_mean(wanted, list(batches.by_name(connection, monitor))[-1000:])

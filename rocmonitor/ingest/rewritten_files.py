@@ -11,6 +11,7 @@ from rocmonitor.errors import InputError
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.hashes import fingerprint
+from rocmonitor.ingest.label_revisions import dating_revisions
 from rocmonitor.ingest.receipts import Receipt
 from rocmonitor.ingest.scores import Options, ScoreBatch, remove_to_replace
 from rocmonitor.store import batches
@@ -70,7 +71,7 @@ class Rewrites:
         if gone and has_times and not has_ids:
             with self._destination.write() as connection:
                 if on_change == "replace" or self._hold_every_period_of(connection, files, gone):
-                    return _replace(connection, files, gone)
+                    return _replace(connection, self._destination, files, gone)
         if not gone or not has_times or has_ids or on_change == "append":
             overlap.are_further_rows = True
             return []
@@ -105,7 +106,7 @@ class Rewrites:
             if not file.draft.has_times:  # the rows stay where they were counted, and do not move to today
                 file.read_again(at=min(batch.first_time for batch in stored))
         with self._destination.write() as connection:
-            return _replace(connection, files, stored)
+            return _replace(connection, self._destination, files, stored)
 
     def _hold_every_period_of(self, connection: sa.Connection, files: list[ScoreBatch], gone: list[Record]) -> bool:
         """Whether the files have exactly the stored rows in each period of those, as when a day was added to them."""
@@ -116,12 +117,16 @@ class Rewrites:
         return is_all_there and all(fingerprint(new[period]) == fingerprint(old[period]) for period in old)
 
 
-def _replace(connection: sa.Connection, files: Sequence[ScoreBatch], stored: Sequence[Record]) -> list[Receipt]:
-    for batch in stored:
-        remove_to_replace(connection, batch)
-    for file in files:
-        file.options, file.draft.earlier = Options(append=True), None
-    return [file.commit_in(connection) for file in files]
+def _replace(
+    connection: sa.Connection, destination: Destination, files: Sequence[ScoreBatch], stored: Sequence[Record]
+) -> list[Receipt]:
+    periods = {period for batch in stored for period in batches.periods_of(connection, batch.id)}
+    with dating_revisions(connection, destination, periods):
+        for batch in stored:
+            remove_to_replace(connection, batch)
+        for file in files:
+            file.options, file.draft.earlier = Options(append=True), None
+        return [file.commit_in(connection, is_piece=True) for file in files]
 
 
 def _newest_holding(stored: list[Record], row_count: int) -> Iterator[list[Record]]:

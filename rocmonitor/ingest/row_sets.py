@@ -66,13 +66,14 @@ def in_large_chunks(chunks: Iterable[Rows]) -> Iterator[Rows]:
 
 
 def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
-    """Put chunks together. Those stored under earlier settings may lack a segment, or the times of their labels."""
+    """Put chunks together. Those stored under earlier settings may lack a segment or another column."""
     first = chunks[0]
     present = [name for name in ("scores", "labels", "times", "ids", "weights") if getattr(first, name) is not None]
     columns: dict[str, Any] = {name: np.concatenate([getattr(rows, name) for rows in chunks]) for name in present}
-    if any(rows.known is not None for rows in chunks):
-        known = [np.full(len(rows), NO_TIME) if rows.known is None else rows.known for rows in chunks]
-        columns["known"] = np.concatenate(known)
+    for name, absent in (("known", NO_TIME), ("barred", False)):
+        if any(getattr(rows, name) is not None for rows in chunks):
+            given = ((getattr(rows, name), len(rows)) for rows in chunks)
+            columns[name] = np.concatenate([np.full(count, absent) if of is None else of for of, count in given])
     names = sorted({name for rows in chunks for name in rows.segments})
     segments = {name: _concatenate_segment(chunks, name) for name in names}
     features = {name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in first.features}

@@ -1,23 +1,22 @@
 """A batch of scored rows: telling a retry from a new, grown or conflicting batch, and storing it."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from rocmonitor.config import ALL, MAX_SEGMENT_VALUES
-from rocmonitor.errors import InputError, StoreError, quoted
+from rocmonitor.errors import InputError, StoreError
 from rocmonitor.ingest import spark
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName, period_batch_name
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.draft import Draft, Earlier
 from rocmonitor.ingest.hashes import fingerprint
+from rocmonitor.ingest.label_revisions import dating_revisions
 from rocmonitor.ingest.packed_rows import unpack_rows
-from rocmonitor.ingest.receipts import Outcome, Receipt
+from rocmonitor.ingest.receipts import Outcome, Receipt, near_twins
 from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.spool import Spool
 from rocmonitor.inputs.columns import MOST_NOTES
@@ -25,9 +24,13 @@ from rocmonitor.inputs.reader import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
 from rocmonitor.stats.features import Features
-from rocmonitor.store import batches, features, flushes, kept, label_batches, segments
+from rocmonitor.store import batches, deliveries, features, flushes, kept, label_batches, segments
 from rocmonitor.store.batch_removal import remove_batch
 from rocmonitor.store.schema import Record
+
+STORED_WITHOUT_DETAILS = (
+    "If the dates of its labels, or the rows that labels.never names, are new, say replace (--replace) to store them."
+)
 
 
 class Options(NamedTuple):
@@ -115,8 +118,8 @@ class ScoreBatch:
         with self._destination.write() as connection:
             return self.commit_in(connection)
 
-    def commit_in(self, connection: sa.Connection) -> Receipt:
-        """Commit as part of a transaction that holds the monitor's lock."""
+    def commit_in(self, connection: sa.Connection, *, is_piece: bool = False) -> Receipt:
+        """Commit in a transaction that holds the monitor's lock. A piece's caller dates the labels that change."""
         draft = self.draft
         if draft.has_times:
             self.at = None
@@ -125,23 +128,32 @@ class ScoreBatch:
         if duplicate := self._duplicate(connection, latest):
             is_corrected = self.options.replace and self._correct_features(connection, duplicate)
             kind: Outcome = "replaced" if is_corrected else "unchanged"
-            if draft.outline.label_dates_hash and not self._has_label_dates_of(duplicate):
-                draft.notes += ("If the dates of its labels are new, say replace (--replace) to store them.",)
+            if draft.outline.details_hash and not self._has_details_of(duplicate):
+                draft.notes += (STORED_WITHOUT_DETAILS,)
             return Receipt(duplicate.name, kind, **draft.outline.counts, notes=draft.notes)
         outcome = self._outcome(latest)
-        if latest and outcome == "replaced":
-            remove_to_replace(connection, latest)
-        if not self.options.append:
-            self._refuse_repeats(connection)
-        self._write(connection, name, extending=latest if outcome == "extended" else None)
+        replaced = latest if outcome == "replaced" else None
+        revised = () if is_piece or self.options.reference else self._periods_it_may_revise(connection, replaced)
+        with dating_revisions(connection, self._destination, revised):
+            if replaced:
+                remove_to_replace(connection, replaced)
+            if not self.options.append:
+                self._refuse_repeats(connection)
+            self._write(connection, name, extending=latest if outcome == "extended" else None)
         return Receipt(name, outcome, **draft.outline.counts, notes=draft.notes)
+
+    def _periods_it_may_revise(self, connection: sa.Connection, replaced: Record | None) -> Collection[int]:
+        """Those of the batch that it replaces, and those in which its ids may repeat rows with another label."""
+        counts = self.draft.outline.counts
+        with_ids = self.draft.tally.kept if counts["positives"] or counts["negatives"] else ()
+        return {*with_ids, *(batches.periods_of(connection, replaced.id) if replaced else ())}
 
     def _duplicate(self, connection: sa.Connection, latest: Record | None) -> Record | None:
         """The stored batch that this one is a retry of."""
         outline = self.draft.outline
         if latest and self.options.replace:
             is_same = latest.fingerprint == outline.fingerprint and latest.given_time == self.at
-            return latest if is_same and self._has_label_dates_of(latest) else None
+            return latest if is_same and self._has_details_of(latest) else None
         for stored in batches.with_fingerprint(connection, self._monitor, outline.fingerprint, self.options.reference):
             if self.name.is_retry_of(stored.name, outline.rarity_in.total()) and self.at in (None, stored.given_time):
                 return stored
@@ -152,9 +164,9 @@ class ScoreBatch:
             return merged if merged and flushes.is_among(self.name.text or "", merged) else None
         return None
 
-    def _has_label_dates_of(self, stored: Record) -> bool:
-        """The dates are no part of a fingerprint, so that setting `labels.known_at` makes no stored batch look new."""
-        return fingerprint(self.draft.outline.label_dates_hash) == (stored.label_dates_fingerprint or 0)
+    def _has_details_of(self, stored: Record) -> bool:
+        """Details are no part of a fingerprint, so that a setting which reads them makes no stored batch look new."""
+        return fingerprint(self.draft.outline.details_hash) == (stored.details_fingerprint or 0)
 
     def _correct_features(self, connection: sa.Connection, stored: Record) -> bool:
         """Features are no part of a fingerprint, so that setting them makes no stored batch look new."""
@@ -228,12 +240,12 @@ class ScoreBatch:
 
     def _write(self, connection: sa.Connection, name: str, extending: Record | None) -> None:
         outline, tally = self.draft.outline, self.draft.tally
-        earlier_dates = (extending.label_dates_fingerprint or 0) if extending else 0
+        earlier_details = (extending.details_fingerprint or 0) if extending else 0
         values: dict[str, Any] = {
             **outline.counts,
             "fingerprint": outline.fingerprint,
             "scores_fingerprint": outline.scores_fingerprint,
-            "label_dates_fingerprint": fingerprint(earlier_dates + outline.label_dates_hash),
+            "details_fingerprint": fingerprint(earlier_details + outline.details_hash),
         }
         values |= {"last_time": outline.last_time, "received_at": self._destination.now}
         if extending:
@@ -241,6 +253,7 @@ class ScoreBatch:
             batches.update(connection, batch, values)
         else:
             identity = {"monitor": self._monitor, "name": name, "is_reference": self.options.reference}
+            values["counted_with"] = ",".join(self._destination.config.keys_for_later_batches)
             batch = batches.add(
                 connection, {**values, **identity, "first_time": outline.first_time, "given_time": self.at}
             )
@@ -256,6 +269,14 @@ class ScoreBatch:
         )
         batches.add_kept_rows(connection, ({**owner, **chunk} for chunk in chunks))
         batches.mark_stale(connection, self._monitor, tally.kept)
+        if not self.options.reference:
+            self._note_delivery(connection)
+
+    def _note_delivery(self, connection: sa.Connection) -> None:
+        outline, config, now = self.draft.outline, self._destination.config, self._destination.now
+        deliveries.note_rows(connection, self._monitor, sorted(outline.rows_in), now)
+        if outline.counts["positives"] or outline.counts["negatives"]:
+            deliveries.note_labels(connection, self._monitor, deliveries.LABELS, now, config)
 
     def _parts(self) -> Iterable[dict[str, Any]]:
         draft, comparable = self.draft, self._comparable_periods()
@@ -272,7 +293,7 @@ class ScoreBatch:
     def _add_segments(self, connection: sa.Connection) -> None:
         new = self.draft.tally.segments
         known = segments.add(connection, self._monitor, new)
-        self.draft.notes += tuple(_near_twins(new - known, known))[:MOST_NOTES]
+        self.draft.notes += tuple(near_twins(new - known, known))[:MOST_NOTES]
         column, count = _most_values(known | new)
         if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
             chunks = (unpack_rows(chunk.packed) for chunk in kept.read(connection, monitor=self._monitor))
@@ -289,22 +310,3 @@ class ScoreBatch:
 
 def _most_values(names: Iterable[str]) -> tuple[str, int]:
     return Counter(name.partition("=")[0] for name in names).most_common(1)[0]
-
-
-def _near_twins(new: set[str], known: set[str]) -> Iterator[str]:
-    """A note for each new segment that is spelt almost like another."""
-    first_spelling = {_plainly(name): name for name in sorted(known, reverse=True)} if new else {}
-    for name in sorted(new):
-        twin = first_spelling.setdefault(_plainly(name), name)
-        if twin != name:
-            yield (
-                f"The new segment {quoted(name)} is counted apart from {quoted(twin)}. "
-                "If they are one, spell them alike and replace the batch."
-            )
-
-
-def _plainly(segment: str) -> tuple[str, str]:
-    """A segment's column, and its value without letter case, accents, or the gaps between its words."""
-    column, _, value = segment.partition("=")
-    letters = "".join(letter for letter in unicodedata.normalize("NFKD", value) if not unicodedata.combining(letter))
-    return column, re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", letters.casefold())

@@ -18,6 +18,7 @@ from rocmonitor.ingest.spool import Spool, Spooled
 from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows
 from rocmonitor.stats import IGNORED, UNLABELLED, Counters, count_groups
 from rocmonitor.stats.features import Features
+from rocmonitor.stats.histogram import EMPTY
 from rocmonitor.stats.label_changes import UNKNOWN_AGE, Changes, changes_of, thinned
 
 MAX_CELLS = 2_000_000
@@ -34,7 +35,18 @@ class Cell(NamedTuple):
 
 
 def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
-    """Count rows into the counters of each period and segment."""
+    """Count rows into the counters of each period and segment. A cell may come in several pieces."""
+    if rows.barred is None:
+        yield from _count_by_label(rows, periods, config)
+        return
+    for cell, counters in _count_by_label(rows.take(~rows.barred), periods[~rows.barred], config):
+        yield cell, replace(counters, barred=EMPTY)
+    for cell, counters in _count_by_label(rows.take(rows.barred), periods[rows.barred], config):
+        with_label = counters.positives.count + counters.negatives.count
+        yield cell, Counters(unscored=counters.unscored, barred=counters.scores, barred_labels=with_label)
+
+
+def _count_by_label(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
     changes = changes_in(rows, periods, config)
     for keys, cell_of in _cell_keys(rows, periods):
         for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, config.pinned).items():

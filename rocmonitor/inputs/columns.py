@@ -19,6 +19,7 @@ MOST_NOTES = 5
 MISTYPED = 0.8  # a likeness of names that "reportd_at" has to "reported_at", and "created_at" has not
 SEGMENT = "segment "  # and the column's name: the role of a segment column
 FEATURE = "feature "  # the same for a feature. Such a column may be absent, or hold anything
+NEVER = "labels.never "  # the same for a column that says which rows get no outcome
 COPY = "\0"  # between a role and a position: the key of a further column with the same name
 
 # How else a column's name often ends, when the default name finds nothing.
@@ -175,7 +176,7 @@ class Wanted:
         hint = did_you_mean(self.names[role], self._unused(names))
         if not hint and (close := _near_miss(role, self._unused(names))):
             hint = f" Did you mean {quoted(close)}?"
-        setting = "segments" if role.startswith(SEGMENT) else "labels.known_at" if role == "known_at" else role
+        setting = {SEGMENT.strip(): "segments", "known_at": "labels.known_at"}.get(kind := role.split()[0], kind)
         fault, fix = (
             f"there is no column {quoted(self.names[role])}.",
             f"Name the right one with the setting {setting}.",
@@ -193,6 +194,8 @@ class Wanted:
             if role in self._features:
                 if len(self.notes) < MOST_NOTES:
                     self.notes[role] = f"{start} that feature has no values.{did_you_mean(self.names[role], unused)}"
+            elif role.startswith(NEVER):
+                self.notes[role] = f"{start} these rows are cut where production's labels end."
             elif role == "known_at":
                 if "label" not in absent:
                     self.notes[role] = f"{start} it does not date these labels."

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from rocmonitor.config import MonitorConfig
+from rocmonitor.config import MonitorConfig, label_key
 from rocmonitor.errors import InputError, quoted
 from rocmonitor.inputs import arrays
 from rocmonitor.inputs.chunks import CELL, CellError, Chunk, Progress, UnreadableError, read_ahead, refuse_any
-from rocmonitor.inputs.columns import FEATURE, SEGMENT, Wanted
+from rocmonitor.inputs.columns import FEATURE, NEVER, SEGMENT, Wanted
 from rocmonitor.inputs.features import FeatureReader
 from rocmonitor.inputs.lakehouse import LakeTable
 from rocmonitor.inputs.locations import ListedFile, WholeLines
@@ -41,7 +42,9 @@ def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_fo
     features = {FEATURE + name: name for name in config.features}
     names |= {"known_at": config.labels.known_at} if config.labels.known_at else {}
     optional = {role for role in ("label", "time", "id") if not config.names(role)}
-    return Wanted(names | features, {*optional, *features, "known_at"}, labels_may_follow)
+    never = {NEVER + name: name for name in config.labels.never_by_column}
+    optional |= set() if with_ids else set(never)  # a validation set need not say which rows would have been blocked
+    return Wanted(names | features | never, {*optional, *features, "known_at"}, labels_may_follow)
 
 
 def label_columns(config: MonitorConfig) -> Wanted:
@@ -81,7 +84,18 @@ def read_scores(
             features={name: columns[FEATURE + name] for name in config.features if FEATURE + name in columns},
             notes=tuple(filter(None, [*wanted.notes.values(), checks.times.note])),
             known=columns.get("known_at"),
+            barred=_barred(columns, config),
         )
+
+
+def _barred(columns: Checked, config: MonitorConfig) -> NDArray[np.bool_] | None:
+    """Flag the rows that `labels.never` names. None if it names none, or if one of its columns is absent."""
+    roles = {NEVER + name for name in config.labels.never_by_column}
+    return np.logical_or.reduce([columns[role] for role in roles]) if roles and roles <= columns.keys() else None
+
+
+def _are_among(array: pa.Array, values: set[str]) -> NDArray[np.bool_]:
+    return np.asarray(arrays.convert_distinct(array, lambda text: label_key(text) in values, np.bool_))
 
 
 def read_labels(
@@ -135,6 +149,7 @@ class _Checks:
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,
+            **{NEVER + name: partial(_are_among, values=of) for name, of in config.labels.never_by_column.items()},
             **{FEATURE + name: FeatureReader(config, now, scores).read for name in config.features},
         }
         self._doubts: dict[str, UnreadableError] = {}  # what to say of each column if no later row settles it

@@ -33,6 +33,7 @@ class Rows:
     notes: tuple[str, ...] = ()  # sentences about the input that the user should see. The last chunk has them all
     known: NDArray[np.int64] | None = None  # when each label became known, or NO_TIME if it came with its row
     earlier_labels: NDArray[np.int8] | None = None  # what each row had until then. By default it was unlabelled
+    barred: NDArray[np.bool_] | None = None  # the rows that `labels.never` names, where it is set
     features: dict[str, FeatureColumn] = field(default_factory=dict)  # they are counted, and never kept
 
     def __len__(self) -> int:

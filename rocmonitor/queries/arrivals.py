@@ -1,21 +1,23 @@
-"""When the next rows and labels are due. What is known of their rhythm is carried from pass to pass."""
+"""Whether rows or labels are overdue, by the times at which they came before."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import numpy as np
 import sqlalchemy as sa
 
 from rocmonitor.alerts import rhythm
-from rocmonitor.alerts.memory import AlertMemory, Flow
+from rocmonitor.alerts.clock_rules import Overdue
 from rocmonitor.config import MonitorConfig
-from rocmonitor.periods import EVER, to_micros
-from rocmonitor.store import summaries
-from rocmonitor.store.summaries import Holding
+from rocmonitor.periods import EVER
+from rocmonitor.store import deliveries, summaries
 
 NIGHTLY = timedelta(hours=26)  # until a delivery has been seen, rows may come once a night
 BACKFILL = timedelta(days=45)  # rows that come later than this say nothing of the usual delay
-FEWEST_LABEL_DELAYS = 3  # with fewer, `labels.wait` stands in for the usual delay
+ROW_GAPS, LABEL_GAPS = 2, 3  # so many of the usual gaps may pass. Labels come less regularly
+FEWEST_LABEL_DELIVERIES = 5  # with fewer, `labels.wait` stands in for their rhythm
+MOST_DELIVERIES = 400  # that are read
 
 
 @dataclass(frozen=True)
@@ -27,47 +29,72 @@ class Arrivals:
     config: MonitorConfig
     now: datetime
 
-    def update(self, memory: AlertMemory, changed_from: int | None) -> AlertMemory:
-        """Return the `memory` with its flows up to date, given the earliest period that changed since it was stored."""
-        rows, labels, wait = memory.rows, memory.labels, self.config.labels.wait
-        # Where no label means negative, only a positive shows that labels are coming.
-        labelled: Holding = "positives" if self.config.labels.missing_is_negative else "labels"
-        if changed_from is not None:
-            rows = self._with_newest(rows, "rows", changed_from)
-            labels = self._with_newest(labels, labelled, changed_from)
-        rows = self._with_due(rows, "rows", rhythm.usual_delay(rows.delays) if rows.delays else None)
-        if rows.is_overdue(self.now):
-            labels = Flow(newest=labels.newest, live=labels.live)
-        else:
-            delay = rhythm.usual_delay(labels.delays) if len(labels.delays) >= FEWEST_LABEL_DELAYS else wait
-            labels = self._with_due(labels, labelled, max(delay, wait) if labelled == "positives" else delay)
-        return memory.model_copy(update={"rows": rows, "labels": labels})
+    def overdue(self) -> Overdue | None:
+        """The rows if they are overdue, or else the labels if they are."""
+        return self.overdue_rows() or self.overdue_labels()
 
-    def _with_newest(self, flow: Flow, what: Holding, changed_from: int) -> Flow:
-        """Note the newest period, and how long after its end the first of the new periods came."""
-        searched = range(changed_from, EVER.stop) if flow.newest is None else EVER
-        newest, delays = summaries.newest_with(self.connection, self.name, what, searched), flow.delays
-        if flow.newest is not None and newest is not None and newest > flow.newest:
-            first, *_ = summaries.periods_with(self.connection, self.name, what, range(flow.newest + 1, newest + 1))
-            delay = max(self.now - self.config.calendar.end(first), timedelta(0))
-            if what != "rows" or delay < BACKFILL:
-                delays = (*delays, delay.total_seconds())[-rhythm.DELAYS_KEPT :]
-        return Flow(newest=newest, delays=delays, live=flow.live)
+    def overdue_rows(self) -> Overdue | None:
+        """Rows are due after twice the usual gap between periods, and the usual delay of their delivery."""
+        calendar, newest = self.config.calendar, self._newest
+        if newest is None or self.now < calendar.end(newest) + min(calendar.length, NIGHTLY):
+            return None
+        receipts = deliveries.newest(self.connection, self.name, deliveries.ROWS, MOST_DELIVERIES)
+        newest = max([newest, *(row.period for row in receipts if not row.is_seen)])
+        delays: dict[datetime, timedelta] = {}  # of each delivery, from the end of the first period that it brought
+        for row in receipts:
+            delays.setdefault(row.received_at, max(row.received_at - calendar.end(row.period), timedelta(0)))
+        usual = [delay.total_seconds() for delay in list(delays.values())[1:] if delay < BACKFILL]
+        delay = rhythm.usual_delay(usual[-rhythm.RECEIPTS_KEPT :]) if usual else None
+        earliest = calendar.end(newest) + (NIGHTLY if delay is None else delay)
+        if self.now <= earliest:
+            return None
+        span = range(newest - rhythm.memory_span(calendar), newest)
+        periods = np.array([*summaries.periods_with(self.connection, self.name, "rows", span), newest])
+        due = max(rhythm.due(periods, delay or timedelta(0), calendar, ROW_GAPS), earliest)
+        if self.now <= due:
+            return None
+        is_live = any(row.received_at - calendar.end(row.period) <= due - calendar.end(newest) for row in receipts)
+        text = f"Rows are overdue: the newest are of {calendar.show_period(newest)}, and {self._were_due(due)}."
+        return Overdue(f"{text} Next: check the job that logs or delivers the scores.", False, is_live, due)
 
-    def _with_due(self, flow: Flow, what: Holding, delay: timedelta | None) -> Flow:
-        """Work out when more is due, once that moment may have come."""
-        calendar = self.config.calendar
-        if flow.newest is None:
-            return flow
-        earliest = calendar.end(flow.newest) + (NIGHTLY if delay is None else delay)
-        if flow.due is None and self.now > earliest:
-            span = range(flow.newest - rhythm.memory_span(calendar), flow.newest + 1)
-            periods = summaries.periods_with(self.connection, self.name, what, span) or [flow.newest]
-            due = max(rhythm.due(np.array(periods), delay or timedelta(0), calendar), earliest)
-            live = flow.live or (what == "rows" and self._came_by(flow.newest, due))
-            flow = flow.model_copy(update={"due": to_micros(due), "live": live})
-        return flow if flow.is_overdue(self.now) else flow.model_copy(update={"live": True})
+    def overdue_labels(self) -> Overdue | None:
+        """Labels are overdue when rows have gone on for three of the usual gaps between their deliveries."""
+        calendar, config = self.config.label_calendar, self.config
+        late, with_rows = (
+            sorted({row.period for row in deliveries.newest(self.connection, self.name, kind, MOST_DELIVERIES)})
+            for kind in (deliveries.LATE_LABELS, deliveries.LABELS)
+        )
+        periods = (
+            late if len(late) >= FEWEST_LABEL_DELIVERIES and self._awaits_late_labels else sorted({*late, *with_rows})
+        )
+        if not periods or self._newest is None or calendar.period_of(self.now) - periods[-1] <= LABEL_GAPS:
+            return None
+        last = calendar.end(periods[-1])
+        due = rhythm.due(np.array(periods), timedelta(0), calendar, LABEL_GAPS)
+        if len(periods) < FEWEST_LABEL_DELIVERIES:
+            due = max(due, last + config.labels.wait)
+        if self.now <= due:
+            return None
+        since = range(config.calendar.period_of(last), EVER.stop)
+        next_rows = summaries.oldest_with(self.connection, self.name, "rows", since)
+        if next_rows is not None and config.calendar.start(next_rows) >= due:  # after a break, labels start again too
+            due = config.calendar.end(next_rows) + config.labels.wait
+        if self.now <= due or config.calendar.end(self._newest) < due:
+            return None
+        text = f"Labels have stopped: the last came on {calendar.show_period(periods[-1])}, and {self._were_due(due)}."
+        step = "Next: check the feed or the job that delivers them. The model is not judged by what is missing."
+        return Overdue(f"{text} {step}", True, True, due)
 
-    def _came_by(self, period: int, due: datetime) -> bool:
-        received = summaries.first_received(self.connection, self.name, self.config.calendar.start(period))
-        return received is not None and received <= due
+    @cached_property
+    def _newest(self) -> int | None:
+        return summaries.newest_with(self.connection, self.name, "rows")
+
+    @property
+    def _awaits_late_labels(self) -> bool:
+        """Whether labels that come with the rows cannot stand in for those that used to come later."""
+        ended = range(EVER.start, self.config.calendar.period_of(self.now))
+        newest = (summaries.newest_with(self.connection, self.name, what, ended) for what in ("rows", "complete"))
+        return len(set(newest)) > 1
+
+    def _were_due(self, moment: datetime) -> str:
+        return f"more were due by {moment.astimezone(self.config.calendar.zone):%Y-%m-%d %H:%M}"

@@ -12,7 +12,7 @@ from rocmonitor.alerts.causes.cause import CAUSE, Cause, Explanation
 from rocmonitor.alerts.causes.features import LIKELY_EFFECT, feature_causes
 from rocmonitor.alerts.causes.segments import SegmentChanges
 from rocmonitor.alerts.reference import BATCHES, learning_periods
-from rocmonitor.alerts.rules.flag_rate import RISKIEST
+from rocmonitor.alerts.summaries import RISKIEST
 from rocmonitor.alerts.wording import show_share
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import Counters
@@ -71,7 +71,11 @@ class CauseSearch:
             before = list(features.totals(connection, name, earlier[: learning_periods(self.config)]))
         after = Features.merge(Features.merge(features.totals(connection, name, group)) for group in in_groups(own, 30))
         wanted = {name: counts for name, counts in after.counts.items() if name in self.config.features}
-        return (before, replace(after, counts=wanted)) if before else None
+        if not before:
+            return None
+        after, earlier_periods = replace(after, counts=wanted), range(self._era.start, self.periods.start)
+        count = learning_periods(self.config)
+        return features.with_stand_ins(connection, name, before, after, earlier_periods, count), after
 
     @cached_property
     def _era(self) -> range:
@@ -101,7 +105,10 @@ class CauseSearch:
         wanted = {ALL}.union(
             *(rollups.largest_segments(connection, name, *place) for place in places if self.config.segments)
         )
-        before, after = (rollups.pooled_by_segment(connection, name, sorted(wanted), *place) for place in places)
+        before, after = (
+            rollups.pooled_by_segment(connection, name, sorted(wanted), periods, self.config, is_reference)
+            for periods, is_reference in places
+        )
         sides = before, after
         return sides if all(ALL in side and side[ALL].scores.weight for side in sides) else None
 
@@ -114,7 +121,7 @@ class CauseSearch:
             share = 1 - RISKIEST[0] if config.higher_is == "positive" else RISKIEST[0]
             threshold = float(self._counters[0][ALL].scores.quantiles([share])[0])
         ages = np.array([max(current - 1 - row.period, 0) for row in self._outline if not row.settled], np.int64)
-        is_biased = any(row.is_biased for row in self._outline)
+        is_biased = not all(row.is_fair for row in self._outline)
         return SegmentChanges(self._counters, threshold, ages, len(self._outline), is_biased, config).causes()
 
     @cached_property
@@ -122,7 +129,7 @@ class CauseSearch:
         """A sentence if the scores of the range, or of its last period, pile up at a limit that they used to pass."""
         if self._counters is None:
             return ""
-        last = rollups.pooled_by_segment(self.connection, self.state.monitor, [ALL], [self._outline[-1].period])[ALL]
+        last = rollups.pooled(self.connection, self.state.monitor, ALL, [self._outline[-1].period], self.config)
         rising = self.config.higher_is == "positive"
         before, after = (side[ALL] for side in self._counters)
         usual, *recent = (each.scores if rising else each.scores.mirrored() for each in (before, after, last))

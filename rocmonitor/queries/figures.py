@@ -1,23 +1,20 @@
 """Rows of the history, from the counters of the periods in their windows."""
 
-from collections.abc import Mapping, Sequence, Set
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from rocmonitor.alerts.account import Account, Stage
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.cutoffs import flags_no_labels
-from rocmonitor.alerts.habits import LabelHabits
 from rocmonitor.alerts.wording import show_labelled_range
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
 from rocmonitor.stats import Counters
-from rocmonitor.stats.arrays import Floats, ratio
+from rocmonitor.stats.arrays import Flags, Floats, ratio
 from rocmonitor.stats.uncertainty import wilson_interval
 from rocmonitor.stats.windows import NEGATIVES, POSITIVES, Curves, Windows
-
-if TYPE_CHECKING:  # `check` states a history without loading the database's library
-    from rocmonitor.store.rollups import PeriodOutline
 
 YOUNG = "young labels; those so far would mislead"
 PROJECTED = ("projected_auc", "projected_auc_low", "projected_auc_high")
@@ -29,66 +26,54 @@ NEED_FAIR_LABELS = (
 )
 
 
-class HistoryRows(NamedTuple):
-    """States the history of one segment. A pass, a chart of a long history and `check` all use it.
+def history_rows(
+    monitor: str, segment: str, accounts: Mapping[int, Account], windows: Sequence[range], baseline: Baseline | None
+) -> list[Row]:
+    """State a row for each of the `windows`, which must hold one of the periods. A pass, charts and `check` use it."""
+    config, rows = next(iter(accounts.values())).config, []
+    unsettled = {period for period, each in accounts.items() if each.stage is not Stage.SETTLED}
+    misleading = {period for period in unsettled if not accounts[period].is_fair}
+    is_withheld = [not misleading.isdisjoint(window) for window in windows]
+    counters = {period: each.shown for period, each in accounts.items()}
+    figures = _figures(counters, windows, np.array(is_withheld), baseline, config)
+    for window, withheld, row in zip(windows, is_withheld, figures, strict=True):
+        is_young = withheld and row["positives"] + row["negatives"] > 0
+        last = next(accounts[period] for period in reversed(window) if period in accounts)
+        row["note"] = _note(row, baseline, is_young, last, config)
+        row |= dict.fromkeys(PROJECTED)  # a later step of the pass fills these in
+        if is_young:
+            row |= dict.fromkeys(NEED_FAIR_LABELS)
+        if flags_no_labels(row["threshold"], last.cutoff, config.higher_is):
+            row |= dict.fromkeys(AT_THRESHOLD)
+        rows.append(history_key(monitor, segment, window, config) | {"settled": unsettled.isdisjoint(window)} | row)
+    return rows
 
-    Attributes:
-        provisional: The periods that have not settled.
-        biased: Those whose labels so far would mislead.
-    """
 
-    monitor: str
-    segment: str
-    config: MonitorConfig
-    habits: LabelHabits
-    provisional: Set[int]
-    biased: Set[int]
-
-    @staticmethod
-    def of(
-        monitor: str, segment: str, config: MonitorConfig, habits: LabelHabits, outline: Sequence["PeriodOutline"]
-    ) -> "HistoryRows":
-        """Take the provisional and the biased periods from the `outline` of those that are stored."""
-        provisional = {row.period for row in outline if not row.settled}
-        biased = {row.period for row in outline if row.is_biased}
-        return HistoryRows(monitor, segment, config, habits, provisional, biased)
-
-    def over(self, periods: Mapping[int, Counters], windows: Sequence[range], baseline: Baseline | None) -> list[Row]:
-        """Give a row for each of the `windows`, which must hold at least one of the `periods`."""
-        rows = []
-        for window, row in zip(windows, _figures(periods, windows, baseline, self.config), strict=True):
-            is_young = not self.biased.isdisjoint(window) and row["positives"] + row["negatives"] > 0
-            cutoff = self.habits.cutoff_in(window[-1])
-            row["note"] = _note(row, baseline, is_young, cutoff, self.config)
-            row |= dict.fromkeys(PROJECTED)  # a later step of the pass fills these in
-            if is_young:
-                row |= dict.fromkeys(NEED_FAIR_LABELS)
-            if flags_no_labels(row["threshold"], cutoff, self.config.higher_is):
-                row |= dict.fromkeys(AT_THRESHOLD)
-            rows.append(self.key(window) | {"settled": self.provisional.isdisjoint(window)} | row)
-        return rows
-
-    def key(self, window: range) -> Row:
-        """Give the columns that say which `window` of periods a row is about."""
-        calendar = self.config.calendar
-        return {
-            "monitor": self.monitor,
-            "segment": self.segment,
-            "window_periods": len(window),
-            "window_start": calendar.start(window[0]),
-            "period_start": calendar.start(window[-1]),
-            "period_end": calendar.end(window[-1]),
-        }
+def history_key(monitor: str, segment: str, window: range, config: MonitorConfig) -> Row:
+    """Give the columns that say which `window` of periods a row is about."""
+    calendar = config.calendar
+    return {
+        "monitor": monitor,
+        "segment": segment,
+        "window_periods": len(window),
+        "window_start": calendar.start(window[0]),
+        "period_start": calendar.start(window[-1]),
+        "period_end": calendar.end(window[-1]),
+    }
 
 
 def _figures(
-    periods: Mapping[int, Counters], spans: Sequence[range], baseline: Baseline | None, config: MonitorConfig
+    periods: Mapping[int, Counters],
+    spans: Sequence[range],
+    is_withheld: Flags,
+    baseline: Baseline | None,
+    config: MonitorConfig,
 ) -> list[Row]:
     """For each span of periods, the columns that are read from its counters. An undefined one is None."""
     numbers = sorted(periods)
     starts, stops = np.searchsorted(numbers, [(span.start, span.stop) for span in spans]).T
     windows = Windows([periods[number] for number in numbers], starts, stops, config.higher_is)
-    curves, counts, weights = windows.curves(), windows.counts, windows.weights
+    curves, counts, weights = windows.curves(~is_withheld), windows.counts, windows.weights
     reference_best = baseline.labels.best_threshold if baseline and baseline.labels else np.nan
     thresholds = np.array([config.threshold_in(span[-1]) for span in spans], float)
     thresholds[np.isnan(thresholds)] = reference_best
@@ -143,17 +128,15 @@ def _against_reference(windows: Windows, baseline: Baseline | None) -> dict[str,
     }
 
 
-def _note(
-    row: Row, baseline: Baseline | None, is_young: bool, cutoff: float | None, config: MonitorConfig
-) -> str | None:
+def _note(row: Row, baseline: Baseline | None, is_young: bool, last: Account, config: MonitorConfig) -> str | None:
     """Say why some of the row's figures are undefined, or cover only a part of its scores."""
     notes = [YOUNG if is_young else _why_no_auc(row)]
     if baseline is None or baseline.labels is None:
         notes.append("no reference yet")
-    elif row["ppv"] is None and not is_young and cutoff is None:
+    elif row["ppv"] is None and not is_young and last.cutoff is None:
         notes.append("no labelled row is flagged")
-    if cutoff is not None:
-        notes.append(show_labelled_range(cutoff, config))
+    if last.guessed_cutoff is not None:
+        notes.append(show_labelled_range(last.guessed_cutoff, config))
     return "; ".join(filter(None, notes)) or None
 
 

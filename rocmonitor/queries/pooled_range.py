@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rocmonitor.alerts.cutoffs import flags_no_labels, rows_in_range
-from rocmonitor.alerts.settling import Settling, as_judged, is_biased
-from rocmonitor.alerts.wording import show_labelled_range
+from rocmonitor.alerts.account import Account, are_labels_fair
+from rocmonitor.alerts.cutoffs import flags_no_labels
+from rocmonitor.alerts.wording import label_words, show_labelled_range
 from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import Moment
 from rocmonitor.queries.snapshot import Snapshot
@@ -18,7 +18,7 @@ class Pooled(NamedTuple):
     """A range of periods, in two parts."""
 
     fair: Counters  # the periods whose labels can be trusted
-    young: Counters  # the provisional ones, where their labels so far would mislead
+    young: Counters  # the others, where their labels so far would mislead
     young_periods: list[int]
     cutoff: float | None  # the score from which the last period's rows get no label
 
@@ -40,7 +40,12 @@ class Pooled(NamedTuple):
         notes = [] if self.cutoff is None else [f"{show_labelled_range(self.cutoff, config).capitalize()}."]
         if self.young_periods:
             span = config.calendar.show_periods(self.young_periods[0], self.young_periods[-1])
-            notes.append(f"Young periods are left out, as their labels are still coming: {span}.")
+            known = f"{self.young.positives.count:,} {label_words(config).positive}s"
+            settles = config.calendar.show(config.calendar.end(self.young_periods[0]) + config.labels.wait)
+            notes.append(
+                f"Young periods are left out, as their labels are still coming: {span}. They have {known} so far, "
+                f"which would mislead, and the first of them settles on {settles}."
+            )
         return notes
 
 
@@ -63,19 +68,22 @@ def pool(snapshot: Snapshot, segment: str, periods: range, recounted: Mapping[in
     """Pool the stored `periods`, with the `recounted` counters in place of some."""
     connection, name, config, habits = snapshot.connection, snapshot.name, snapshot.config, snapshot.habits
     stored = [row for row in rollups.outline(connection, name, segment, periods) if row.period not in recounted]
-    waiting = [row.period for row in stored if not row.is_mature]
-    mature = [row.period for row in stored if row.is_mature]
-    ready = [rollups.pooled(connection, name, segment, mature, config)]
-    young = [rollups.pooled(connection, name, segment, waiting, config)]
-    settling = Settling.at(snapshot.now, config, habits)
+    waiting = [row.period for row in stored if not row.is_complete]
+    ready = [rollups.pooled(connection, name, segment, [row.period for row in stored if row.is_complete], config)]
+    young = list(rollups.accounts(connection, name, segment, waiting, config, habits))
     for period, counters in recounted.items():
-        is_settled = settling.is_settled(period, awaits_labels=counters.unlabelled.count > 0)
-        (ready if is_settled else young).append(as_judged(counters, is_settled, config, habits.cutoff_in(period)))
-        if counters.row_count and not is_settled:
-            waiting.append(period)
-    cutoff = habits.cutoff_in(periods[-1]) if periods else None
-    provisional = Counters.merge(young)
-    is_flagged = any(row.is_biased for row in stored)
-    if waiting and (is_flagged or is_biased(rows_in_range(provisional, cutoff, config.higher_is), config, habits)):
-        return Pooled(Counters.merge(ready), provisional, sorted(waiting), cutoff)
-    return Pooled(Counters.merge([*ready, provisional] if waiting else ready), Counters(), [], cutoff)
+        account = Account.at(snapshot.clock, counters, period, config, habits)
+        if account.is_complete or not counters.row_count:
+            ready.append(account.shown)
+        else:
+            young.append(account)
+    cutoff = habits.cutoff_in(periods[-1]).score if periods else None
+    if cutoff is not None and stored:
+        (last,) = rollups.accounts(connection, name, segment, [stored[-1].period], config, habits)
+        cutoff = last.cutoff
+    young_rows = Counters.merge(each.shown for each in young)
+    # A tilt of the labels can be too slight to show in any one period, so they are tested together too.
+    awaited = Counters.merge(each.counted for each in young)
+    if young and not (all(each.is_fair for each in young) and are_labels_fair(awaited, config, habits)):
+        return Pooled(Counters.merge(ready), young_rows, sorted(each.period for each in young), cutoff)
+    return Pooled(Counters.merge([*ready, young_rows] if young else ready), Counters(), [], cutoff)

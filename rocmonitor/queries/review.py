@@ -7,20 +7,23 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from rocmonitor.alerts import signals
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import RESTATED
-from rocmonitor.alerts.rules import FEWEST_LABELS, rules_of_chart
-from rocmonitor.alerts.rules.base import auc_means
+from rocmonitor.alerts.rules import rules_of_chart
 from rocmonitor.alerts.summaries import has_auc
+from rocmonitor.alerts.young import Auc
 from rocmonitor.config import ALL
 from rocmonitor.periods import Moment
 from rocmonitor.queries import Row
+from rocmonitor.queries.current_auc import read_projections
 from rocmonitor.queries.era_baselines import EraBaselines
 from rocmonitor.queries.pooled_range import Pooled, pool
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
 from rocmonitor.queries.tables import read_alerts, read_history
 from rocmonitor.stats import Counters, Roc
+from rocmonitor.stats.means import rate_at
 from rocmonitor.store import baselines, rollups, segments, summaries
 from rocmonitor.store.rollups import PeriodOutline
 
@@ -190,7 +193,7 @@ class Review:
     @property
     def threshold(self) -> float | None:
         """The threshold in use: the configured one, or else the reference's best."""
-        return self.baseline.as_in(self._last_period).threshold if self.baseline else self.configured_threshold
+        return self.baseline.threshold_in(self._last_period) if self.baseline else self.configured_threshold
 
     @property
     def configured_threshold(self) -> float | None:
@@ -201,6 +204,11 @@ class Review:
     def _last_period(self) -> int:
         return self._pooled_range.stop - 1
 
+    def _projected_by_segment(self) -> dict[str, Auc]:
+        """With no dates selected, segments whose labels are still coming are shown by their current AUC."""
+        is_now = self.selection.since is None and self.selection.until is None
+        return {name: auc for name, auc in read_projections(self.snapshot).items() if name != ALL} if is_now else {}
+
     @cached_property
     def segments(self) -> list[SegmentAuc]:
         """The segments with enough labels, the largest drop first. Those with no reference follow, the lowest first."""
@@ -209,11 +217,15 @@ class Review:
             return []
         of_era = baselines.of_era(connection, name, self.baselines.era_before(self.span[1]), config)
         firing = {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
-        found = []
-        for segment, series in summaries.series(connection, name, self._pooled_range, config, only_ended=False).items():
+        found, projected = [], self._projected_by_segment()
+        for segment, series in summaries.series(connection, name, self._pooled_range).items():
             ranked, baseline = series[has_auc(series.summaries)], of_era.get(segment)
-            positives, negatives = (int(ranked.summaries[label].sum()) for label in ("positives", "negatives"))
-            if segment in known and min(positives, negatives) >= FEWEST_LABELS:
-                auc = auc_means(ranked, baseline.labels if baseline else None, config).of_one(0, len(ranked.periods))
+            labels = baseline.labels if baseline else None
+            signal = signals.auc(ranked, labels.spreads if labels else signals.USUAL_SPREADS)
+            auc, positives = float(rate_at(signal.over().value)), int(ranked.summaries["positives"].sum())
+            if segment in known and not projected and signals.has_enough_labels(signal.terms.sum(axis=0)):
                 found.append(SegmentAuc(segment, auc, baseline.auc if baseline else None, positives, segment in firing))
+        for segment, current in projected.items():
+            usual = of_era[segment].auc if segment in of_era else None
+            found.append(SegmentAuc(segment, current.auc, usual, current.positives, segment in firing))
         return sorted(found, key=lambda each: (each.drop is None, each.auc if each.drop is None else -each.drop))

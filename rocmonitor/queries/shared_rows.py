@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from rocmonitor.alerts.account import Stage
 from rocmonitor.alerts.cutoffs import is_past
-from rocmonitor.alerts.settling import Settling, missing_counts_as_negative
 from rocmonitor.config import ALL
 from rocmonitor.ingest.hashes import hash_columns
-from rocmonitor.ingest.label_join import join
+from rocmonitor.ingest.label_join import Receipts, join
 from rocmonitor.ingest.row_sets import KeptRows, Positions, concatenate
 from rocmonitor.ingest.stored_rows import read_kept_rows, read_late_labels
 from rocmonitor.periods import EVER, to_micros
@@ -36,11 +36,11 @@ class SharedRows:
         self._disputed = 0
         # Early labels favour the model that chose which rows were reviewed.
         outline = rollups.outline(first.connection, first.name, ALL, periods)
-        young = {row.period for row in outline if not row.is_mature}
-        mature = [period for period in self._periods if period not in young]
-        self.awaits_labels = not mature
-        self.periods_left_out = len(self._periods) - len(mature) if mature else 0
-        self._periods = mature or self._periods
+        young = {row.period for row in outline if not row.is_complete}
+        complete = [period for period in self._periods if period not in young]
+        self.awaits_labels = not complete
+        self.periods_left_out = len(self._periods) - len(complete) if complete else 0
+        self._periods = complete or self._periods
 
     def compare(self, thresholds: tuple[float | None, float | None]) -> Paired | None:
         """Give the paired comparison, or None if the monitors share too few rows or disagree on their labels.
@@ -90,12 +90,14 @@ def _labelled_rows(snapshot: Snapshot, period: int) -> KeptRows:
     """A period's kept rows, each scoring once and with its label as the history counts it."""
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     chunks, late = read_kept_rows(connection, name, period), read_late_labels(connection, name, period)
-    rows = join(chunks, late, is_live=False).rows
-    codes, settling = rows.labels.copy(), Settling.at(snapshot.now, config, snapshot.habits)
-    if missing_counts_as_negative(settling.is_settled(period, awaits_labels=True), config):
-        codes[codes == UNLABELLED] = NEGATIVE
-    if (cutoff := snapshot.habits.cutoff_in(period)) is not None:
-        codes[is_past(rows.scores, cutoff, config.higher_is) & (codes != IGNORED)] = UNLABELLED
+    rows = join(chunks, late, Receipts()).rows
+    codes, is_barred = rows.labels.copy(), np.zeros(len(rows), bool) if rows.barred is None else rows.barred
+    codes[is_barred & (codes != IGNORED)] = UNLABELLED
+    if config.labels.missing_is_negative and snapshot.clock.stage_of(period, awaits_labels=True) is Stage.SETTLED:
+        account = next(rollups.accounts(connection, name, ALL, [period], config, snapshot.habits), None)
+        if account and account.guessed_cutoff is not None:
+            is_barred = is_past(rows.scores, account.guessed_cutoff, config.higher_is)
+        codes[(codes == UNLABELLED) & ~is_barred] = NEGATIVE
     return replace(rows, labels=codes)
 
 

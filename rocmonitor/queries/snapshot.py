@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.habits import LabelHabits
+from rocmonitor.alerts.account import Clock, Habits
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
@@ -43,9 +43,14 @@ class Snapshot:
             monitors.check_meaning(connection, self.state, self.config)
 
     @property
-    def habits(self) -> LabelHabits:
-        """What the monitor has noticed of how its labels come."""
-        return LabelHabits.of(self.state.label_habits if self.state else None)
+    def habits(self) -> Habits:
+        """How the monitor's labels come, as of the last pass."""
+        return Habits.of(self.state.label_habits if self.state else None)
+
+    @property
+    def clock(self) -> Clock:
+        """Which periods are open, young and settled now."""
+        return Clock.at(self.now, self.config, self.habits)
 
     def segments(self) -> list[str]:
         """List "all", and then each `column=value` that has been ingested."""

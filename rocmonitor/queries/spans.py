@@ -7,7 +7,7 @@ from statistics import median
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
 from rocmonitor.queries.era_baselines import EraBaselines
-from rocmonitor.queries.figures import HistoryRows
+from rocmonitor.queries.figures import history_rows
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.tables import read_history
 from rocmonitor.store import rollups
@@ -54,10 +54,12 @@ def _pooled_anew(snapshot: Snapshot, segment: str, periods: range, size: int) ->
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     baselines = EraBaselines(snapshot, segment)
     outline = rollups.outline(connection, name, segment, periods)
-    stored = dict(rollups.counters(connection, name, segment, [row.period for row in outline], config))
+    stored = {
+        of.period: of for of in rollups.accounts(connection, name, segment, [row.period for row in outline], config)
+    }
     stops = sorted({periods.stop - (periods[-1] - period) // size * size for period in stored})
     spans = [range(max(stop - size, periods.start), stop) for stop in stops]
-    history, rows = HistoryRows.of(name, segment, config, snapshot.habits, outline), []
+    rows = []
     for baseline, of_era in groupby(spans, lambda span: baselines.before(config.calendar.start(span.stop))):
-        rows += history.over(stored, list(of_era), baseline)
+        rows += history_rows(name, segment, stored, list(of_era), baseline)
     return list(map(config.calendar.in_local_time, rows))

@@ -17,7 +17,7 @@ def _types(table: sa.Table, *names: str) -> dict[str, type]:
 HISTORY_COLUMNS = _types(schema.history)
 ALERT_COLUMNS = _types(
     schema.incidents, "id", "monitor", "segment", "rule", "state", "started_at", "detected_at", "resolved_at", "message"
-) | _types(schema.incidents, "resolution")
+) | _types(schema.incidents, "resolution", "level")
 BATCH_COLUMNS = (
     {"batch": str, "reference": bool}
     | _types(schema.batches, "row_count", "positives", "negatives", "unlabelled", "unscored")

@@ -43,7 +43,7 @@ def recount_unseen(snapshot: Snapshot, segment: str) -> Iterator[tuple[int, Coun
                 periods.add(period)
         seekers = []
         for group in in_groups(sorted(periods), 20):
-            recount = Recount(connection, name, snapshot.config, snapshot.now, False, group, labels_in)
+            recount = Recount(connection, name, snapshot.config, False, group, labels_in)
             yield from ((period, of) for (period, in_segment), of in recount.cells.items() if in_segment == segment)
             for period, moves in recount.label_moves.items():
                 labels_in[period] = [moves.staying]

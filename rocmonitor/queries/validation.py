@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.reference import BATCHES
-from rocmonitor.alerts.rules import FEWEST_LABELS
+from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS
 from rocmonitor.config import ALL
 from rocmonitor.queries import Row
 from rocmonitor.queries.causes import read_feature_stability
@@ -53,8 +52,8 @@ class Validation:
         self.baseline = self.review.baselines.before(end)
         self.periods = [row for row in stored if row.period >= self._era]
         self.earlier_periods = len(stored) - len(self.periods)
-        self.mature = [row for row in self.periods if row.is_mature]
-        self.label_cutoff = snapshot.habits.cutoff_in(stored[-1].period) if stored else None
+        self.mature = [row for row in self.periods if row.is_complete]
+        self.label_cutoff = snapshot.habits.cutoff_in(stored[-1].period).score if stored else None
 
     def pooled(self, periods: Sequence[PeriodOutline], segment: str | None = None) -> Counters:
         """Pool some of the `periods`, by default of the selected segment."""

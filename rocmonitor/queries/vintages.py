@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.ages import AGES, rows_below
-from rocmonitor.alerts.cutoffs import rows_in_range
+from rocmonitor.alerts.judge import first_period_for_ages
+from rocmonitor.alerts.reference import learning_periods
+from rocmonitor.alerts.young import LONGEST_LEARNING, reference_by_age
 from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers
-from rocmonitor.store import baselines, label_ages, rollups
+from rocmonitor.store import baselines, rollups, summaries
 
 EVERY_AGE_UP_TO = 400  # periods. Beyond it, as with hours, only the ends of the age classes are listed
 VINTAGE_COLUMNS = {"period_start": datetime, "age": int, "row_count": int, "positives": int} | dict.fromkeys(
@@ -49,21 +51,24 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     """
     snapshot.check_segment(segment)
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
-    chosen = label_ages.periods_with_ages(connection, name, segment, periods)
-    if not chosen or snapshot.state is None:
+    tables = summaries.age_tables(connection, name, periods, segment).get(segment)
+    if not tables or snapshot.state is None:
         return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, len(SUMS))))
-    era = baselines.era_of(snapshot.state, chosen[-1])
-    young = label_ages.young_periods(connection, name, era, range(era.stop, era.stop), config, segment).get(segment)
-    usual = young.reference.periods.tolist() if young else []
-    stored = dict(rollups.counters(connection, name, segment, sorted({*chosen, *usual}), config))
+    chosen = tables.periods.tolist()
+    era, length = baselines.era_of(snapshot.state, chosen[-1]), LONGEST_LEARNING * learning_periods(config)
+    opening = range(first_period_for_ages(era, config), era.stop), length
+    first_tables = summaries.age_tables(connection, name, range(era.stop, era.stop), segment, [opening]).get(segment)
+    by_age = reference_by_age(first_tables, config) if first_tables else None
+    usual = by_age.periods.tolist() if by_age else []
+    accounts = rollups.accounts(connection, name, segment, sorted({*chosen, *usual}), config)
+    stored = {each.period: each.awaited_rows for each in accounts}
     oldest = max(int(counters.changes["age"].max(initial=0)) for counters in stored.values())
     oldest = max(oldest, config.labels.wait // config.calendar.length)
     ages = np.arange(oldest + 1) if oldest <= EVERY_AGE_UP_TO else AGES[: AGES.searchsorted(oldest) + 1]
     ended = config.calendar.period_of(min(snapshot.now, snapshot.state.evaluated_at or snapshot.now)) - 1
     sums = {}
     for period, counters in stored.items():
-        in_range = rows_in_range(counters, snapshot.habits.cutoff_in(period), config.higher_is)
-        sums[period] = np.where(ages[:, None] <= ended - period, _by_age(in_range, ages, config.higher_is), np.nan)
+        sums[period] = np.where(ages[:, None] <= ended - period, _by_age(counters, ages, config.higher_is), np.nan)
     reference = np.nansum([np.zeros((len(ages), len(SUMS))), *(sums[period] for period in usual)], axis=0)
     return Vintages(ages, {period: sums[period] for period in chosen}, reference)
 

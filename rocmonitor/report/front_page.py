@@ -3,40 +3,39 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from rocmonitor.queries.overview import BLIND_STATES, MonitorSummary, worst_first
+from rocmonitor.queries.status import BLIND_STATES, Status, worst_first
 from rocmonitor.report.formatting import counted
 from rocmonitor.report.renderer import render
 from rocmonitor.report.status_text import state_text, status_notes
 
 FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks like noise
 
-WithTrend = MonitorSummary[list[float]]
+WithTrend = tuple[Status, list[float] | None]
 
 
-def front_page(summaries: Sequence[WithTrend], *, is_report: bool = False) -> str:
+def front_page(monitors: Sequence[WithTrend], *, is_report: bool = False) -> str:
     """Render a card for each monitor that needs attention and a line for each other, the worst first."""
-    cards = [_card(each) for each in worst_first(summaries)]
-    return render("front", heading=_heading(summaries), cards=cards, as_of=datetime.now(UTC), is_report=is_report)
+    cards, heading = [_card(*each) for each in worst_first(monitors)], _heading([status for status, _ in monitors])
+    return render("front", heading=heading, cards=cards, as_of=datetime.now(UTC), is_report=is_report)
 
 
-def _card(summary: WithTrend) -> dict[str, object]:
-    standing, aucs = summary.standing, summary.details or []
+def _card(status: Status, aucs: list[float] | None) -> dict[str, object]:
     return {
-        "monitor": summary,
-        "is_calm": summary.state in ("healthy", "learning"),
-        "label": state_text(standing) if standing else summary.state,
-        "headline": standing.headline if standing else None,
-        "notes": status_notes(standing) if standing else [],
-        "trend": _trend(aucs),
-        "trend_width": max(len(aucs) - 1, 1),
+        "status": status,
+        "is_calm": status.state in ("healthy", "learning"),
+        "label": state_text(status),
+        "headline": status.current,
+        "notes": status_notes(status),
+        "trend": _trend(aucs or []),
+        "trend_width": max(len(aucs or []) - 1, 1),
     }
 
 
-def _heading(summaries: Sequence[WithTrend]) -> str:
+def _heading(statuses: Sequence[Status]) -> str:
     """A monitor that cannot see may be hiding an incident, so it rules out "Nothing is firing"."""
-    firing = sum(each.state == "firing" for each in summaries)
-    blind = sum(each.state in BLIND_STATES for each in summaries)
-    total = counted(len(summaries), "monitor")
+    firing = sum(each.state == "firing" for each in statuses)
+    blind = sum(each.state in BLIND_STATES for each in statuses)
+    total = counted(len(statuses), "monitor")
     if firing:
         return f"{firing} of {total} firing" + (f"; cannot tell for {blind} more" if blind else "")
     return f"Cannot tell for {blind} of {total}" if blind else "Nothing is firing"

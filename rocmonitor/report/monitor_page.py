@@ -7,7 +7,6 @@ import vl_convert
 
 from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.standing import read_standing
 from rocmonitor.queries.status import read_status
 from rocmonitor.report.renderer import render
 from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict, vintages
@@ -68,9 +67,8 @@ def read_page(
     Raises:
         InputError: The monitor has no such window or segment, or a time cannot be read.
     """
-    standing = read_standing(snapshot)
-    status = read_status(snapshot, standing)
-    subject = Subject(snapshot, Review(snapshot, selection), standing, status, is_report, log_fpr, target or Target())
+    status = read_status(snapshot)
+    subject = Subject(snapshot, Review(snapshot, selection), status, is_report, log_fpr, target or Target())
     found = {name: read(subject) for name, read in SECTIONS.items()}
     shared = {
         "status": subject.status,

@@ -19,19 +19,29 @@ from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histo
 
 _KIND = b"ROCC"
 _WITH_CHANGES = b"ages"  # then their number and the changes, before the histograms
+_WITH_BARRED = b"bars"  # then the length and the bytes of the barred rows, before all else
+_BARRED_KIND = b"ROCB"
 _LONG_RUN = 10_000  # rows whose keys are sorted, in runs this long, are counted without being reordered
 _SLOTS = 4  # one for each label code
 
 
 @dataclass(frozen=True)
 class Counters:
-    """A histogram for each label, and the number of rows that had no score."""
+    """A histogram for each label, and the number of rows that had no score.
+
+    Attributes:
+        barred: The rows that `labels.never` names. They are in none of the other histograms. It is None where the
+            rows were counted without that setting, so that it is not known which get no outcome.
+        barred_labels: How many of those got a label after all.
+    """
 
     positives: Histogram = EMPTY
     negatives: Histogram = EMPTY
     unlabelled: Histogram = EMPTY
     unscored: int = 0
     changes: Changes = field(default_factory=lambda: NO_CHANGES, compare=False)  # when the labels became known
+    barred: Histogram | None = None
+    barred_labels: int = 0
 
     @staticmethod
     def from_rows(
@@ -54,30 +64,40 @@ class Counters:
         if len(parts) == 1:
             return parts[0]
         changes = [part.changes for part in parts if len(part.changes)]
+        barred = [part.barred for part in parts if part.barred is not None]
         return Counters(
             Histogram.merge([part.positives for part in parts]),
             Histogram.merge([part.negatives for part in parts]),
             Histogram.merge([part.unlabelled for part in parts]),
             sum(part.unscored for part in parts),
             np.concatenate(changes) if changes else NO_CHANGES,
+            Histogram.merge(barred) if barred else None,
+            sum(part.barred_labels for part in parts),
         )
 
     @staticmethod
     def from_bytes(blob: bytes) -> "Counters":
         """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
-        changes = NO_CHANGES
+        changes, barred, barred_labels = NO_CHANGES, None, 0
+        if isinstance(blob, bytes) and blob.startswith(_WITH_BARRED):
+            end = 8 + int.from_bytes(blob[4:8], "little")
+            barred_labels, (barred,) = codec.decode(_BARRED_KIND, blob[8:end], histograms=1)
+            blob = blob[end:]
         if isinstance(blob, bytes) and blob.startswith(_WITH_CHANGES):
             changes = np.frombuffer(blob, CHANGE, int.from_bytes(blob[4:8], "little"), offset=8)
             blob = blob[8 + changes.nbytes :]
         unscored, (positives, negatives, unlabelled) = codec.decode(_KIND, blob, histograms=3)
-        return Counters(positives, negatives, unlabelled, unscored, changes)
+        return Counters(positives, negatives, unlabelled, unscored, changes, barred, barred_labels)
 
     def to_bytes(self) -> bytes:
         """Write the stored form, which docs/method.md describes."""
-        histograms = codec.encode(_KIND, self.unscored, self.histograms)
-        if not len(self.changes):
-            return histograms
-        return b"".join([_WITH_CHANGES, len(self.changes).to_bytes(4, "little"), self.changes.tobytes(), histograms])
+        blob = codec.encode(_KIND, self.unscored, self.histograms)
+        if len(self.changes):
+            blob = b"".join([_WITH_CHANGES, len(self.changes).to_bytes(4, "little"), self.changes.tobytes(), blob])
+        if self.barred is not None:
+            barred = codec.encode(_BARRED_KIND, self.barred_labels, [self.barred])
+            blob = b"".join([_WITH_BARRED, len(barred).to_bytes(4, "little"), barred, blob])
+        return blob
 
     @property
     def histograms(self) -> tuple[Histogram, Histogram, Histogram]:
@@ -87,7 +107,12 @@ class Counters:
     @property
     def row_count(self) -> int:
         """All rows, the unscored ones included."""
-        return self.positives.count + self.negatives.count + self.unlabelled.count + self.unscored
+        return self.positives.count + self.negatives.count + self.unlabelled.count + self.unscored + self.barred_count
+
+    @property
+    def barred_count(self) -> int:
+        """The scored rows that get no outcome."""
+        return 0 if self.barred is None else self.barred.count
 
     @property
     def late_positives(self) -> Changes:
@@ -97,7 +122,7 @@ class Counters:
     @cached_property
     def scores(self) -> Histogram:
         """All scored rows, whatever their label."""
-        return Histogram.merge(self.histograms)
+        return Histogram.merge([*self.histograms, self.barred or EMPTY])
 
     def roc(self, higher_is: str = "positive") -> Roc:
         """Give the curve of the labelled rows."""
@@ -106,6 +131,12 @@ class Counters:
     def with_missing_as_negative(self) -> "Counters":
         """Copy the counters, with the unlabelled rows counted as negatives."""
         return replace(self, negatives=Histogram.merge([self.negatives, self.unlabelled]), unlabelled=EMPTY)
+
+    def with_barred_as_unlabelled(self) -> "Counters":
+        """Copy the counters, with every scored row in one of the three `histograms`."""
+        if self.barred is None:
+            return self
+        return replace(self, unlabelled=Histogram.merge([self.unlabelled, self.barred]), barred=None)
 
 
 def count_groups(

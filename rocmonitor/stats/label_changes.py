@@ -40,6 +40,12 @@ def changes_of(
     return np.concatenate(pieces)
 
 
+def flips_in(changes: Changes) -> float:
+    """How many rows went from negative to positive."""
+    counts, labels = changes["count"], changes["label"]
+    return float(min(-counts[(labels == NEGATIVE) & (counts < 0)].sum(), counts[labels == POSITIVE].clip(0).sum()))
+
+
 def undone(changes: Changes) -> Changes:
     """The changes that cancel these."""
     opposite = changes.copy()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.stats import uncertainty
-from rocmonitor.stats.arrays import Floats, Integers, ratio, sign_of, union
+from rocmonitor.stats.arrays import Flags, Floats, Integers, ratio, sign_of, union
 from rocmonitor.stats.counters import Counters
 from rocmonitor.stats.curve import TIE
 from rocmonitor.stats.edges import around, just_above, marker_shares
@@ -88,10 +88,10 @@ class Windows:
         sums = np.array([sum(weighted_sum(part) for part in parts if part.count) for parts in self._histograms], float)
         return ratio(self._total(sums), self.weights.sum(axis=1) / self._unit)
 
-    def curves(self) -> Curves:
-        """Read the figures of each window's ROC curve."""
+    def curves(self, wanted: Flags | bool = True) -> Curves:
+        """Read the figures of the ROC curve of each window that is `wanted`."""
         figures = np.full((len(Curves._fields), len(self._starts)), np.nan)
-        defined = np.flatnonzero((self.weights[:, POSITIVES] > 0) & (self.weights[:, NEGATIVES] > 0))
+        defined = np.flatnonzero(wanted & (self.weights[:, POSITIVES] > 0) & (self.weights[:, NEGATIVES] > 0))
         for windows, is_coarse in self._blocks(defined):
             figures[:, windows] = self._read_block(windows, is_coarse)
         return Curves(*figures)

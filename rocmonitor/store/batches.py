@@ -62,11 +62,18 @@ def overlapping(connection: sa.Connection, monitor: str, first: datetime, last: 
     return connection.execute(query, {"monitor": monitor, "reference": False}).all()
 
 
-def received_by(connection: sa.Connection, monitor: str, rows_from: datetime, latest: datetime) -> Sequence[Record]:
-    """The times of the batches that have rows from one time on, and had come by another."""
-    query = sa.select(*batches.c["first_time", "last_time", "received_at"]).where(_OF_KIND)
-    query = query.where(batches.c.last_time >= rows_from, batches.c.received_at <= latest)
-    return connection.execute(query, {"monitor": monitor, "reference": False}).all()
+def periods_of(connection: sa.Connection, batch: int) -> list[int]:
+    """List the periods in which a batch has rows."""
+    queries = (sa.select(table.c.period).where(table.c.batch_id == batch) for table in (parts, kept_rows))
+    return sorted(connection.scalars(sa.union(*queries)))
+
+
+def newest_counted_without(connection: sa.Connection, monitor: str, key: str) -> datetime | None:
+    """The time of the newest row that was counted before this key was set."""
+    lacks_it = ~sa.func.coalesce(batches.c.counted_with, "").contains(key)
+    query = sa.select(sa.func.max(batches.c.last_time)).where(_OF_KIND, lacks_it)
+    newest: datetime | None = connection.scalar(query, {"monitor": monitor, "reference": False})
+    return newest
 
 
 def first_time(connection: sa.Connection, monitor: str) -> datetime | None:

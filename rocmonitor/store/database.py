@@ -66,6 +66,11 @@ class Store:
         self._check_at = 0.0
         weakref.finalize(self, _close, {self._reader, self._writer}, self._process)
 
+    @property
+    def exists(self) -> bool:
+        """Whether there is something to connect to. A SQLite file is made by its first transaction."""
+        return not self._is_sqlite or Path(self.url.database or "").exists()
+
     def _open_sqlite(self) -> sa.Engine:
         if self.is_temporary:  # each connection would get a database of its own
             self._scratch = TemporaryDirectory(prefix="rocmonitor-", ignore_cleanup_errors=True)

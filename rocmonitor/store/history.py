@@ -17,6 +17,12 @@ _OF_WINDOW = (
 )
 _DELETE = sa.delete(history).where(_OF_WINDOW, history.c.period_start.in_(sa.bindparam("starts", expanding=True)))
 _INSERT = sa.insert(history)
+_PROJECT = sa.update(history).where(
+    history.c.monitor == sa.bindparam("name"),
+    history.c.segment == sa.bindparam("of"),
+    history.c.window_periods == sa.bindparam("size"),
+    history.c.period_start == sa.bindparam("start"),
+)
 
 
 def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Sequence[dict[str, Any]]) -> None:
@@ -31,6 +37,12 @@ def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Seq
             )
     if rows:
         connection.execute(_INSERT, rows)
+
+
+def set_projections(connection: sa.Connection, monitor: str, segment: str, rows: Sequence[dict[str, Any]]) -> None:
+    """Set the columns that each of the `rows` has, in the row that it names by "size" and "start"."""
+    if rows:
+        connection.execute(_PROJECT, [{"name": monitor, "of": segment, **row} for row in rows])
 
 
 def keep_only(connection: sa.Connection, monitor: str, windows: Sequence[int]) -> None:

@@ -12,8 +12,8 @@ _OF_MONITOR = sa.select(incidents).where(incidents.c.monitor == sa.bindparam("na
 _FIRING = _OF_MONITOR.where(incidents.c.state == "firing")
 _ENDED_SINCE = _OF_MONITOR.where(incidents.c.last_period >= sa.bindparam("since"))
 _UPDATE = sa.update(incidents).where(incidents.c.id == sa.bindparam("incident"))
-_PLAIN_COLUMNS = ("monitor", "segment", "rule", "message", "started_at", "detected_at", "resolved_at")
-_ANNOUNCED_KEYS = ("state", "excess", "count")
+_PLAIN_COLUMNS = ("monitor", "segment", "rule", "message", "started_at", "detected_at", "resolved_at", "level")
+_ANNOUNCED_KEYS = ("state", "excess", "count", "trouble")
 
 
 def every(connection: sa.Connection, monitor: str) -> list[IncidentRecord]:
@@ -32,10 +32,9 @@ def ended_since(connection: sa.Connection, monitor: str, period: int) -> list[In
     return [_record(row) for row in connection.execute(_ENDED_SINCE, {"name": monitor, "since": period})]
 
 
-def accepted_by(connection: sa.Connection, monitor: str, era: range) -> list[IncidentRecord]:
-    """The incidents that the start of this era ended, including those that had begun after the date it was given."""
-    began_inside = incidents.c.last_period.is_(None) & incidents.c.first_period.between(era.start, era.stop - 1)
-    query = _OF_MONITOR.where(incidents.c.resolution == ACCEPTED, (incidents.c.last_period == era.start) | began_inside)
+def accepted(connection: sa.Connection, monitor: str) -> list[IncidentRecord]:
+    """The incidents that were accepted as a new normal."""
+    query = _OF_MONITOR.where(incidents.c.resolution == ACCEPTED)
     return [_record(row) for row in connection.execute(query, {"name": monitor})]
 
 
@@ -51,6 +50,7 @@ def save(connection: sa.Connection, record: IncidentRecord) -> int:
         "first_period": record.incident.started,
         "last_period": record.incident.resolved,
         "figures": [finding._asdict() for finding in record.incident.findings],
+        "recovery": record.incident.recovery._asdict() if record.incident.recovery else None,
         "announced": dict(zip(_ANNOUNCED_KEYS, record.announced, strict=True)) if record.announced else {},
     }
     if record.id is not None:
@@ -60,9 +60,13 @@ def save(connection: sa.Connection, record: IncidentRecord) -> int:
 
 
 def _record(row: Record) -> IncidentRecord:
+    findings, announced = tuple(Finding(**finding) for finding in row.figures), None
+    if row.announced:
+        state, excess, count, trouble = (row.announced[key] for key in _ANNOUNCED_KEYS)
+        announced = Announced(state, excess, count, tuple(trouble) if trouble else None)
     return IncidentRecord(
         id=row.id,
-        incident=Incident(tuple(Finding(**finding) for finding in row.figures), row.last_period, row.resolution),
-        announced=Announced(*(row.announced[key] for key in _ANNOUNCED_KEYS)) if row.announced else None,
+        incident=Incident(findings, row.last_period, row.resolution, Finding(**row.recovery) if row.recovery else None),
+        announced=announced,
         **{name: getattr(row, name) for name in _PLAIN_COLUMNS},
     )

@@ -54,12 +54,6 @@ def remove(connection: sa.Connection, monitor: str, period: int) -> None:
     connection.execute(sa.delete(kept_rows).where(_OF_PERIOD), {"monitor": monitor, "period": period})
 
 
-def row_count(connection: sa.Connection, monitor: str) -> int:
-    """Count the monitor's kept rows."""
-    query = sa.select(sa.func.sum(kept_rows.c.row_count)).where(_OF_MONITOR)
-    return int(connection.scalar(query, {"monitor": monitor}) or 0)
-
-
 def last_chunk(connection: sa.Connection) -> int:
     """The highest id of any chunk. Under a monitor's lock, every chunk that it gets later has a higher one."""
     return connection.scalar(sa.select(sa.func.max(kept_rows.c.id))) or 0

@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 import xxhash
 
-from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.store import monitors, schema
 from rocmonitor.store.database import Store
@@ -52,16 +51,14 @@ class Lease:
         self._monitor = monitor
         self._holder = f"{HOST}:{os.getpid()}:{uuid.uuid4().hex}"
 
-    def acquire(self, config: MonitorConfig) -> schema.Record | None:
-        """Take the lease and return the monitor's row, or return None while another process holds the lease."""
-        with self._store.write() as connection:
-            state = monitors.lock(connection, self._monitor, config)
-            now = datetime.now(UTC)
-            # A term that ends too far ahead was set before the clock stepped back.
-            if state.lease_holder and now < state.lease_until < now + 4 * TERM and not _has_died(state.lease_holder):
-                return None
-            monitors.update(connection, self._monitor, lease_holder=self._holder, lease_until=now + TERM)
-            return state
+    def acquire(self, connection: sa.Connection, state: schema.Record) -> bool:
+        """Take the lease on the monitor's locked row, unless another process holds it."""
+        now = datetime.now(UTC)
+        # A term that ends too far ahead was set before the clock stepped back.
+        if state.lease_holder and now < state.lease_until < now + 4 * TERM and not _has_died(state.lease_holder):
+            return False
+        monitors.update(connection, self._monitor, lease_holder=self._holder, lease_until=now + TERM)
+        return True
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from rocmonitor.alerts.memory import AlertMemory
+from rocmonitor.alerts.clock_rules import AlertMemory
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError, StoreError
 from rocmonitor.store import labels, schema, settings
@@ -143,11 +143,12 @@ def _start_again(connection: sa.Connection, state: Record, config: MonitorConfig
     update(connection, monitor, source_memory={})
     if (state.meaning["period"], state.meaning["timezone"]) == (config.period, config.timezone):
         return
-    for table in (schema.stale_periods, schema.rollups, schema.baselines, schema.history, schema.incidents):
+    by_period = schema.stale_periods, schema.deliveries, schema.rollups, schema.baselines, schema.history
+    for table in (*by_period, schema.incidents):
         connection.execute(sa.delete(table).where(table.c.monitor == monitor))
     for place in (labels.IN_PERIOD, labels.ROUTED):
         labels.return_to_inbox(connection, monitor, place)
-    update(connection, monitor, eras=[], alert_memory={}, judge_from=None, label_habits=None)
+    update(connection, monitor, eras=[], alert_memory={}, judge_from=None, label_habits=None, clock=None, outlook=None)
 
 
 def _has_batches(connection: sa.Connection, monitor: str, table: sa.Table) -> bool:

@@ -15,14 +15,9 @@ _ROW = (
 )
 _WITH_AUC = _ROW.where(history.c.auc.is_not(None))
 _SETTLED_WITH_AUC = _WITH_AUC.where(history.c.settled)
-_PROJECTED = (
-    sa.select(history)
-    .filter_by(monitor=sa.bindparam("name"), segment=ALL, window_periods=sa.bindparam("size"), auc=None)
-    .where(history.c.projected_auc.is_not(None))
-    .order_by(history.c.period_start.desc())
-    .limit(1)
-)
-_TREND = _WITH_AUC.with_only_columns(history.c.auc).limit(TREND_PERIODS)
+# A young period's AUC rests on few labels at first, so its projection stands in, which needs enough of them.
+_SHOWN_AUC = sa.case((history.c.settled, history.c.auc), else_=history.c.projected_auc)
+_TREND = _ROW.with_only_columns(_SHOWN_AUC).where(_SHOWN_AUC.is_not(None)).limit(TREND_PERIODS)
 
 
 def row(connection: sa.Connection, monitor: str) -> Record | None:
@@ -33,11 +28,6 @@ def row(connection: sa.Connection, monitor: str) -> Record | None:
 def with_auc(connection: sa.Connection, monitor: str, *, settled: bool = False) -> Record | None:
     """Find the newest period that has an AUC. With `settled`, it must also have settled."""
     return connection.execute(_SETTLED_WITH_AUC if settled else _WITH_AUC, {"name": monitor}).first()
-
-
-def projected(connection: sa.Connection, monitor: str, window: int) -> Record | None:
-    """Find the newest window of this size whose projection stands in for its AUC."""
-    return connection.execute(_PROJECTED, {"name": monitor, "size": window}).first()
 
 
 def trend(connection: sa.Connection, monitor: str) -> list[float]:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.habits import LabelHabits
+from rocmonitor.alerts.account import Account, Habits, Stage, account_of_reference
 from rocmonitor.alerts.reference import batch_periods
-from rocmonitor.alerts.settling import Settling, as_judged
 from rocmonitor.config import MonitorConfig
-from rocmonitor.periods import EVER as EVER
+from rocmonitor.periods import EVER
 from rocmonitor.stats import Counters
 from rocmonitor.store.schema import Record, monitors, rollups
 from rocmonitor.store.statements import in_groups
@@ -19,97 +18,110 @@ LARGEST_VALUES = 50
 
 
 class PeriodOutline(NamedTuple):
-    """What a roll-up says of its period without its histograms being read."""
+    """What a roll-up says of its period without its histograms being read. `Account` explains the last three."""
 
     period: int
     row_count: int
     positives: int
     negatives: int
-    unlabelled: int
-    ended: bool
-    settled: bool
-    is_live: bool | None  # its rows came about when it ended
-    is_biased: bool | None  # its labels so far would mislead
-    is_decided: bool | None  # the labels that are still missing cannot matter
+    unlabelled: int  # those that `labels.never` names are not among them
+    stage: int
+    is_fair: bool
+    is_complete: bool
 
     @property
-    def is_mature(self) -> bool:
-        """Whether the rules need not wait for more labels."""
-        return self.settled or bool(self.is_decided)
+    def settled(self) -> bool:
+        """Whether it has all the labels that it waits for."""
+        return self.stage == Stage.SETTLED
 
 
-_OF_MONITOR = rollups.c.monitor == sa.bindparam("name")
-_OF_SEGMENT = (
-    _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & (rollups.c.segment == sa.bindparam("of"))
-)
-_IN_PERIODS = rollups.c.period.in_(sa.bindparam("periods", expanding=True))
-_IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
-_OF_PERIODS = _OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & _IN_PERIODS
-_HAS_ROWS = rollups.c.row_count > 0
-_SPENT = ~_HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels == 0)
-_WAITED = rollups.c.period < sa.bindparam("waited")
-_IS_FINAL = ~rollups.c.awaits_labels & (rollups.c.period < sa.bindparam("final"))
+class Stale(NamedTuple):
+    """A roll-up whose history is out of date."""
 
-_OUTLINE = (
-    sa.select(*rollups.c[PeriodOutline._fields]).where(_OF_SEGMENT, _IN_RANGE, _HAS_ROWS).order_by(rollups.c.period)
+    period: int
+    has_new_rows: bool  # or else only its labels have changed
+    is_fair: bool
+
+
+OF_MONITOR = rollups.c.monitor == sa.bindparam("name")
+OF_SEGMENT = (
+    OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & (rollups.c.segment == sa.bindparam("of"))
 )
-_HABITS = sa.select(monitors.c.label_habits).where(monitors.c.monitor == sa.bindparam("name")).scalar_subquery()
-_COUNTERS = sa.select(rollups.c.period, rollups.c.settled, rollups.c.counters, _HABITS).where(
-    _OF_SEGMENT, _IN_PERIODS, _HAS_ROWS
+IN_RANGE = rollups.c.period.between(sa.bindparam("first"), sa.bindparam("last"))
+IN_PERIODS = rollups.c.period.in_(sa.bindparam("periods", expanding=True))
+HAS_ROWS = rollups.c.row_count > 0
+_OF_PERIODS = OF_MONITOR & (rollups.c.is_reference == sa.bindparam("reference")) & IN_PERIODS
+_SPENT = ~HAS_ROWS & (rollups.c.unmatched_labels + rollups.c.ambiguous_labels == 0)
+_OUTLINE = sa.select(*rollups.c[PeriodOutline._fields]).where(OF_SEGMENT, IN_RANGE, HAS_ROWS).order_by(rollups.c.period)
+_HABITS = sa.select(monitors.c.label_habits).where(monitors.c.monitor == sa.bindparam("name"))
+_COUNTERS = sa.select(*rollups.c["period", "stage", "counters"]).where(OF_SEGMENT, IN_PERIODS, HAS_ROWS)
+_STORED = sa.select(*(column for column in rollups.c if column.name not in ("summary", "ages"))).where(_OF_PERIODS)
+_KEYS = sa.select(rollups.c.period, rollups.c.segment).where(_OF_PERIODS)
+_STALE = sa.select(*rollups.c["segment", "is_reference", *Stale._fields]).where(
+    OF_MONITOR, rollups.c.stale == sa.true()
 )
-_STALE = sa.select(*rollups.c["segment", "is_reference", "period"]).where(_OF_MONITOR, rollups.c.stale)
-_RESTATED = sa.update(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at")).values(stale=False)
-_DELETE = sa.delete(rollups).where(_OF_SEGMENT, rollups.c.period == sa.bindparam("at"))
-_SETTLE = (
-    sa.update(rollups)
-    .where(_OF_MONITOR, ~rollups.c.settled, rollups.c.period < sa.bindparam("current"), ~rollups.c.ended | _WAITED)
-    .values(ended=True, settled=_IS_FINAL | _WAITED, stale=True)
-)
+_UPDATE = sa.update(rollups).where(OF_SEGMENT, rollups.c.period == sa.bindparam("at"))
+_INSERT = sa.insert(rollups)
+_MARK = sa.update(rollups).where(OF_MONITOR).values(stale=True, has_new_rows=True)
+
+
+def within(monitor: str, segment: str | None, periods: range = EVER, *, reference: bool = False) -> dict[str, Any]:
+    """The values of a statement on a segment's `periods`."""
+    return {"name": monitor, "reference": reference, "of": segment, "first": periods.start, "last": periods.stop - 1}
 
 
 def of_periods(connection: sa.Connection, monitor: str, reference: bool, periods: Sequence[int]) -> Sequence[Record]:
     """Every segment of these periods."""
-    values = {"name": monitor, "reference": reference, "periods": periods}
-    return connection.execute(sa.select(rollups).where(_OF_PERIODS), values).all()
+    return connection.execute(_STORED, {"name": monitor, "reference": reference, "periods": periods}).all()
 
 
 def replace(connection: sa.Connection, monitor: str, reference: bool, rows: Sequence[dict[str, Any]]) -> None:
-    """Write the roll-ups of some cells in place of the stored ones, and leave them stale."""
+    """Write the counters of some cells in place of the stored ones, and leave them stale."""
+    if not rows:
+        return
+    key = {"name": monitor, "reference": reference}
+    stored = set(map(tuple, connection.execute(_KEYS, key | {"periods": list({row["period"] for row in rows})})))
+    new = {"monitor": monitor, "is_reference": reference, "stale": True, "is_fair": True, "is_complete": reference}
+    new["stage"] = int(Stage.SETTLED if reference else Stage.OPEN)
+    if added := [new | row for row in rows if (row["period"], row["segment"]) not in stored]:
+        connection.execute(_INSERT, added)
+    changed = (dict(row) for row in rows if (row["period"], row["segment"]) in stored)
+    if values := [key | {"at": row.pop("period"), "of": row.pop("segment"), "stale": True} | row for row in changed]:
+        connection.execute(_UPDATE, values)
+
+
+def update(
+    connection: sa.Connection, monitor: str, segment: str, rows: Mapping[int, dict[str, Any]], reference: bool = False
+) -> None:
+    """Set the same columns in each of some periods."""
+    key = {"name": monitor, "reference": reference, "of": segment}
     if rows:
-        cells = [{"name": monitor, "reference": reference, "of": row["segment"], "at": row["period"]} for row in rows]
-        connection.execute(_DELETE, cells)
-        shared = {
-            "monitor": monitor,
-            "is_reference": reference,
-            "ended": reference,
-            "settled": reference,
-            "stale": True,
-        }
-        connection.execute(sa.insert(rollups), [shared | row for row in rows])
+        connection.execute(_UPDATE, [{**key, "at": period, **values} for period, values in rows.items()])
 
 
-def settle(connection: sa.Connection, monitor: str, settling: Settling) -> None:
-    """Mark the periods that have ended, and those that have settled."""
-    connection.execute(_SETTLE, {"name": monitor, **settling._asdict()})
+def set_stage(connection: sa.Connection, monitor: str, periods: Sequence[int], stage: Stage) -> None:
+    """Bring every segment of these periods to a stage. Those that were at another are left stale."""
+    statement = _MARK.where(~rollups.c.is_reference, IN_PERIODS, rollups.c.stage != int(stage)).values(stage=int(stage))
+    for group in in_groups(periods):
+        connection.execute(statement, {"name": monitor, "periods": group})
 
 
-def mark_all_stale(connection: sa.Connection, monitor: str) -> None:
-    """Have the whole history restated, and every period settled anew."""
-    values = {"stale": True, "ended": rollups.c.is_reference, "settled": rollups.c.is_reference}
-    connection.execute(sa.update(rollups).where(_OF_MONITOR).values(values), {"name": monitor})
+def mark_all_stale(connection: sa.Connection, monitor: str, since: int | None = None) -> None:
+    """Have the history restated from the period `since`, or else all of it with the reference batches."""
+    statement = _MARK if since is None else _MARK.where(rollups.c.period >= since, ~rollups.c.is_reference)
+    connection.execute(statement, {"name": monitor})
 
 
 def mark_stale(connection: sa.Connection, monitor: str, segment: str, periods: range) -> None:
     """Have a segment's history restated in these periods."""
-    values = {"name": monitor, "reference": False, "of": segment, "first": periods[0], "last": periods[-1]}
-    connection.execute(sa.update(rollups).where(_OF_SEGMENT, _IN_RANGE).values(stale=True), values)
+    connection.execute(_MARK.where(OF_SEGMENT, IN_RANGE), within(monitor, segment, periods))
 
 
-def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool, list[int]]]:
-    """The periods whose history is out of date, by segment and by whether they belong to reference batches."""
-    found: dict[str, dict[bool, list[int]]] = defaultdict(lambda: {False: [], True: []})
-    for segment, reference, period in connection.execute(_STALE, {"name": monitor}):
-        found[segment][reference].append(period)
+def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool, list[Stale]]]:
+    """The periods whose history is out of date, in order: by segment, and by whether they are of reference batches."""
+    found: dict[str, dict[bool, list[Stale]]] = defaultdict(lambda: {False: [], True: []})
+    for segment, reference, *row in sorted(connection.execute(_STALE, {"name": monitor}), key=lambda row: row.period):
+        found[segment][reference].append(Stale(*row))
     return found
 
 
@@ -118,66 +130,56 @@ def mark_restated(
     monitor: str,
     segment: str,
     summaries: Mapping[int, bytes | None],
+    unchanged: Sequence[int] = (),
     reference: bool = False,
 ) -> None:
-    """Keep the summaries of these periods. One that has none, and nothing else to tell, is deleted."""
-    key = {"name": monitor, "reference": reference, "of": segment}
-    if summaries:
-        connection.execute(_RESTATED, [{**key, "at": period, "evidence": data} for period, data in summaries.items()])
+    """Keep the summaries of some periods. One that has none, and nothing else to tell, is deleted."""
+    done = {"stale": False, "has_new_rows": False}
+    update(connection, monitor, segment, {at: done | {"summary": data} for at, data in summaries.items()}, reference)
+    update(connection, monitor, segment, dict.fromkeys(unchanged, done))
     for periods in in_groups([period for period, data in summaries.items() if data is None]):
-        connection.execute(sa.delete(rollups).where(_OF_SEGMENT, _IN_PERIODS, _SPENT), {**key, "periods": periods})
+        values = within(monitor, segment, reference=reference) | {"periods": periods}
+        connection.execute(sa.delete(rollups).where(OF_SEGMENT, IN_PERIODS, _SPENT), values)
 
 
 def outline(
     connection: sa.Connection, monitor: str, segment: str, periods: range = EVER, reference: bool = False
 ) -> list[PeriodOutline]:
     """Read the outlines of the periods that have rows, in order."""
-    values = {"name": monitor, "reference": reference, "of": segment, "first": periods.start, "last": periods.stop - 1}
-    return list(map(PeriodOutline._make, connection.execute(_OUTLINE, values).all()))
+    rows = connection.execute(_OUTLINE, within(monitor, segment, periods, reference=reference))
+    return list(map(PeriodOutline._make, rows.all()))
 
 
-def counters(
+def accounts(
     connection: sa.Connection,
     monitor: str,
     segment: str,
     periods: Sequence[int],
     config: MonitorConfig,
+    habits: Habits | None = None,
+    *,
     reference: bool = False,
-) -> Iterator[tuple[int, Counters]]:
-    """Yield each of the `periods` that has rows, with its counters as the history and the rules see them."""
+) -> Iterator[Account]:
+    """Yield the account of each of the `periods` that has rows, as of the last pass. Give the `habits` if at hand."""
+    habits = habits or Habits.of(connection.scalar(_HABITS, {"name": monitor}))
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
-        for period, settled, packed, habits in sorted(connection.execute(_COUNTERS, values)):
-            cutoff = _cutoff(LabelHabits.of(habits), period, reference, config) if habits else None
-            yield period, as_judged(Counters.from_bytes(packed), settled, config, cutoff)
-
-
-def _cutoff(habits: LabelHabits, period: int, reference: bool, config: MonitorConfig) -> float | None:
-    """Reference batches are cut to the range that has labels in their era."""
-    if not reference:
-        return habits.cutoff_in(period)
-    return next((cutoff for start, cutoff in habits.cutoffs if period in batch_periods(start, config)), None)
+        for period, stage, packed in sorted(connection.execute(_COUNTERS, values)):
+            if reference:
+                of_era = (each.strictest for each in habits.cutoffs if period in batch_periods(each.start, config))
+                yield account_of_reference(Counters.from_bytes(packed), period, next(of_era, None), config)
+            else:
+                yield Account(Counters.from_bytes(packed), period, Stage(stage), config, habits)
 
 
 def pooled(
     connection: sa.Connection, monitor: str, segment: str, periods: Sequence[int], config: MonitorConfig
 ) -> Counters:
-    """Merge what `counters` yields."""
+    """Merge some periods' rows, as every figure counts them."""
     return Counters.merge(
-        Counters.merge(found for _, found in counters(connection, monitor, segment, group, config))
+        Counters.merge(each.shown for each in accounts(connection, monitor, segment, group, config))
         for group in in_groups(periods, 100)
     )
-
-
-def totals(connection: sa.Connection, monitor: str, segment: str) -> dict[str, int]:
-    """Sum a segment's counts of rows, of repeats, and of labels that found no row."""
-    sums = {name: rollups.c[name] for name in ("row_count", "repeated_rows", "unmatched_labels", "ambiguous_labels")}
-    awaiting = sa.case((rollups.c.settled, 0), else_=rollups.c.unlabelled)
-    query = sa.select(
-        *(sa.func.sum(value).label(name) for name, value in {**sums, "awaiting_labels": awaiting}.items())
-    )
-    row = connection.execute(query.where(_OF_SEGMENT), {"name": monitor, "reference": False, "of": segment}).one()
-    return {name: int(value or 0) for name, value in row._asdict().items()}
 
 
 def largest_segments(
@@ -193,14 +195,20 @@ def largest_segments(
 
 
 def pooled_by_segment(
-    connection: sa.Connection, monitor: str, wanted: Sequence[str], periods: Sequence[int], reference: bool = False
+    connection: sa.Connection,
+    monitor: str,
+    wanted: Sequence[str],
+    periods: Sequence[int],
+    config: MonitorConfig,
+    reference: bool = False,
 ) -> dict[str, Counters]:
-    """Pool the stored counters of each `wanted` segment that has rows in these `periods`."""
-    query = sa.select(*rollups.c["segment", "counters"]).filter_by(monitor=monitor, is_reference=reference)
-    query = query.where(rollups.c.segment.in_(wanted), rollups.c.row_count > 0)
-    found: dict[str, list[Counters]] = defaultdict(list)
-    for group in in_groups(periods, 50):
-        found = defaultdict(list, {segment: [Counters.merge(parts)] for segment, parts in found.items()})
-        for segment, packed in connection.execute(query.where(rollups.c.period.in_(group))):
-            found[segment].append(Counters.from_bytes(packed))
-    return {segment: Counters.merge(parts) for segment, parts in found.items()}
+    """Pool each `wanted` segment that has rows in these `periods`, as the rules compare them."""
+    found = {}
+    for segment in wanted:
+        groups = (
+            [each.compared for each in accounts(connection, monitor, segment, group, config, reference=reference)]
+            for group in in_groups(periods, 100)
+        )
+        if pieces := [Counters.merge(group) for group in groups if group]:
+            found[segment] = Counters.merge(pieces)
+    return found

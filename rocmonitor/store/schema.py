@@ -53,7 +53,7 @@ monitors = _table(
     *_optional(Time, "lease_until", "evaluated_at"),
     *_optional(sa.JSON, "channels"),  # the outbox's keys for those that are told
     *_optional(sa.JSON, "stored_settings"),  # the keys that were set, secrets aside
-    *_optional(sa.JSON, "label_habits"),  # what has been noticed of how its labels come
+    *_optional(sa.JSON, "label_habits", "clock", "outlook"),  # as the last pass derived them
 )
 
 batches = _table(
@@ -67,7 +67,8 @@ batches = _table(
     *_optional(Time, "given_time"),  # the caller's `at`
     *_optional(sa.BigInteger, "scores_fingerprint"),  # of the same rows whatever their labels
     *_optional(Blob, "flush_names"),  # a hash for each of the recorder's batches that were merged into this one
-    *_optional(sa.BigInteger, "label_dates_fingerprint"),  # of the times when its labels became known
+    *_optional(sa.BigInteger, "details_fingerprint"),  # of its labels' dates, and of the rows that get no label
+    *_optional(Word, "counted_with"),  # the keys that were set and that apply only to later batches
     indexes=[("monitor", "name"), ("monitor", "fingerprint"), ("monitor", "last_time")],
 )
 
@@ -174,14 +175,33 @@ rollups = _table(
     _key("period", sa.BigInteger),
     *_required(sa.BigInteger, "row_count", "positives", "negatives", "unlabelled"),
     *_required(sa.BigInteger, "repeated_rows", "unmatched_labels", "ambiguous_labels"),  # in the segment `all`
-    *_required(sa.Boolean, "awaits_labels", "ended", "settled", "stale"),
-    *_optional(Blob, "evidence"),  # its period summary
+    *_required(sa.Boolean, "stale"),
+    *_optional(sa.Boolean, "has_new_rows"),  # more than its labels changed since it was last restated
+    *_optional(sa.BigInteger, "barred_labels"),  # those of rows that were to get none
+    # These are in the segment `all`. Its rows came about when it ended, so a label's time of receipt gives its age;
+    # some label came after it; it is a backfill whose labels say when they came; so many negatives turned positive.
+    *_optional(sa.Boolean, "is_live", "has_changes", "is_dated"),
+    *_optional(sa.BigInteger, "flipped"),
+    # The others are a cache of its account. SQLite reads through large columns to reach later ones, so they are last.
+    *_optional(sa.SmallInteger, "stage"),
+    *_optional(sa.Boolean, "is_fair", "is_complete"),
+    *_optional(Blob, "summary", "ages"),
     *_required(Blob, "counters"),
-    *_optional(sa.Boolean, "is_live"),  # its rows came about when it ended, so a label's time of receipt gives its age
-    # Some label came after the period; the labels so far would mislead; those still missing cannot matter.
-    *_optional(sa.Boolean, "has_changes", "is_biased", "is_decided"),
-    *_optional(Blob, "ages"),  # its age table
-    indexes=[("monitor", "is_reference", "period"), ("monitor", "stale"), ("monitor", "settled", "ended")],
+    indexes=[("monitor", "is_reference", "period"), ("monitor", "stale"), ("monitor", "stage")],
+)
+
+# When the first rows of each period came, when labels came, and how labels changed in rows that came again.
+deliveries = _table(
+    "deliveries",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Word, "kind"),
+    *_required(sa.BigInteger, "period"),
+    *_required(SegmentName, "segment"),
+    *_required(Time, "received_at"),
+    *_required(sa.Boolean, "is_seen"),  # by a pass, which in a rehearsal gives it its own time
+    *_optional(Blob, "changes"),
+    indexes=[("monitor", "kind", "period"), ("monitor", "is_seen")],
 )
 
 baselines = _table(
@@ -223,7 +243,8 @@ incidents = _table(
     *_optional(sa.BigInteger, "last_period"),  # the period that resolved it
     *_required(Time, "started_at", "detected_at"),
     *_optional(Time, "resolved_at"),
-    *_optional(Word, "resolution"),
+    *_optional(Word, "resolution", "level"),
+    *_optional(sa.JSON, "recovery"),  # the figures with which it ended
     *_required(LongText, "message"),
     *_required(sa.JSON, "figures", "announced"),  # announced: what people were last told of it
     indexes=[("monitor", "state"), ("monitor", "last_period")],

@@ -42,6 +42,8 @@ def digest(config: MonitorConfig, eras: list[int]) -> str:
     # These keys are added only where they matter, as digests that were stored without them must still match.
     if config.alerts.off:
         keys["off"] = sorted(config.alerts.off)
+    if config.labels.never is not None:
+        keys["guesses_cutoff"] = bool(config.labels.never)
     if config.labels.has_stated_wait and config.labels.wait == LabelSettings().wait:
         keys["has_stated_wait"] = True
     return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())

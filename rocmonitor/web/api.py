@@ -8,9 +8,8 @@ from fastapi import APIRouter, Request, Response
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.queries.causes import cause_rows, read_explanation
-from rocmonitor.queries.overview import MonitorSummary, read_summaries, worst_first
 from rocmonitor.queries.pooled_range import pool_range
-from rocmonitor.queries.status import read_status
+from rocmonitor.queries.status import Status, read_status, read_statuses, worst_first
 from rocmonitor.queries.tables import read_alerts, read_batches, read_history
 from rocmonitor.report.json_text import to_json
 from rocmonitor.web import metrics
@@ -43,8 +42,8 @@ def gauges(deployment: Current) -> Response:
 
 @router.get("/api/monitors")
 def monitors(deployment: Current) -> Response:
-    summaries: list[MonitorSummary[None]] = worst_first(read_summaries(deployment))
-    return json_response([{"monitor": each.name, "state": each.state, "reason": each.reason} for each in summaries])
+    found: list[tuple[Status, None]] = worst_first(read_statuses(deployment))
+    return json_response([{"monitor": each.monitor, "state": each.state, "reason": each.reason} for each, _ in found])
 
 
 @router.get(f"{OF_MONITOR}/history")

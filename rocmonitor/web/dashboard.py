@@ -9,8 +9,8 @@ from fastapi.responses import HTMLResponse
 
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
-from rocmonitor.queries.overview import read_summaries, read_trend
 from rocmonitor.queries.review import Selection
+from rocmonitor.queries.status import read_statuses, read_trend
 from rocmonitor.report.front_page import front_page
 from rocmonitor.report.monitor_page import read_page
 from rocmonitor.report.sections.subject import Target
@@ -35,8 +35,8 @@ def vega_bundle() -> str:
 
 @SharedRead
 def _front_page(deployment: Deployment) -> tuple[str, int]:
-    summaries = read_summaries(deployment, read_trend)
-    is_outage = bool(summaries) and all(each.state == "unreadable" for each in summaries)
+    summaries = read_statuses(deployment, read_trend)
+    is_outage = bool(summaries) and all(each.state == "unreadable" for each, _ in summaries)
     return front_page(summaries), 503 if is_outage else 200
 
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from rocmonitor.alerts.rules import RULES
 from rocmonitor.deployment import Deployment
-from rocmonitor.queries.overview import WORST_FIRST, MonitorSummary, read_newest_rows, read_summaries
+from rocmonitor.queries.status import WORST_FIRST, Status, read_newest_rows, read_statuses
 from rocmonitor.store.schema import Record
 from rocmonitor.web.shared_reads import SharedRead
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 HELP = {
     "state": "1 for the state that the monitor is in, and 0 for the others.",
-    "auc": "The newest AUC that could be judged, as in status and on the pages.",
+    "current_auc": "The AUC that status and the pages lead with: the projected one, or else the next.",
+    "auc": "The newest AUC that could be judged.",
     "auc_ci_low": "The low end of its 95% interval.",
     "auc_ci_high": "The high end of its 95% interval.",
-    "auc_settled": "1 if its periods are settled, and 0 while they are provisional.",
+    "auc_settled": "1 if its periods are settled, and 0 while they are young.",
     "auc_period_timestamp_seconds": "When its periods start.",
     "projected_auc": "The AUC that the newest young periods are heading for, allowing for the age of their labels.",
     "projected_auc_low": "The low end of its 95% interval.",
@@ -26,7 +27,8 @@ HELP = {
     "estimated_auc": "The AUC that the newest period's scores suggest, without its labels.",
     "psi": "The population stability index of the newest period's scores.",
     "flag_rate": "The share of the newest period's scored rows that are past the threshold in use.",
-    "alerts_firing": "Incidents that are firing, in any segment.",
+    "notices_open": "Incidents that are open and call for no action.",
+    "alerts_firing": "Alerts that are firing, in any segment.",
     "rule_alerts_firing": "The same for each rule.",
     "rule_silenced": "1 while the rule or the whole monitor is silenced, and otherwise 0.",
     "undelivered_messages": "Messages that wait for a channel.",
@@ -45,33 +47,35 @@ def exposition(deployment: Deployment) -> str:
     lines = {
         name: [f"# HELP rocmonitor_{name} {text}", f"# TYPE rocmonitor_{name} gauge"] for name, text in HELP.items()
     }
-    for monitor in read_summaries(deployment, read_newest_rows):
-        of_monitor = f'monitor="{monitor.name.translate(_ESCAPES)}"'
-        for name, label, value in _samples(monitor):
+    for status, rows in read_statuses(deployment, read_newest_rows):
+        of_monitor = f'monitor="{status.monitor.translate(_ESCAPES)}"'
+        for name, label, value in _samples(status, rows):
             if value is not None:
                 lines[name].append(f"rocmonitor_{name}{{{of_monitor}{label}}} {value}")
     return "".join(f"{line}\n" for family in lines.values() for line in family)
 
 
-def _samples(monitor: MonitorSummary[tuple[Record | None, Record | None]]) -> Iterator[Sample]:
-    yield from (("state", f',state="{state}"', int(state == monitor.state)) for state in WORST_FIRST)
-    if (standing := monitor.standing) is None or monitor.details is None:
+def _samples(status: Status, rows: tuple[Record | None, Record | None] | None) -> Iterator[Sample]:
+    yield from (("state", f',state="{state}"', int(state == status.state)) for state in WORST_FIRST)
+    if rows is None:
         return
-    newest, newest_with_auc = monitor.details
+    newest, newest_with_auc = rows
     values = {
         **{name: getattr(newest_with_auc, name) for name in _OF_NEWEST_WITH_AUC if newest_with_auc},
         **{name: getattr(newest, name) for name in _OF_NEWEST if newest},
-        "reference_auc": standing.verdict.reference_auc,
-        "alerts_firing": len(standing.firing_rules),
-        "undelivered_messages": standing.undelivered,
-        "last_evaluation_timestamp_seconds": standing.evaluated_at.timestamp() if standing.evaluated_at else None,
+        "reference_auc": status.reference_auc,
+        "current_auc": status.current_auc,
+        "alerts_firing": status.firing,
+        "notices_open": status.notices,
+        "undelivered_messages": status.undelivered,
+        "last_evaluation_timestamp_seconds": status.evaluated_at.timestamp() if status.evaluated_at else None,
     }
-    if headline := standing.headline:
+    if headline := status.latest:
         values |= {"auc": headline.auc, "auc_ci_low": headline.low, "auc_ci_high": headline.high}
         values |= {"auc_settled": int(headline.settled), "auc_period_timestamp_seconds": headline.start.timestamp()}
-    if young := standing.projection:
+    if young := status.projected:
         values |= {"projected_auc": young.auc, "projected_auc_low": young.low, "projected_auc_high": young.high}
     yield from ((name, "", value) for name, value in values.items())
     for rule in RULES:
-        yield "rule_alerts_firing", f',rule="{rule}"', standing.firing_rules.count(rule)
-        yield "rule_silenced", f',rule="{rule}"', int(rule in standing.silenced or "all" in standing.silenced)
+        yield "rule_alerts_firing", f',rule="{rule}"', status.firing_rules.count(rule)
+        yield "rule_silenced", f',rule="{rule}"', int(rule in status.silenced or "all" in status.silenced)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rocmonitor.alerts.young_periods import YoungPeriods
 from scipy.stats import norm
 from support.alert_streams import counted, judged
 
 from rocmonitor.alerts.ages import AGES, COLUMNS, AgeTables, age_table, table_entries
-from rocmonitor.alerts.young_periods import YoungPeriods
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.label_changes import changes_of

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from rocmonitor.alerts.incidents import Finding, Incident, IncidentRecord, reconcile
 from rocmonitor.alerts.means import Sums
 from rocmonitor.alerts.rule_statistics import SUMMARY
 from rocmonitor.alerts.rules.base import PeriodRule, Reading
 from rocmonitor.alerts.series import Lookbacks, Series
+
+from rocmonitor.alerts.incidents import Finding, Incident, IncidentRecord, reconcile
 from rocmonitor.alerts.transitions import advance
 
 LEVELS = {".": 0, "1": 1, "2": 2, "3": 3, "5": 5, "9": 9, "X": 30}  # a space is a period with too little data

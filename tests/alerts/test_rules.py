@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 from support.alert_streams import counted, draw, judged
 
-from rocmonitor.alerts.means import variance_between
-from rocmonitor.alerts.rules import RULES
+from rocmonitor.alerts.rules import describe
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
+from rocmonitor.stats.means import variance_between
 
 
 @pytest.fixture
@@ -180,7 +180,7 @@ def test_odd_periods_give_finite_figures_and_a_message(periods, reference):
     for rule, incidents in judged(periods, reference, alerts={"min_auc": 1, "max_fpr": 0}).items():
         for finding in (finding for incident in incidents for finding in incident.findings):
             assert np.isfinite([finding.excess, *finding.figures.values()]).all()
-            text = RULES[rule].describe(finding, MonitorConfig())
+            text = describe(rule, finding, MonitorConfig())
             assert "1-01-0" in text or rule == "reference_at_chance"  # period 0 is in the year 1
 
 

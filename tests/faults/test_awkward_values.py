@@ -134,3 +134,14 @@ def test_a_stored_sentence_may_quote_anything(database):
         table.create(connection)
         connection.execute(table.insert().values(text="a\0\udcff\n😀"))
         assert connection.scalar(table.select()) == "a\\x00\\udcff\n😀"
+
+
+def test_a_line_break_in_a_segment_adds_no_line_to_a_message(sqlite, hook):
+    monitor = Monitor("m", database=sqlite, segments=["channel"], notify=hook.url)
+    for start, auc in (("2026-01-01", 0.9), ("2026-02-01", 0.55)):
+        small = scored(7, 300, start=start, auc=auc, seed=1).assign(channel="a\nb")
+        monitor.ingest(pd.concat([scored(7, 20_000, start=start, auc=0.9), small]), reference=auc == 0.9)
+    monitor.evaluate("2026-02-08")
+    (body,) = hook.bodies
+    assert "channel=a\\nb" in body["text"]
+    assert "a\nb" not in body["title"] + body["text"]

@@ -61,6 +61,8 @@ def test_a_feature_in_another_form_takes_its_first_new_periods_as_its_reference(
     changes = compare_features(completed, later)
     assert {name for name in FEATURES if changes[name].rows[0] == 800} == {*OTHER_FORM, "name"}
     assert [name for name in FEATURES if changes[name].psi > 0.01] == ["postcode"]
+    assert upgraded.explain("2025-03-07")["text"][0].startswith("postcode, where 100% of values are new: 90219.")
+    assert psi_of(upgraded, "2025-03-06", "2025-03-07") == dict.fromkeys(FEATURES, pytest.approx(0, abs=1e-3))
 
 
 def test_what_was_stored_names_nobody(upgraded):

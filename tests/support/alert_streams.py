@@ -7,11 +7,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from rocmonitor.alerts.baseline import Baseline
+from rocmonitor.alerts.account import Account, Habits, Stage
+from rocmonitor.alerts.baseline import Baseline, summaries_of
+from rocmonitor.alerts.judge import History, find_incidents
 from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, choose_reference
-from rocmonitor.alerts.replay import Era, replay
-from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
-from rocmonitor.alerts.series import Series
+from rocmonitor.alerts.summaries import SUMMARY, Series
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
 
@@ -49,14 +49,16 @@ def counted(rng, count, unlabelled_above=math.inf, weight=None, pinned=(), **sha
 def judged(periods, reference=None, **keys):
     """Each rule's incidents over these periods, numbered from 0, with no database. None is a period with no rows."""
     config = MonitorConfig(**keys)
-    periods = {number: counters for number, counters in enumerate(periods) if counters}
-    source = dict(enumerate(reference)) if reference else periods
-    counts = [PeriodCounts.of(number, counters, True) for number, counters in source.items()]
+    periods, source = (
+        {at: Account(of, at, Stage.SETTLED, config, Habits()) for at, of in enumerate(each) if of}
+        for each in (periods, reference or periods)
+    )
+    counts = [PeriodCounts.of(number, account.stored, True) for number, account in source.items()]
     baselines = {}
     if chosen := choose_reference(counts, BATCHES if reference else AUTOMATIC, config):
-        learnt = learn_baseline(chosen, [source[number] for number in chosen.periods], config)
+        learnt = Baseline.learn(chosen, [source[number] for number in chosen.periods], config)
         baselines[ALL] = Baseline.from_bytes(learnt.to_bytes(), chosen, config)
-    summaries = unpack_summaries(summarize(list(periods.values()), baselines.get(ALL), config))
-    series = Series.of(np.array(list(periods)), np.ones(len(periods), bool), summaries, config)
-    found = replay(Era(FIRST_ERA, baselines, {ALL: series}), {}, 0, config)
-    return {rule: incidents for (_, rule), incidents in found.items()}
+    summaries = b"".join(summaries_of(list(periods.values()), baselines.get(ALL), config).values())
+    series = Series(np.array(list(periods)), np.ones(len(periods), bool), np.frombuffer(summaries, SUMMARY))
+    history = History(config, [FIRST_ERA], {FIRST_ERA.start: baselines}, {ALL: series})
+    return {rule: incidents for (_, rule), incidents in find_incidents(history, {}, 0, lambda era: None).items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rocmonitor import Monitor
-from rocmonitor.queries import overview
+from rocmonitor.queries import status
 from rocmonitor.web import metrics
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -87,6 +87,6 @@ def test_a_monitor_whose_settings_do_not_fit_spoils_no_other(client_for, site):
 
 
 def test_nor_does_a_fault_of_our_own(reader, monkeypatch):
-    read = overview.read_standing
-    monkeypatch.setattr(overview, "read_standing", lambda of, items: 1 / 0 if of.name == "empty" else read(of, items))
+    read = status.read_status
+    monkeypatch.setattr(status, "read_status", lambda of, items: 1 / 0 if of.name == "empty" else read(of, items))
     assert [row["state"] for row in reader.get("/api/monitors").json()] == ["firing", "unreadable", "learning"]

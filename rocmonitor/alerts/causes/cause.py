@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.means import arcsine
+from rocmonitor.stats.means import arcsine
 
 CAUSE = "Likely cause:"
 SURELY = 4  # standard errors, as many features and segments are tried
@@ -32,6 +32,7 @@ class Cause:
     is_likely: bool  # whether it accounts for a fair part of the change
     measure: str  # what the bars show
     bars: Sequence[Bar]
+    is_break: bool = False  # a feature went missing, stuck or took other values at once, and did not merely drift
 
 
 @dataclass(frozen=True)

@@ -89,12 +89,22 @@ def feature_causes(before: Sequence[Features], after: Features, periods: int, le
         if is_unusual:
             suspicion = max(suspicion, broken_share * unexplained)
         is_likely = bool(suspicion >= max(least_effect, FAIR_PART * abs(move)))
+        is_break = bool(is_unusual and broken_share and _has_broken(change))
         if is_likely or is_sharp or change.psi >= SHIFTED_PSI:
             aside = " It hardly bears on the score." if bearing < SLIGHT_BEARING and not is_likely else ""
             figures = feature_figures(change) | {"effect": size, "bearing": bearing}
             weight, text = suspicion / (suspicion + LIKELY_EFFECT), f"{escaped(name)}, {text}.{aside}"
-            causes.append(Cause("feature", name, text, figures, weight, is_likely, "Share of rows", _bars(change)))
+            bars = "Share of rows", _bars(change)
+            causes.append(Cause("feature", name, text, figures, weight, is_likely, *bars, is_break))
     return causes
+
+
+def _has_broken(change: FeatureChange) -> bool:
+    """Seasons take a feature past its reference's range too. They do not empty it, freeze it or give it a new code."""
+    gains = np.diff(change.shares, axis=0)[0]
+    is_stuck = (change.shares[AFTER] > 0.99) & (gains > LARGE_SHARE)
+    is_new_code = change.is_new & ~change.is_number & (gains > LARGE_SHARE)
+    return bool((is_stuck | is_new_code | ((change.keys == MISSING) & (gains > LARGE_SHARE))).any())
 
 
 def _mean_and_spread(parts: Sequence[Features]) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers, union
 from rocmonitor.stats.auc_split import split_auc
+from rocmonitor.stats.histogram import EMPTY
 
 SLICES = np.arange(512) / 512  # of the positives, by which scores are put in bands
 SMALLEST_NEW = 0.005  # of the rows
@@ -34,7 +35,7 @@ class SegmentChanges:
 
     Args:
         threshold: The score from which a row is flagged.
-        ages: How old the labels of each provisional period of the range are, in periods.
+        ages: How old the labels of each young period of the range are, in periods.
         periods: How many periods the range has.
         is_biased: Whether some of those have only their early labels, which mislead unless their ages are known.
     """
@@ -88,11 +89,12 @@ class SegmentChanges:
         for side, counters in enumerate(each.get(name, Counters()) for each in self._sides):
             positives, negatives, unlabelled = (part.weight_between(self._edges) for part in counters.histograms)
             rows, late = positives + negatives + unlabelled, counters.late_positives
+            barred = (counters.barred or EMPTY).weight_between(self._edges)
             if side == 0:  # like with like: the reference's positives as they were known at the range's ages
                 awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
                 bands = self._edges.searchsorted(late["score"], "right") - 1
                 positives = positives - np.bincount(bands, awaited, len(rows))
-            sides.append([rows, positives, rows - positives if self._others_are_negative else negatives])
+            sides.append([rows + barred, positives, rows - positives if self._others_are_negative else negatives])
         weights = np.array(sides).swapaxes(0, 1)
         return weights if self._rising else weights[..., ::-1]
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import altair as alt
 
-from rocmonitor.alerts.rules import SHIFTED_PSI, rules_of_chart
+from rocmonitor.alerts.model_checks import SHIFTED_PSI
+from rocmonitor.alerts.rules import rules_of_chart
 from rocmonitor.alerts.wording import show_share
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import (

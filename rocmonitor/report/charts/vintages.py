@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import altair as alt
 import numpy as np
 
-from rocmonitor.alerts.rules import FEWEST_LABELS
+from rocmonitor.alerts.reference import FEWEST_LABELS
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import AMBER, BLUE, GREY, RED, Chart, Layout, rows_of
 from rocmonitor.queries.vintages import POSITIVE_COUNT, ROW_COUNT, Vintages, vintage_figures

@@ -5,8 +5,8 @@ A test on many rows finds gaps that do not matter, and a gap on few rows may be 
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocmonitor.alerts.cutoffs import rows_in_range
-from rocmonitor.alerts.rules.score_shift import FEWEST_SCORES, SHIFTED_PSI, STABLE_PSI
+from rocmonitor.alerts.cutoffs import barring_unlabelled
+from rocmonitor.alerts.model_checks import SHIFTED_PSI
 from rocmonitor.queries.validation import Ranked, Validation
 from rocmonitor.report.formatting import counted
 from rocmonitor.stats import Roc
@@ -14,6 +14,7 @@ from rocmonitor.stats import Roc
 if TYPE_CHECKING:
     import pandas as pd
 
+FEWEST_SCORES, STABLE_PSI = 100, 0.1
 RED, AMBER, GREY, GREEN = WORST_FIRST = "red", "amber", "not judged", "green"
 P_VALUES = 0.05, 0.01  # each pair of limits is for amber and for red
 AUC_FALLS, ODDS_RATIOS, MISSING_SHARES = (0.01, 0.03), (1.1, 1.25), (0.05, 0.25)
@@ -186,7 +187,8 @@ def _segments(found: Validation) -> tuple[str, str] | None:
 
 def _completeness(found: Validation) -> tuple[str, str]:
     unscored = found.counters.unscored / found.counters.row_count
-    mature = rows_in_range(found.mature_counters, found.label_cutoff, found.config.higher_is)
+    mature, cutoff = found.mature_counters, found.label_cutoff
+    mature = mature if cutoff is None else barring_unlabelled(mature, cutoff, found.config.higher_is)
     unlabelled = mature.unlabelled.count / (mature.row_count or 1)
     finding = f"{unscored:.1%} of rows have no score"
     which = "mature ones" if found.label_cutoff is None else "mature ones before the cut-off"

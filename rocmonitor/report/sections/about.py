@@ -7,5 +7,5 @@ AT_THE_TOP = ("Why", "Latest AUC", "Projected AUC", "Silenced", "Turned off", "E
 
 
 def read(subject: Subject) -> Values:
-    facts = status_facts(subject.status, subject.standing)
+    facts = status_facts(subject.status)
     return {"facts": {title: text for title, text in facts.items() if text and title not in AT_THE_TOP}}

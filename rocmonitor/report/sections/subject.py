@@ -8,7 +8,6 @@ from rocmonitor.config import ALL
 from rocmonitor.plots.chart import Chart
 from rocmonitor.queries.review import Review
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.standing import Standing
 from rocmonitor.queries.status import Status
 
 Values = Mapping[str, Any]
@@ -26,7 +25,6 @@ class Subject(NamedTuple):
 
     snapshot: Snapshot
     review: Review
-    standing: Standing
     status: Status
     is_report: bool
     log_fpr: bool

@@ -1,7 +1,7 @@
 """The top of the page: is something wrong, since when, why, and how fresh is this?"""
 
-from rocmonitor.alerts.rules import FEWEST_LABELS
-from rocmonitor.queries.headline import Headline
+from rocmonitor.alerts.reference import FEWEST_LABELS
+from rocmonitor.queries.current_auc import DatedAuc
 from rocmonitor.queries.review import Selection
 from rocmonitor.report.formatting import counted
 from rocmonitor.report.sections.subject import Subject, Values
@@ -9,19 +9,19 @@ from rocmonitor.report.status_text import state_text, status_facts, status_notes
 
 
 def read(subject: Subject) -> Values:
-    status, standing, review = subject.status, subject.standing, subject.review
+    status, review = subject.status, subject.review
     is_selected = review.selection._replace(window=1) != Selection()
     now = {
         "scope": "",
         "state": status.state,
-        "label": state_text(standing),
+        "label": state_text(status),
         "reason": status.reason,
-        "headline": standing.headline,
-        "projection": standing.projection,
+        "headline": status.current,
+        "settled": status.latest if status.projected and status.latest_settled else None,
         "reference_auc": status.reference_auc,
-        "notes": status_notes(standing),
+        "notes": status_notes(status),
         "is_selected": is_selected,
-        "evaluated": status_facts(status, standing)["Evaluated"],
+        "evaluated": status_facts(status)["Evaluated"],
     }
     # Whoever has the dashboard open needs the state now. A report is headed by what it was asked for.
     return {**now, **_of_selection(subject)} if subject.is_report and is_selected else now
@@ -30,7 +30,7 @@ def read(subject: Subject) -> Values:
 def _of_selection(subject: Subject) -> Values:
     review = subject.review
     values: dict[str, object] = {"scope": subject.rows_name, "notes": []}
-    values |= dict.fromkeys(["headline", "projection", "reference_auc"])
+    values |= dict.fromkeys(["headline", "settled", "reference_auc"])
     if not review.pooled_periods:
         return values | {"state": "no_data", "label": "without data", "reason": "No rows fall in this selection."}
     state, label, reason = _judged(subject)
@@ -42,7 +42,7 @@ def _of_selection(subject: Subject) -> Values:
         "state": state,
         "label": label,
         "reason": reason,
-        "headline": None if auc is None or interval is None else Headline(auc, *interval, *review.span, is_settled),
+        "headline": None if auc is None or interval is None else DatedAuc(auc, *interval, *review.span, is_settled),
         "reference_auc": reference.pooled_auc if reference else None,
     }
 
@@ -50,7 +50,7 @@ def _of_selection(subject: Subject) -> Values:
 def _judged(subject: Subject) -> tuple[str, str, str]:
     """Give the selection's state, its label and the reason. It is healthy only if the rules could judge it."""
     review = subject.review
-    real = review.real_incidents
+    real = [row for row in review.real_incidents if row["level"] == "alert"]
     if firing := [row for row in real if row["state"] == "firing"]:
         since = subject.snapshot.calendar.show(min(row["started_at"] for row in firing))
         return "firing", f"firing since {since}", firing[0]["message"]

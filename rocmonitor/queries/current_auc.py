@@ -1,18 +1,22 @@
-"""The one AUC that heads a monitor's page, its report, its status and its gauges."""
+"""The one AUC that heads a monitor's page, its report, its status and its gauges: the settled one, or a newer one."""
 
 from datetime import datetime
 from typing import NamedTuple
 
-from rocmonitor.alerts.rules import FEWEST_LABELS
+from rocmonitor.alerts.outlook import current_auc
+from rocmonitor.alerts.reference import FEWEST_LABELS
+from rocmonitor.alerts.rules import OF_RANKING
+from rocmonitor.alerts.young import Auc
 from rocmonitor.config import ALL
+from rocmonitor.queries.rule_inputs import read_rule_history
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.store import newest, rollups
+from rocmonitor.store import incidents, newest, rollups, summaries
 
 POOLED_LABELS = 50  # of each kind, which leaves an interval of about ± 0.1
 MOST_POOLED_PERIODS = 400
 
 
-class Headline(NamedTuple):
+class DatedAuc(NamedTuple):
     """An AUC, its 95% interval, and when its periods start and end."""
 
     auc: float
@@ -23,8 +27,8 @@ class Headline(NamedTuple):
     settled: bool
 
 
-def read_headline(snapshot: Snapshot) -> Headline | None:
-    """Read the newest settled AUC, or the newest provisional one while none has settled.
+def read_latest(snapshot: Snapshot) -> DatedAuc | None:
+    """Read the newest settled AUC, or the newest young one while none has settled.
 
     A period with too few labels to be judged is pooled with those before it, until the figure is steady.
     """
@@ -32,7 +36,7 @@ def read_headline(snapshot: Snapshot) -> Headline | None:
     row = newest.with_auc(connection, name, settled=True) or newest.with_auc(connection, name)
     if row is None:
         return None
-    alone = Headline(row.auc, row.auc_ci_low, row.auc_ci_high, row.period_start, row.period_end, row.settled)
+    alone = DatedAuc(row.auc, row.auc_ci_low, row.auc_ci_high, row.period_start, row.period_end, row.settled)
     if min(row.positives, row.negatives) >= FEWEST_LABELS:
         return alone
     periods = _periods_with_enough_labels(snapshot, calendar.period_of(row.period_start), row.settled)
@@ -40,19 +44,23 @@ def read_headline(snapshot: Snapshot) -> Headline | None:
     interval = roc.auc_interval()
     if roc.auc is None or interval is None:  # a pass is under way, and has taken those rows out
         return alone
-    return Headline(roc.auc, *interval, calendar.start(periods[0]), row.period_end, row.settled)
+    return DatedAuc(roc.auc, *interval, calendar.start(periods[0]), row.period_end, row.settled)
 
 
-def read_projection(snapshot: Snapshot) -> Headline | None:
-    """Read the AUC that the newest young periods are heading for, over the shortest window of several periods."""
-    if not snapshot.habits.has_ages:
-        return None
-    row = newest.projected(snapshot.connection, snapshot.name, snapshot.config.window_sizes[:2][-1])
-    if row is None:
-        return None
-    return Headline(
-        row.projected_auc, row.projected_auc_low, row.projected_auc_high, row.window_start, row.period_end, False
-    )
+def read_projections(snapshot: Snapshot) -> dict[str, Auc]:
+    """Read what each segment's young periods are heading for, as the last pass saw it."""
+    connection, state = snapshot.connection, snapshot.state
+    last = summaries.newest_with(connection, snapshot.name, "ended") if snapshot.habits.has_ages else None
+    if state is None or last is None:
+        return {}
+    history = read_rule_history(connection, state, snapshot.config, snapshot.habits, last, last + 1)
+    falls = [record for record in incidents.firing(connection, snapshot.name) if record.rule in OF_RANKING]
+    found = {}
+    for segment in history.tables:
+        own = [record for record in falls if record.segment == segment] or [e for e in falls if e.segment == ALL]
+        if projected := current_auc(history.context(segment, range(last, last + 1)), own):
+            found[segment] = projected
+    return found
 
 
 def _periods_with_enough_labels(snapshot: Snapshot, last: int, only_settled: bool) -> list[int]:
@@ -61,7 +69,7 @@ def _periods_with_enough_labels(snapshot: Snapshot, last: int, only_settled: boo
     first = max([last + 1 - MOST_POOLED_PERIODS, *era_starts])
     periods, positives, negatives = [], 0, 0
     for counts in reversed(rollups.outline(snapshot.connection, snapshot.name, ALL, range(first, last + 1))):
-        if counts.is_biased or (only_settled and not counts.settled):
+        if not counts.is_fair or (only_settled and not counts.settled):
             continue
         periods.append(counts.period)
         positives += counts.positives
