@@ -63,7 +63,13 @@ class Snapshot:
             raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
 
     def periods(self, since: Moment | None, until: Moment | None) -> range:
-        """Give the periods that start from `since` and before `until`."""
+        """Give the periods that start from `since` and before `until`.
+
+        Raises:
+            InputError: `until` does not come after `since`.
+        """
+        if since is not None and until is not None and self.calendar.moment(until) <= self.calendar.moment(since):
+            raise InputError(f"since ({since}) must come before until ({until}), which is the first time left out.")
         start = EVER.start if since is None else self.calendar.first_from(self.calendar.moment(since))
         return range(start, EVER.stop if until is None else self.calendar.first_from(self.calendar.moment(until)))
 

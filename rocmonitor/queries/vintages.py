@@ -1,5 +1,6 @@
 """Vintages: the positive rate and the AUC of each period as they stood at each label age, beside the reference's."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -25,12 +26,28 @@ VINTAGE_COLUMNS = {"period_start": datetime, "age": int, "row_count": int, "posi
 ROW_COUNT, POSITIVE_COUNT, ROW_WEIGHT, POSITIVE_WEIGHT, PLACEMENTS = SUMS = range(5)
 
 
+class AtEqualAge(NamedTuple):
+    """The `SUMS` of young rows, beside those of the reference at the same age."""
+
+    age: int | None  # None where periods of several ages are pooled
+    own: Floats
+    usual: Floats  # scaled to as many rows
+    usual_rows: float  # from how many it was measured
+
+    @staticmethod
+    def pooled(parts: Sequence["AtEqualAge"]) -> "AtEqualAge":
+        """Add up periods, each at its own age."""
+        _, own, usual, usual_rows = zip(*parts, strict=True)
+        return AtEqualAge(None, np.sum(own, axis=0), np.sum(usual, axis=0), min(usual_rows))
+
+
 class Vintages(NamedTuple):
     """Some periods by label age. Each has a row of `SUMS` for each age, which is NaN until it has reached that age."""
 
     ages: Integers
     periods: dict[int, Floats]
     reference: Floats  # the sums of the reference by age, over those of its periods that have reached each age
+    reference_periods: list[int]
 
     @property
     def has_late_positives(self) -> bool:
@@ -41,6 +58,18 @@ class Vintages(NamedTuple):
     def quarters(self) -> list[int]:
         """The places among the `ages` that lie a quarter, half, three quarters and all of the way to the oldest."""
         return sorted({round((len(self.ages) - 1) * quarter / 4) for quarter in range(1, 5)})
+
+    def at_equal_age(self, periods: Sequence[int]) -> dict[int, AtEqualAge]:
+        """Each of these periods at the oldest age that the reference has reached too, unless it is part of that."""
+        found = {}
+        for period in periods:
+            if period in self.periods and period not in self.reference_periods:
+                both = np.flatnonzero((self.periods[period][:, ROW_COUNT] > 0) & (self.reference[:, ROW_COUNT] > 0))
+                if len(both):
+                    own, usual = self.periods[period][both[-1]], self.reference[both[-1]]
+                    scaled = usual * own[ROW_COUNT] / usual[ROW_COUNT]
+                    found[period] = AtEqualAge(int(self.ages[both[-1]]), own, scaled, usual[ROW_COUNT])
+        return found
 
 
 def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
@@ -53,7 +82,7 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     tables = summaries.age_tables(connection, name, periods, segment).get(segment)
     if not tables or snapshot.state is None:
-        return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, len(SUMS))))
+        return Vintages(np.zeros(0, np.int64), {}, np.zeros((0, len(SUMS))), [])
     chosen = tables.periods.tolist()
     era, length = baselines.era_of(snapshot.state, chosen[-1]), LONGEST_LEARNING * learning_periods(config)
     opening = range(first_period_for_ages(era, config), era.stop), length
@@ -70,7 +99,7 @@ def read_vintages(snapshot: Snapshot, segment: str, periods: range) -> Vintages:
     for period, counters in stored.items():
         sums[period] = np.where(ages[:, None] <= ended - period, _by_age(counters, ages, config.higher_is), np.nan)
     reference = np.nansum([np.zeros((len(ages), len(SUMS))), *(sums[period] for period in usual)], axis=0)
-    return Vintages(ages, {period: sums[period] for period in chosen}, reference)
+    return Vintages(ages, {period: sums[period] for period in chosen}, reference, usual)
 
 
 def vintage_figures(sums: Floats) -> list[tuple[float | None, float | None]]:

@@ -36,7 +36,7 @@ def vintage_charts(vintages: Vintages, calendar: Calendar) -> dict[str, Chart]:
     size = 1 if len(periods) <= MOST_LINES else math.ceil(len(periods) / POOLED_LINES)
     groups = [periods[start : start + size] for start in range(0, len(periods), size)]
     has_all_rows = vintages.reference[:, [ROW_COUNT]] == vintages.reference[0, ROW_COUNT]
-    lines = [Line("Reference", "Reference", GREY, np.where(has_all_rows, vintages.reference, np.nan))]
+    lines = [Line("Usual", "Usual (the reference by age)", GREY, np.where(has_all_rows, vintages.reference, np.nan))]
     for group, colour in zip(groups, cycle(COLOURS)):
         sums = np.sum([vintages.periods[period] for period in group], axis=0)
         name, dates = (calendar.show_periods(group[0], last) for last in (group[0], group[-1]))

@@ -1,26 +1,26 @@
 """The pack as one HTML file that prints on A4."""
 
-from typing import Any
-
+from rocmonitor.errors import escaped
 from rocmonitor.plots.calibration_plot import reliability_chart
 from rocmonitor.plots.roc_plot import roc_chart
+from rocmonitor.queries.review import Review
 from rocmonitor.queries.validation import Validation
 from rocmonitor.report.charts.timelines import Timeline
 from rocmonitor.report.charts.vintages import vintage_charts
 from rocmonitor.report.pack.contents import Pack
-from rocmonitor.report.pack.sections import LIGHT, P_VALUE, TEXT, is_undefined
 from rocmonitor.report.renderer import render
 from rocmonitor.report.sections.subject import Figure
 
-MOST_ROWS = 21  # of a table: 20 grades and their total
+MOST_ROWS = 25  # of a table. The bands are fewer, and longer tables with lights have their worst rows first
 
 
 def _figures(found: Validation) -> dict[str, list[Figure]]:
     """The charts of each section, by its title."""
     _, roc, reference = found.ranked
     figures: dict[str, list[Figure]] = {}
-    if len(found.history) > 1:
-        chart = Timeline(found.review).auc()
+    if found.periods and len(found.judged) > 1:
+        since = found.snapshot.calendar.start(found.judged[0].period)
+        chart = Timeline(Review(found.snapshot, found.review.selection._replace(since=since))).auc()
         figures["Summary"] = [Figure("auc", "AUC over time", chart, is_wide=True)]
     if found.ranked.has_enough_labels:
         figures["Ranking"] = [Figure("roc", "ROC curve", roc_chart(roc, reference))]
@@ -37,13 +37,7 @@ def _figures(found: Validation) -> dict[str, list[Figure]]:
 
 def page(pack: Pack, found: Validation) -> bytes:
     """Write the file's content."""
-    times = {"as_of": found.snapshot.local(found.snapshot.now), "timezone": found.config.timezone}
-    return render("pack", pack=pack, figures=_figures(found), show=_show, most_rows=MOST_ROWS, **times).encode()
-
-
-def _show(value: Any, form: str) -> str:
-    if is_undefined(value):
-        return "–"
-    if form == P_VALUE:
-        return "< 0.001" if value < 0.001 else "> 0.999" if value > 0.999 else f"{value:.3f}"
-    return str(value) if form in (TEXT, LIGHT) else format(value, form)
+    as_of = found.snapshot.local(found.snapshot.now)
+    # Each character is a CSS escape, so that no name can end the string or the style sheet.
+    margin = "".join(f"\\{ord(character):06x}" for character in escaped(pack.title))
+    return render("pack", pack=pack, figures=_figures(found), margin=margin, most_rows=MOST_ROWS, as_of=as_of).encode()

@@ -1,17 +1,18 @@
 """The pack's tables as a workbook, with a sheet for each section and numbers at full precision."""
 
 import io
+import math
 from typing import Any
 
 from rocmonitor.errors import escaped, needs_extra
 from rocmonitor.report.pack.contents import Pack
-from rocmonitor.report.pack.sections import COUNT, LIGHT, P_VALUE, TEXT, Table, is_undefined
+from rocmonitor.report.pack.tables import COUNT, LIGHT, P_VALUE, RATE, SHARE, TEXT, Table, is_undefined
 
 with needs_extra("excel", "Writing a workbook"):
     from openpyxl import Workbook
     from openpyxl.styles import Alignment, Font, PatternFill
 
-NUMBER_FORMATS = {COUNT: "#,##0", P_VALUE: "[<0.001]0.0E+00;0.000", ".1%": "0.0%", ".2%": "0.00%"}
+NUMBER_FORMATS = {COUNT: "#,##0", P_VALUE: "[<0.001]0.0E+00;0.000", SHARE: "0.0%", RATE: "0.00%"}
 FILLS = {"red": "FCE9E7", "amber": "FDF1D8", "green": "E1F3E7"}
 NARROWEST, WIDEST = 10, 70
 
@@ -26,6 +27,12 @@ def workbook(pack: Pack) -> bytes:
         line = 1
         for part in [*heading, *section.parts]:
             if isinstance(part, Table):
+                if part.title:
+                    _put(sheet.cell(line, 1), part.title).font = Font(bold=True, size=12)
+                    line += 1
+                if part.shown_limits:
+                    _put(sheet.cell(line, 1), part.shown_limits)
+                    line += 1
                 _put_table(sheet, line, part)
                 line += len(part.rows) + 2
             else:
@@ -52,6 +59,7 @@ def _put_table(sheet: Any, line: int, table: Table) -> None:
 
 
 def _put(cell: Any, value: Any) -> Any:
+    value = "∞" if value == math.inf else value  # a workbook has no such number
     if isinstance(value, str):
         cell.value = escaped(value)
         cell.data_type = "s"  # or text that starts with = would be a formula

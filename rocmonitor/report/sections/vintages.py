@@ -5,7 +5,10 @@ from rocmonitor.report.charts.vintages import vintage_charts
 from rocmonitor.report.sections.subject import Figure, Subject, Values
 
 RECENT_VINTAGES = 24
-NOTES = ("The share of rows known to be positive by each age.", "Those positives against all other rows.")
+NOTES = (
+    "The share of rows known to be positive by each age. Usual is the reference by age.",
+    "Those positives against all other rows.",
+)
 
 
 def read(subject: Subject) -> Values | None:
