@@ -430,9 +430,8 @@ def test_it_prints_with_names_and_numbers_and_fits_a_phone(scorecard, page, tmp_
     with browser["chromium"]() as launched:
         tab = launched.new_page(viewport={"width": 360, "height": 700})
         tab.set_content(page(scorecard[0], "2024-04", until="2024-07"))
-        assert tab.evaluate(
-            "[...document.querySelectorAll('td')].every(cell => cell.getBoundingClientRect().right <= 360)"
-        )
+        fits = "cell => cell.getBoundingClientRect().right <= 360 && cell.scrollWidth <= cell.clientWidth"
+        assert tab.evaluate(f"[...document.querySelectorAll('td')].every({fits})")
         tab.pdf(path=tmp_path / "pack.pdf", prefer_css_page_size=True)
     text = subprocess.check_output(["pdftotext", "-layout", tmp_path / "pack.pdf", "-"], text=True)
     pages = text.split("\f")[:-1]

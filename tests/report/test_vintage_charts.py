@@ -13,7 +13,7 @@ from rocmonitor.report.charts.vintages import vintage_charts
 
 def drawn(period, starts, bad):
     """Cohorts whose positives come over 12 periods. The `bad` one has twice as many."""
-    random, size = np.random.default_rng(), 1000
+    random, size = np.random.default_rng(), 3000
     rows = pd.DataFrame({"cohort": np.arange(len(starts) - 1).repeat(size)}).reset_index(names="id")
     rows = rows.assign(time=starts[rows["cohort"]], score=random.random(len(rows)))
     positives = rows[random.random(len(rows)) < rows["score"] * np.where(rows["cohort"] == bad, 0.4, 0.2)]
@@ -36,7 +36,7 @@ def test_each_of_24_cohorts_is_named_and_has_its_own_figures(tmp_path):
     ends = pd.DataFrame(chart.datasets["rate_names"]).set_index("name")
     names = starts[:-1].strftime("%b %Y")
     counts = known["cohort"].value_counts().reindex(range(24), fill_value=0)
-    assert ends["value"][names].tolist() == pytest.approx((counts / 1000).tolist())
+    assert ends["value"][names].tolist() == pytest.approx((counts / 3000).tolist())
     assert ends["value"].idxmax() == "Mar 2025"
     assert np.diff(ends["place"]).min() * chart.layout.spec["height"] / ends["value"].max() > 12  # pixels
     assert all(point["name"] in point["tip"] for point in chart.datasets["rate_points"])
