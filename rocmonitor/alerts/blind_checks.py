@@ -7,7 +7,7 @@ import numpy as np
 
 from rocmonitor.alerts import signals
 from rocmonitor.alerts.account import SURELY
-from rocmonitor.alerts.checks import Check, Context, Figures, RangeCheck
+from rocmonitor.alerts.checks import Check, Context, Figures, Ordinary, RangeCheck
 from rocmonitor.alerts.contrast import BAR, BURSTS, LOOKBACKS, Reading, Stretches, lookbacks_in
 from rocmonitor.alerts.cutoffs import OVERRIDES, UNDER_CHANCE
 from rocmonitor.alerts.model_checks import CLEAR_FALL
@@ -35,9 +35,9 @@ def missing_scores(context: Context) -> Iterator[Check]:
     is_first = context.segment == ALL and context.era.start == FIRST_ERA.start
     signal = signals.share(series.periods, unscored / np.maximum(rows, 1), rows)
 
-    def limits(_: Floats, high: Floats, __: Flags) -> tuple[Floats, Floats]:
-        usual = high + UNSCORED_MARGIN
-        return np.full(high.shape, -np.inf), np.fmin(usual, arcsine(0.5)) if is_first else usual
+    def limits(ordinary: Ordinary) -> tuple[float, Floats]:
+        usual = ordinary.high + UNSCORED_MARGIN
+        return -np.inf, np.fmin(usual, arcsine(0.5)) if is_first else usual
 
     def describe(start: int, stop: int, usual: Floats) -> Figures:
         own = {"unscored_share": unscored[start:stop].sum() / rows[start:stop].sum(), "rows": rows[start:stop].sum()}
@@ -171,7 +171,7 @@ def reference_at_chance(context: Context, auc: signals.Signal) -> Figures:
     """The reference's AUC cannot be told from 0.5, or is under it. No later fall could then be seen."""
     labels = context.baseline.labels if context.baseline else None
     assert labels
-    if labels.auc >= CLEARLY_BETTER or min(labels.positives, labels.negatives) < FEWEST_LABELS:
+    if max(labels.auc, labels.pooled_auc) >= CLEARLY_BETTER or min(labels.positives, labels.negatives) < FEWEST_LABELS:
         return {}
     each = auc.read(auc.terms)
     variance = auc.over().variance + variance_between(*each) * BURSTS / len(each.value)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ Figures = dict[str, float]
 AUC_VARIATION = 0.015  # between periods until it is measured, on the arcsine-root scale: about 0.01 of an AUC of 0.85
 RANGE_LOOKBACKS = np.array([1, 2, 3, 7, 14, MONTH])  # few, as each has a range of its own to be left by chance
 CLEARLY = 2.0  # standard errors, for a lookback that must lie past a limit, or may count as near normal
+PAST_THE_SWING = 1.5  # times the furthest that single periods have been from the level
 YOUNG_PACE = 3  # a young lookback changes so much faster from one period to the next than a settled one
 
 
@@ -98,12 +99,14 @@ class Check(ABC):
         first: The first row that a lookback may hold. Those before only say what is normal.
         lengths: The lengths to try.
         opens_before: From this period on, it opens no incident.
+        has_range: Whether its `calm` is the edge of a range of ordinary lookbacks.
     """
 
     periods: Integers
     first: int
     lengths: Integers
     opens_before: int = EVER.stop
+    has_range: ClassVar[bool] = False
 
     @abstractmethod
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
@@ -153,6 +156,7 @@ class Effect(NamedTuple):
     calm: float
     assumed: float  # the standard deviation between periods, until it is measured
     has_enough: Callable[[Floats], Flags] = signals.has_enough_labels
+    is_seasonal: bool = False  # the signal swings for months, so it must also go well past its usual periods
     limit: float | None = None  # the user's. Where what is normal is already past it, being past it is enough
 
 
@@ -184,7 +188,7 @@ class SpreadCheck(SignalCheck):
         return float(np.sqrt(sampling + level.variance + self.variation(np.array(rows), np.array(length), troubled)))
 
     def _read(self, starts: Integers, stops: Integers, troubled: Stretches, *, with_variation: bool) -> Reading:
-        side, matters, calm, _, has_enough, limit = self._effect
+        side, matters, calm, _, has_enough, is_seasonal, limit = self._effect
         normal, sums = self.normal(troubled), self._sums(starts, stops)
         own, level = self._signal.read(sums), normal.level(normal.count_before(starts))
         distance = np.where(has_enough(sums), own.value - level.value, np.nan)
@@ -192,6 +196,9 @@ class SpreadCheck(SignalCheck):
         variation = self.variation(starts, stops - starts, troubled) if with_variation else 0.0
         error = np.sqrt(own.variance + np.where(np.isnan(level.value), 0, level.variance) + variation)
         is_sure = effect > self._bar(starts, stops) * error
+        if is_seasonal and with_variation:
+            low, high = normal.range(normal.count_before(starts), np.array(self._per_day))
+            is_sure &= effect > PAST_THE_SWING * np.maximum(high - level.value, level.value - low)
         if limit is not None:
             keeps_limit = (side * (level.value - limit) <= 0) & (self.periods[starts] >= self._context.first_judged)
             is_sure |= ~(keeps_limit & bool(self._context.baseline and self._context.baseline.labels))
@@ -200,14 +207,27 @@ class SpreadCheck(SignalCheck):
         return Reading(effect, error, fires, calm)
 
 
-Limits = Callable[[Floats, Floats, Flags], tuple[Floats, Floats]]  # from a range, and whether it is the reference's
+class Ordinary(NamedTuple):
+    """The range that some lookbacks are held against, and that of single days or longer periods."""
+
+    low: Floats
+    high: Floats
+    lowest_day: Floats
+    highest_day: Floats
+    is_for_drift: Flags
+
+
+Limits = Callable[[Ordinary], tuple[Floats | float, Floats]]
 
 
 class RangeCheck(SignalCheck):
     """Fires when a lookback is clearly past the `limits` that the range of ordinary ones sets.
 
-    A slow drift would widen that range as it goes, so the longest lookback is held against the reference's range.
+    A slow drift would widen that range as it goes, so the longest lookback is held against the range of the
+    reference's single periods.
     """
+
+    has_range = True
 
     def __init__(
         self, context: Context, signal: Signal, judged_from: int, describe: Describe, limits: Limits, rows: Floats
@@ -221,11 +241,10 @@ class RangeCheck(SignalCheck):
 
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
         normal, lengths = self.normal(troubled), stops - starts
-        own, counts = self._signal.read(self._sums(starts, stops)), normal.count_before(starts)
-        is_long = lengths >= self.lengths[-1]
-        counts = np.where(is_long, np.minimum(counts, self._reference_rows), counts)
-        (low, high), level = normal.range(counts, lengths), np.nan_to_num(normal.level(counts).value)
-        lowest, highest = self._limits(low, high, is_long)
+        own, (counts, like) = self._signal.read(self._sums(starts, stops)), self._held_against(starts, stops, normal)
+        (low, high), level = normal.range(counts, like), np.nan_to_num(normal.level(counts).value)
+        of_days = normal.range(normal.count_before(starts), np.array(self._per_day))
+        lowest, highest = self._limits(Ordinary(low, high, *of_days, is_for_drift=lengths >= self.lengths[-1]))
         error = np.sqrt(own.variance)
         margin = np.sqrt(CLEARLY**2 + 2 * np.log(self._context.sharers(self.periods[stops - 1]))) * error
         fires = (own.value > highest + margin) | (own.value < lowest - margin)
@@ -238,9 +257,14 @@ class RangeCheck(SignalCheck):
 
     def figures(self, start: int, stop: int, troubled: Stretches) -> Figures:
         normal = self.normal(troubled)
-        count = normal.count_before(np.array(start))
-        count = np.minimum(count, self._reference_rows) if stop - start >= self.lengths[-1] else count
-        return self._describe(start, stop, np.append(normal.range(count, np.array(stop - start)), normal.sums(count)))
+        count, like = self._held_against(np.array(start), np.array(stop), normal)
+        return self._describe(start, stop, np.append(normal.range(count, like), normal.sums(count)))
+
+    def _held_against(self, starts: Integers, stops: Integers, normal: Normal) -> tuple[Integers, Integers]:
+        """How many healthy rows make each lookback's range, and the length of the stretches in it."""
+        counts, is_long = normal.count_before(starts), stops - starts >= self.lengths[-1]
+        counts = np.where(is_long, np.minimum(counts, self._reference_rows), counts)
+        return counts, np.where(is_long, self._per_day, stops - starts)
 
 
 def _with_the_rest_as_usual(terms: Floats, rows: Floats) -> Floats:

@@ -13,6 +13,7 @@ from rocmonitor.alerts.checks import (
     Context,
     Effect,
     Figures,
+    Ordinary,
     RangeCheck,
     SpreadCheck,
     YoungCheck,
@@ -31,9 +32,8 @@ SMALLEST_GAP = np.log(1.35)  # of the odds of a positive
 GAP_VARIATION = 0.6  # of those log-odds between periods, until it is measured. Base rates swing with the seasons
 SHORTEST_GAP = timedelta(days=56)  # half of it is enough for a gap that is twice as large
 SHIFTED_PSI = 0.25
-# The factors by which the odds of a flag must leave their range: in a step, and in a slow drift.
-STEP, DRIFT = 1.5, 3.0
-OF_THE_RANGE = 0.4  # the wider the range of the log-odds, the further past it lies the next record: by this share
+STEP, DRIFT = 1.5, 2.0  # the odds of a flag must leave their range by the one, and in a slow drift by both
+OF_THE_RANGE = 0.3  # the wider the range of the log-odds, the further past it lies the next record: by this share
 
 
 def auc_drop(context: Context) -> Iterator[Check]:
@@ -41,7 +41,8 @@ def auc_drop(context: Context) -> Iterator[Check]:
     settled, labels = None, context.baseline.labels if context.baseline else None
     smallest = context.config.alerts.min_drop
     if labels:
-        yield (settled := _settled_auc(context, context.history.ranked, context.first_judged, smallest, labels.auc))
+        highest = max(labels.auc, labels.pooled_auc)
+        yield (settled := _settled_auc(context, context.history.ranked, context.first_judged, smallest, highest))
     if context.tables and (reference := context.reference_by_age):
         after = context.tables.within(int(reference.periods[-1]) + 1, context.stretch.stop)
         judged_from = context.first_judged if labels else context.era.start
@@ -61,7 +62,7 @@ def worse_reference(context: Context) -> Iterator[Check]:
         learning = learning_periods(config)
         judged_from = int(ranked.periods[learning]) if len(ranked) > learning else context.stretch.stop
     smallest = max(CLEAR_FALL, config.alerts.min_drop)
-    settled = _settled_auc(before, ranked, judged_from, smallest, 1.0)
+    settled = _settled_auc(before, ranked, judged_from, smallest, np.inf)
     checks: list[Check] = [settled]
     if context.tables:
         tables = context.tables.within(guard.normal_from, context.stretch.stop)
@@ -87,7 +88,7 @@ def _settled_auc(context: Context, ranked: Series, judged_from: int, smallest: f
         own, level = (float(rate_at(each.value)) for each in (signal.over(start, stop), signal.read(usual)))
         lookback = ranked[start:stop]
         at_threshold = lookback.within(context.threshold_from, context.stretch.stop)
-        figures = _threshold_figures(context, at_threshold) if labels and highest < 1 else {}
+        figures = _threshold_figures(context, at_threshold) if labels and highest <= 1 else {}
         return {"auc": own, "reference_auc": level, **figures, **_label_figures(lookback.summaries)}
 
     usual = labels.auc if labels else 0.5
@@ -149,7 +150,7 @@ def threshold_drift(context: Context) -> Iterator[Check]:
     def describe(start: int, stop: int, _: Floats) -> Figures:
         return _threshold_figures(context, ranked[start:stop]) | _label_figures(ranked.summaries[start:stop])
 
-    effect = Effect(1, matters, SMALLEST_REGRET / 2, 2 * AUC_VARIATION)
+    effect = Effect(1, matters, SMALLEST_REGRET / 2, 2 * AUC_VARIATION, is_seasonal=True)
     yield SpreadCheck(
         context, signals.regret(ranked), max(context.first_judged, context.threshold_from), describe, effect
     )
@@ -205,7 +206,9 @@ def calibration(context: Context) -> Iterator[Check]:
         return rates | _label_figures(labelled.summaries[start:stop])
 
     assumed = GAP_VARIATION * min(1.0, (timedelta(days=1) / config.calendar.length) ** 0.25)
-    yield SpreadCheck(context, signal, context.first_judged, describe, Effect(0, matters, SMALLEST_GAP / 2, assumed))
+    yield SpreadCheck(
+        context, signal, context.first_judged, describe, Effect(0, matters, SMALLEST_GAP / 2, assumed, is_seasonal=True)
+    )
 
 
 def flag_rate(context: Context) -> Iterator[Check]:
@@ -241,11 +244,13 @@ def _share_check(
             "rows": int(summaries["rows"].sum()),
         }
 
-    def limits(low: Floats, high: Floats, is_reference: Flags) -> tuple[Floats, Floats]:
-        odds = np.tan(np.clip([low, high], 1e-3, np.pi / 2 - 1e-3)) ** 2
-        factor = np.maximum(np.where(is_reference, DRIFT, STEP), (odds[1] / odds[0]) ** OF_THE_RANGE)
-        lowest, highest = np.arctan(np.sqrt([odds[0] / factor, odds[1] * factor]))
-        return lowest if figure == "flag_rate" else np.full(low.shape, -np.inf), highest
+    def limits(ordinary: Ordinary) -> tuple[Floats | float, Floats]:
+        low, high, lowest_day, highest_day = np.tan(np.clip(ordinary[:4], 1e-3, np.pi / 2 - 1e-3)) ** 2  # as odds
+        factor = np.maximum(STEP, (highest_day / lowest_day) ** OF_THE_RANGE) * np.where(
+            ordinary.is_for_drift, DRIFT, 1
+        )
+        lowest, highest = np.arctan(np.sqrt([low / factor, high * factor]))
+        return lowest if figure == "flag_rate" else -np.inf, highest
 
     return RangeCheck(context, signals.share(series.periods, shares, rows), judged_from, describe, limits, rows)
 
@@ -257,8 +262,8 @@ def score_shift(context: Context) -> Iterator[Check]:
     scored, reference = (context.history + context.ongoing).scored, context.reference.summaries
     signal = signals.shift(scored, reference)
 
-    def limits(_: Floats, high: Floats, __: Flags) -> tuple[Floats, Floats]:
-        return np.full(high.shape, -np.inf), np.sqrt(SHIFTED_PSI + 2 * np.nan_to_num(high) ** 2)
+    def limits(ordinary: Ordinary) -> tuple[float, Floats]:
+        return -np.inf, np.sqrt(SHIFTED_PSI + 2 * np.nan_to_num(ordinary.high) ** 2)
 
     def describe(start: int, stop: int, _: Floats) -> Figures:
         bands, usual = signal.terms[start:stop].sum(axis=0), reference["shares"].T @ reference["effective_rows"]

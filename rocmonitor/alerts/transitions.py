@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ from rocmonitor.periods import EVER
 from rocmonitor.stats.arrays import Flags, Integers
 from rocmonitor.stats.means import TINY
 
-# Figures must stay normal for half as long as the trouble lasted, within these bounds.
-SHORTEST_CALM, LONGEST_CALM = timedelta(days=3), timedelta(days=14)
+SHORTEST_CALM = timedelta(days=3)  # figures must stay normal for so long, and for longer after a long trouble
 PATIENCE = 1.5  # times the length of a reference: so long near normal ends an incident, however slight it was
 
 
@@ -121,15 +119,19 @@ def _recovery(
     check, starts, stops = lookbacks
     lengths, per_period = stops - starts, config.calendar.length
     onset = max(check.first, int(check.periods.searchsorted(incident.findings[0].since)))
-    needed = np.clip((starts - onset) / 2, ceil(SHORTEST_CALM / per_period), ceil(LONGEST_CALM / per_period))
+    lasted = np.maximum(starts - onset, 0) * (per_period / SHORTEST_CALM)
+    needed = np.sqrt(np.maximum(lasted, 1)) * (SHORTEST_CALM / per_period)  # 3 days after 3, and a month after a year
     is_after = check.periods[starts] > incident.findings[-1].period
     is_after &= ~np.logical_or.accumulate(now.fires, axis=1) & (lengths >= np.minimum(needed, check.lengths[-1]))
     is_near = is_after & (now.effect < now.calm + CLEARLY * now.error)
     has_objection = np.asarray(~is_near.any(axis=1) & ~np.isnan(now.effect).all(axis=1))
     if not is_near.any():
         return ~has_objection, is_near
-    earliest = np.maximum(onset, starts - check.lengths[-1])
-    earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
-    is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
+    if check.has_range:  # which holds the real variation, so being back inside it is proof enough
+        is_better = incident.findings[-1].excess - now.effect > CLEARLY * now.error
+    else:
+        earliest = np.maximum(onset, starts - check.lengths[-1])
+        earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
+        is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
     is_long = lengths >= min(PATIENCE * learning_periods(config), check.lengths[-1])
-    return ~has_objection, is_near & (is_better | (is_long & (now.effect < now.calm + now.error)))
+    return ~has_objection, is_near & (is_better | (is_long & (now.effect < now.calm + now.error / 2)))
