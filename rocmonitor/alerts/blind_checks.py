@@ -14,7 +14,7 @@ from rocmonitor.alerts.model_checks import CLEAR_FALL
 from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS, FIRST_ERA, LABELS_NEEDED, learning_periods
 from rocmonitor.alerts.summaries import has_auc
 from rocmonitor.config import ALL
-from rocmonitor.stats.arrays import Flags, Floats, Integers
+from rocmonitor.stats.arrays import Floats, Integers
 from rocmonitor.stats.means import Sums, arcsine, rate_at, rate_per_angle, variance_between
 
 UNSCORED_MARGIN = 0.25  # on the arcsine-root scale: from none to 6% of the rows, from 1% to 12%, or from 20% to 43%
