@@ -29,6 +29,7 @@ bench: .venv-bench/peers.done .venv-nannyml/peer.done .venv-evidently/peer.done
 	.venv-bench/bin/python benchmarks/run.py $(ONLY)
 
 calibrate: .venv-bench/peers.done
+	.venv-bench/bin/python benchmarks/streams.py
 	.venv-bench/bin/python benchmarks/calibration.py
 	.venv-bench/bin/python benchmarks/young_labels.py
 	.venv-bench/bin/python benchmarks/flag_rate.py

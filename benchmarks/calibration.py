@@ -14,16 +14,13 @@ from itertools import product
 from statistics import NormalDist, median
 
 import numpy as np
-from changepoint_online import Focus, Gaussian
-from rocmonitor.alerts.memory import AlertMemory
-from rocmonitor.alerts.power import detectable_drops
-from rocmonitor.alerts.replay import Era, replay
-from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
-from rocmonitor.alerts.rules.base import Context, LabelMatches, Present
-from rocmonitor.alerts.rules.unmatched_labels import UnmatchedLabels
-from rocmonitor.alerts.series import Series
+from rivals import SIGMAS, USUAL_RULE, equal_bars, rival_starts, rival_statistics
+from rules_alone import RulesAlone, table
 
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
+from rocmonitor.alerts.clock_rules import AlertMemory, LabelMatches, Present, unmatched_labels, with_label_totals
+from rocmonitor.alerts.judge import History, find_incidents
+from rocmonitor.alerts.reference import FIRST_ERA
+from rocmonitor.alerts.rules import OF_SCORES
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 
@@ -43,8 +40,6 @@ BLIND_RULES = (
     "worse_reference",
 )
 BASE_RATES = {"steady": (0.0, 0.0), "swinging": (0.7, 0.9), "in bursts": (1.5, 0.5)}  # the swing, and its persistence
-USUAL_RULE, SIGMAS = "mean − 3σ", 3.0
-CUSUM_SLACKS = (0.25, 0.5, 1.0)  # in standard deviations. The table shows the one that does best
 
 
 @dataclass(frozen=True)
@@ -72,115 +67,50 @@ class Setting:
             yield day
 
 
-class History:
-    """One simulated monitor. Each segment learns its reference from the days that it starts with."""
-
-    def __init__(self, days):
-        self.baselines, self.summaries = {}, {}
-        for segment in {segment for day in days for segment in day}:
-            counters = {period: day[segment] for period, day in enumerate(days) if segment in day}
-            counts = [PeriodCounts.of(period, each, True) for period, each in counters.items()]
-            if reference := choose_reference(counts, AUTOMATIC, CONFIG):
-                self.baselines[segment] = learn_baseline(reference, [counters[p] for p in reference.periods], CONFIG)
-            baseline = self.baselines.get(segment)
-            self.summaries[segment] = dict(
-                zip(counters, summarize(list(counters.values()), baseline, CONFIG), strict=True)
-            )
-        self.first_judged = self.baselines[ALL].reference.first_judged
-
-    def then(self, start, days):
-        """The summaries of `all`, had these days followed instead from `start` on."""
-        later = dict(enumerate(summarize([day[ALL] for day in days], self.baselines[ALL], CONFIG), start))
-        return {ALL: {period: seen for period, seen in self.summaries[ALL].items() if period < start} | later}
-
-    def series(self, summaries):
-        return {
-            segment: Series.of(np.array(list(of), int), np.ones(len(of), bool), unpack_summaries(of.values()), CONFIG)
-            for segment, of in summaries.items()
-        }
-
-    def incidents(self, summaries, previous=None):
-        return replay(Era(FIRST_ERA, self.baselines, self.series(summaries), previous), {}, 0, CONFIG)
-
-    def detections(self, summaries, start):
-        return [i for i in self.incidents(summaries).get((ALL, "auc_drop"), []) if i.started >= start]
-
-    def rival_statistics(self, summaries):
-        """The judged days that have an AUC, and each rival's statistic. All start from the standardised daily AUC."""
-        series = self.series({ALL: summaries[ALL]})[ALL].ranked
-        aucs, judged = series.summaries["auc"].astype(float), series.periods >= self.first_judged
-        below = (aucs[~judged].mean() - aucs[judged]) / aucs[~judged].std(ddof=1)
-        detector, focus = Focus(Gaussian(loc=0), side="right"), []
-        for value in below.tolist():
-            detector.update(value)
-            focus.append(detector.statistic())
-        statistics = {USUAL_RULE: below, "FOCuS": np.array(focus)}
-        for slack in CUSUM_SLACKS:
-            running = np.cumsum(below - slack)
-            statistics[f"CUSUM {slack}"] = running - np.minimum(np.minimum.accumulate(running), 0)
-        return series.periods[judged], statistics
-
-
 def calm_history(setting, rng, judged_days, segments=False):
     learning = max(30, round(150 / setting.positives))
-    history = History(list(setting.days(rng, learning + judged_days, segments=segments)))
+    history = RulesAlone(dict(enumerate(setting.days(rng, learning + judged_days, segments=segments))), CONFIG)
     for summaries in history.summaries.values():
         for period in range(history.first_judged + judged_days, learning + judged_days):
             summaries.pop(period, None)
     return history
 
 
-def rival_starts(statistic, bar):
-    """The days on which a rival opens an incident. It lasts until the statistic has fallen under half the bar."""
-    decided = np.flatnonzero((statistic > bar) | (statistic < bar / 2))
-    is_open = statistic[decided] > bar
-    return decided[np.diff(is_open, prepend=False) & is_open]
+def followed_by(monitor, start, days):
+    return monitor.history(monitor.then(start, [day[ALL] for day in days]))
 
 
-def false_incidents(histories):
+def detections(monitor, history, start):
+    return [period for period in monitor.openings("auc_drop", history) if period >= start]
+
+
+def false_incidents(monitors):
     counts = Counter()
-    for history in histories:
-        for (_, rule), incidents in history.incidents(history.summaries).items():
-            counts.update({rule: len(incidents), "these rules": len(incidents) if rule in RULES else 0})
-        history.rivals = history.rival_statistics(history.summaries)[1]
-        counts[USUAL_RULE] += len(rival_starts(history.rivals[USUAL_RULE], SIGMAS))
+    for monitor in monitors:
+        for (segment, rule), incidents in monitor.incidents().items():
+            is_alert = rule in ("auc_drop", *BLIND_RULES) or (segment == ALL and rule not in OF_SCORES)
+            counts.update({rule: len(incidents), "alerts" if is_alert else "notices": len(incidents)})
+        monitor.rivals = rival_statistics(monitor)[1]
+        counts[USUAL_RULE] += len(rival_starts(monitor.rivals[USUAL_RULE], SIGMAS))
     return counts
 
 
-def equal_bars(histories, rate):
-    """For each rival, the one bar for all settings at which it raises `rate` false incidents a year, as we do."""
-    bars = {}
-    for rival in histories[0].rivals:
-        joined = np.concatenate([[*history.rivals[rival], -np.inf] for history in histories])
-        for bar in np.geomspace(joined.max(), 1, 400):
-            if len(rival_starts(joined, bar)) > math.ceil(rate * len(histories)):
-                break
-            bars[rival] = bar
-    return bars
-
-
-def days_to_detect(setting, histories, drop, bars, rng):
-    """For each method, the day of the drop on which each history first opened an incident."""
+def days_to_detect(setting, monitors, drop, bars, rng):
+    """For each method, the day of the drop on which each monitor first opened an incident."""
     found = {}
-    for history in histories:
-        start = history.first_judged + CALM_DAYS
-        summaries = history.then(start, setting.days(rng, DROP_DAYS, drop))
-        alerts = {"rocmonitor": [incident.started for incident in history.detections(summaries, start)]}
-        periods, statistics = history.rival_statistics(summaries)
+    for monitor in monitors:
+        start = monitor.first_judged + CALM_DAYS
+        history = followed_by(monitor, start, setting.days(rng, DROP_DAYS, drop))
+        alerts = {"rocmonitor": detections(monitor, history, start)}
+        periods, statistics = rival_statistics(monitor, history)
         alerts |= {rival: periods[rival_starts(statistics[rival], bar)] for rival, bar in bars.items()}
         for name, days in alerts.items():
             found.setdefault(name, []).append(min((day for day in days if day >= start), default=math.inf) - start + 1)
     return found
 
 
-def table(title, header, rows):
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
-
-
 def report_false_incidents(calm, segmented):
-    columns = (*RULES, "these rules", USUAL_RULE)
+    columns = (*RULES, "alerts", "notices", USUAL_RULE)
     counted = [
         (s, in_segments, len(h), false_incidents(h))
         for in_segments, group in enumerate((calm, segmented))
@@ -202,7 +132,8 @@ def report_false_incidents(calm, segmented):
 
 
 def report_detection(calm, false_rate, rng):
-    bars = equal_bars([history for histories in calm.values() for history in histories], false_rate)
+    statistics = [monitor.rivals for monitors in calm.values() for monitor in monitors]
+    bars = equal_bars(statistics, math.ceil(false_rate * len(statistics)))
     days = {}
     for (setting, histories), drop in product(calm.items(), DROPS):
         for name, values in days_to_detect(setting, histories, drop, bars, rng).items():
@@ -233,8 +164,8 @@ def report_slow_decline(runs, rng):
             history = calm_history(setting, rng, 0)
             start = history.first_judged
             days = [next(setting.days(rng, 1, SLOW_DECLINE * number / YEAR)) for number in range(YEAR)]
-            found = history.detections(history.then(start, days), start)
-            lost.append(SLOW_DECLINE * (found[0].started - start) / YEAR if found else math.inf)
+            found = detections(history, followed_by(history, start, days), start)
+            lost.append(SLOW_DECLINE * (found[0] - start) / YEAR if found else math.inf)
         rows.append([positives, runs, sum(map(math.isfinite, lost)), f"{median(lost):.3f}"])
     header = ["positives a day", "runs", "caught within the year", "median AUC lost by then"]
     table(f"A steady decline of {SLOW_DECLINE} over a year, from 0.87", header, rows)
@@ -247,8 +178,8 @@ def report_one_fall(runs, rng):
         for _ in range(runs):
             history = calm_history(setting, rng, CALM_DAYS)
             start, end = history.first_judged + CALM_DAYS, history.first_judged + CALM_DAYS + 90
-            summaries = history.then(start, [*setting.days(rng, 90, drop=0.06), *setting.days(rng, DROP_DAYS)])
-            found = [i for i in history.incidents(summaries).get((ALL, "auc_drop"), []) if i.started < end]
+            later = followed_by(history, start, [*setting.days(rng, 90, drop=0.06), *setting.days(rng, DROP_DAYS)])
+            found = [i for i in history.incidents(later, ["auc_drop"]).get((ALL, "auc_drop"), []) if i.started < end]
             if in_time := any(start <= incident.started < start + 30 for incident in found):
                 recoveries.append((found[-1].resolved or math.inf) - end + 1)
             caught, once = caught + in_time, once + (in_time and len(found) == 1 and recoveries[-1] > 0)
@@ -263,13 +194,12 @@ def report_detectable(calm, rng):
     for setting, histories in calm.items():
         for history in histories:
             start = history.first_judged + CALM_DAYS
-            recent = history.series(history.then(start, []))[ALL].since(start - 32)
-            promised = detectable_drops(Context(ALL, FIRST_ERA, recent, history.baselines[ALL], CONFIG))
+            promised = history.detectable(followed_by(history, start, []))
             for (horizon, drop), days in zip(promised.items(), (1, 7, 31), strict=True):
                 outcomes = rows.setdefault((setting.positives, setting.auc), {}).setdefault(horizon, [])
                 if drop is not None:
-                    summaries = history.then(start, setting.days(rng, days, drop))
-                    outcomes.append((drop, bool(history.detections(summaries, start))))
+                    later = followed_by(history, start, setting.days(rng, days, drop))
+                    outcomes.append((drop, bool(detections(history, later, start))))
 
     def cell(outcomes):
         drops, caught = zip(*outcomes, strict=True) if outcomes else ((), ())
@@ -307,9 +237,13 @@ class Untidy:
 
     def false_incidents(self, rng):
         """Count those of one year that starts with an `accept`, after a model that was just as good."""
-        earlier = History(list(self.days(rng, min(YEAR, max(30, round(200 / self.positives))))))
-        history = History(list(self.days(rng, YEAR)))
-        found = history.incidents(history.summaries, previous=earlier.baselines[ALL].labels)
+        accepted = min(YEAR, max(30, round(200 / self.positives)))
+        earlier = RulesAlone(dict(enumerate(self.days(rng, accepted))), CONFIG)
+        later = RulesAlone(dict(enumerate(self.days(rng, YEAR), accepted)), CONFIG)
+        eras = [range(FIRST_ERA.start, accepted), range(accepted, FIRST_ERA.stop)]
+        baselines = {FIRST_ERA.start: earlier.baselines, accepted: later.baselines}
+        history = History(CONFIG, eras, baselines, {ALL: earlier.history().series[ALL] + later.history().series[ALL]})
+        found = find_incidents(history, {}, accepted, lambda era: history.guard(era, []))
         counts = Counter({rule: len(incidents) for (_, rule), incidents in found.items()})
         counts["unmatched_labels"] = self.unmatched_incidents(rng)
         return counts
@@ -330,11 +264,11 @@ class Untidy:
             periods = range(first, first + delivered + 1)
             matches = LabelMatches(matched, int(known.sum()) - matched, 400 * len(periods), periods)
             present = Present(CONFIG.calendar.end(first + number), CONFIG, memory, matches=matches, firing=firing)
-            memory = UnmatchedLabels.remember(present)
-            fires = UnmatchedLabels.check(replace(present, memory=memory)) is not None
+            memory = with_label_totals(present)
+            fires = unmatched_labels(replace(present, memory=memory)) is not None
             if fires and not firing:
                 opened += 1
-            firing = frozenset([UnmatchedLabels.name] if fires else [])
+            firing = frozenset(["unmatched_labels"] if fires else [])
         return opened
 
 
@@ -355,7 +289,7 @@ def report_going_blind(runs, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2029)
-    parser.add_argument("--runs", type=int, default=24, help="years for each setting; a quarter as many with segments")
+    parser.add_argument("--runs", type=int, default=8, help="years for each setting; a quarter as many with segments")
     parser.add_argument("--only", choices=["blind", "drops"], help="print only these tables")
     arguments = parser.parse_args()
     rng, runs = np.random.default_rng(arguments.seed), arguments.runs

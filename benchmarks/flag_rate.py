@@ -13,11 +13,8 @@ from itertools import product
 from statistics import NormalDist, median
 
 import numpy as np
-from rocmonitor.alerts.replay import Era, replay
-from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
-from rocmonitor.alerts.series import Series
+from rules_alone import RulesAlone, table
 
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import UNLABELLED, Counters
 
@@ -66,13 +63,8 @@ class Model:
 
     def incidents(self, periods):
         """Each rule's incidents, as the day on which each opened."""
-        config, periods = self.config, dict(periods)
-        counts = [PeriodCounts.of(period, counters, False) for period, counters in periods.items()]
-        reference = choose_reference(counts, AUTOMATIC, config)
-        baseline = learn_baseline(reference, [periods[period] for period in reference.periods], config)
-        summaries = unpack_summaries(summarize(list(periods.values()), baseline, config))
-        series = Series.of(np.array(list(periods)), np.zeros(len(periods), bool), summaries, config)
-        found = replay(Era(FIRST_ERA, {ALL: baseline}, {ALL: series}), {}, 0, config)
+        periods = {period: {ALL: counters} for period, counters in periods}
+        found = RulesAlone(periods, self.config).incidents(only=RULES)
         first, per_day = min(periods), 24 if self.period == "hour" else 1
         return {rule: [(each.started - first) // per_day for each in found.get((ALL, rule), [])] for rule in RULES}
 
@@ -84,12 +76,6 @@ def _break(scores, factor, share, rng):
         scores[flagged & (rng.random(len(scores)) > factor)] = THRESHOLD - 1
     else:
         scores[rng.random(len(scores)) < (factor - 1) * share] = THRESHOLD + 1
-
-
-def table(title, header, rows):
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
 
 
 def report_false_incidents(runs, rng):
@@ -124,7 +110,7 @@ def report_detection(runs, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--runs", type=int, default=40, help="years for each setting")
+    parser.add_argument("--runs", type=int, default=12, help="years for each setting")
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     report_detection(2 * arguments.runs, rng)

@@ -11,13 +11,8 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
-from rocmonitor.alerts.rules.base import Context
-from rocmonitor.alerts.rules.calibration import Calibration
-from rocmonitor.alerts.series import Series
+from rules_alone import RulesAlone
 
-from rocmonitor.alerts.reference import AUTOMATIC, BATCHES, FIRST_ERA, PeriodCounts, Reference, choose_reference
-from rocmonitor.alerts.transitions import advance
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters
 
@@ -30,6 +25,7 @@ BASE_RATES = {
     "in bursts": (1.5, 0.5),
 }
 PERIODS_A_YEAR = {"day": 365, "week": 52, "month": 12}
+FIRST_PERIOD = 24_000  # which has a date in days, weeks and months
 FACTORS = (1.5, 1.87, 3, 0.5)
 
 
@@ -37,7 +33,6 @@ FACTORS = (1.5, 1.87, 3, 0.5)
 class Setting:
     period: str
     positives: int  # in a period, usually
-    has_validation_set: bool = False
 
     def periods(self, rng, base_rate, factors):
         """The counters of a period for each of the `factors`, by which its positives are multiplied."""
@@ -57,25 +52,15 @@ class Setting:
         config, year = MonitorConfig(period=self.period), PERIODS_A_YEAR[self.period]
         learning = max({"day": 30, "week": 12, "month": 6}[self.period], 300 // self.positives)
         periods = list(self.periods(rng, base_rate, [1.0] * (learning + year // 4) + [factor] * (year - year // 4)))
-        if self.has_validation_set:
-            reference, rows = Reference(BATCHES, (0,), True), [Counters.merge(periods[:learning])]
-        else:
-            counts = [PeriodCounts.of(period, each, True) for period, each in enumerate(periods)]
-            reference = choose_reference(counts, AUTOMATIC, config)
-            rows = [periods[period] for period in reference.periods]
-        baseline = learn_baseline(reference, rows, config)
-        summaries = unpack_summaries(summarize(periods[learning:], baseline, config))
-        series = Series.of(np.arange(year) + learning, np.ones(year, bool), summaries, config)
-        context = Context(ALL, FIRST_ERA, series, baseline, config)
-        rule = Calibration(context)
-        return [each.started - learning for each in advance(rule, rule.lookbacks, None, 0)]
+        monitor = RulesAlone({number: {ALL: each} for number, each in enumerate(periods, FIRST_PERIOD)}, config)
+        return [started - FIRST_PERIOD - learning for started in monitor.openings("calibration")]
 
     def __str__(self):
-        return f"{self.positives} a {self.period}" + (", validation set" if self.has_validation_set else "")
+        return f"{self.positives} a {self.period}"
 
 
-SETTINGS = [Setting("day", 2), Setting("day", 10), Setting("day", 50), Setting("day", 50, True)]
-SETTINGS += [Setting("week", 200), Setting("month", 50), Setting("month", 500), Setting("month", 500, True)]
+SETTINGS = [Setting("day", 2), Setting("day", 10), Setting("day", 50)]
+SETTINGS += [Setting("week", 200), Setting("month", 50), Setting("month", 500)]
 
 
 def delay(setting, rng, factor, runs):
@@ -90,7 +75,7 @@ def delay(setting, rng, factor, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--runs", type=int, default=16)
     options = parser.parse_args()
     rng, rates = np.random.default_rng(options.seed), []
     print(f"False incidents a monitor-year, of {options.runs} years each; then the median periods to see a factor")

@@ -12,19 +12,10 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, median
 
 import numpy as np
-from calibration import PERSISTENCE, SEGMENT_SHARES, YEAR, table
-from rocmonitor.alerts.power import detectable_drops
-from rocmonitor.alerts.projection import known_share, project
-from rocmonitor.alerts.replay import Era, replay
-from rocmonitor.alerts.rule_statistics import learn_baseline, summarize, unpack_summaries
-from rocmonitor.alerts.rules.base import Context
-from rocmonitor.alerts.series import Series
-from rocmonitor.alerts.settling import as_judged
-from rocmonitor.alerts.young_periods import YoungPeriods
+from calibration import PERSISTENCE, SEGMENT_SHARES, YEAR
+from rules_alone import RulesAlone, table
 
-from rocmonitor.alerts.ages import AgeTables, age_table
-from rocmonitor.alerts.cutoffs import find_cutoff, rows_in_range
-from rocmonitor.alerts.reference import AUTOMATIC, FIRST_ERA, PeriodCounts, choose_reference
+from rocmonitor.alerts.young import Projector
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.label_changes import changes_of
@@ -32,6 +23,7 @@ from rocmonitor.stats.label_changes import changes_of
 DAILY = MonitorConfig(labels={"wait": "60d", "missing": "negative"})
 MONTHLY = MonitorConfig(period="month", labels={"wait": "365d", "missing": "negative"})
 RULES = ("auc_drop", "threshold_drift", "labels_stopped")
+FIRST = 24_000  # a period that has a date both in days and in months
 CHANGE_AT, FOLLOWED = 100, 90  # days
 TOP_2, TOP_8, BLOCKED = (NormalDist().inv_cdf(share) for share in (0.98, 0.92, 0.995))
 DISGUISED = "disguised"  # a quarter more positives, which score almost as negatives do: from 0.94 to 0.86
@@ -156,41 +148,19 @@ def counters_of(scores, is_positive, ages):
     return replace(Counters.from_rows(scores, labels), changes=changes)
 
 
-class History:
-    """One simulated monitor, whose periods are numbered from 0."""
+class History(RulesAlone):
+    """One simulated monitor, whose periods are numbered from `FIRST`."""
 
     def __init__(self, periods, config):
-        self.config, self.wait = config, math.ceil(config.labels.wait / config.calendar.length)
-        cutoff = find_cutoff(Counters.merge(cells[ALL] for cells in periods[:30]), "positive", None)
-        self.judged, self.tables, self.baselines, self.summaries = {}, {}, {}, {}
-        for segment in periods[0]:
-            stored = [cells.get(segment, Counters()) for cells in periods]
-            tables = [age_table(rows_in_range(counters, cutoff, "positive"), "positive") for counters in stored]
-            self.tables[segment] = AgeTables.of(range(len(stored)), tables)
-            self.judged[segment] = judged = [as_judged(counters, True, config, cutoff) for counters in stored]
-            counts = [PeriodCounts.of(period, counters, True) for period, counters in enumerate(judged)]
-            if reference := choose_reference(counts, AUTOMATIC, config):
-                # Period 0 has no date in months, and a flaw of the reference is told with one.
-                dated = reference._replace(periods=tuple(period + YEAR for period in reference.periods))
-                learnt = learn_baseline(dated, [judged[period] for period in reference.periods], config)
-                self.baselines[segment] = replace(learnt, reference=reference)
-            self.summaries[segment] = unpack_summaries(summarize(judged, self.baselines.get(segment), config))
-
-    def series(self, segment, settled_before=math.inf):
-        numbers = np.arange(len(self.summaries[segment]))
-        return Series.of(numbers, numbers < settled_before, self.summaries[segment], self.config)
-
-    def incidents(self, settled_before=math.inf, by_age=True):
-        series = {segment: self.series(segment, settled_before) for segment in self.summaries}
-        young = {segment: YoungPeriods.of(tables, self.config) for segment, tables in self.tables.items() if by_age}
-        return replay(Era(FIRST_ERA, self.baselines, series, young=young), {}, 0, self.config)
+        super().__init__(dict(enumerate(periods, FIRST)), config, has_ages=True)
+        self.periods, self.wait = periods, math.ceil(config.labels.wait / config.calendar.length)
 
     def periods_to_alert(self, start):
         """How many periods of a change pass until the alert, and until one that waits for settled periods."""
-        firsts = []
-        for found in (self.incidents(settled_before=start), self.incidents(by_age=False)):
-            started = (incident.started for incident in found.get((ALL, "auc_drop"), []))
-            firsts.append(min((period for period in started if period >= start), default=math.inf) - start + 1)
+        start, firsts = FIRST + start, []
+        for history in (self.history(settled_before=start), replace(self.history(), tables={})):
+            started = (period for period in self.openings("auc_drop", history) if period >= start)
+            firsts.append(min(started, default=math.inf) - start + 1)
         return min(firsts[0], firsts[1] + self.wait), firsts[1] + self.wait
 
 
@@ -202,7 +172,9 @@ def report_false_incidents(runs, rng):
     for name, of_habit in settings.items():
         counts, years = Counter(), runs * len(of_habit)
         for setting in of_habit * runs:
-            for (_, rule), found in History(list(setting.periods(rng, range(30 + YEAR))), DAILY).incidents().items():
+            for (_, rule), found in (
+                History(list(setting.periods(rng, range(30 + YEAR))), DAILY).incidents(only=RULES).items()
+            ):
                 counts[rule] += len(found)
         rows.append((name, years, counts))
         total, all_years = total + counts, all_years + years
@@ -251,9 +223,8 @@ def report_detectable(runs, rng):
         for _ in range(3 * runs):
             calm = list(setting.periods(rng, range(CHANGE_AT)))
             history = History(calm, DAILY)
-            young, series = YoungPeriods.of(history.tables[ALL], DAILY), history.series(ALL, settled_before=0)
-            context = Context(ALL, FIRST_ERA, series, history.baselines[ALL], DAILY, young=young)
-            if drop := detectable_drops(None, context)["month"]:
+            young = history.history(settled_before=FIRST + CHANGE_AT - history.wait)
+            if drop := history.detectable(young)["month"]:
                 later = setting.periods(rng, range(CHANGE_AT, CHANGE_AT + 31), drop)
                 caught.append(History([*calm, *later], DAILY).periods_to_alert(CHANGE_AT)[0] <= 31)
                 drops.append(drop)
@@ -266,7 +237,7 @@ def report_held_out(runs, rng):
     for name, delays in HELD_OUT.items():
         sound = [Setting(count, delays) for count in (10, 50, 200)] * 2 * runs
         years = (History(list(setting.periods(rng, range(30 + YEAR))), DAILY) for setting in sound)
-        false = sum(len(found) for year in years for found in year.incidents().values())
+        false = sum(len(found) for year in years for found in year.incidents(only=RULES).values())
         days = days_to_alert(Setting(50, delays), DISGUISED, 4 * runs, rng)
         rows.append([name, len(sound), f"{false / len(sound):.2f}", *days])
     header = ["delays", "years", "false incidents a year", "days by age", "settled periods only"]
@@ -275,14 +246,16 @@ def report_held_out(runs, rng):
 
 def projections(history, size):
     """For each provisional window with a projection: its error, whether its interval holds, and half its width."""
-    judged, tables = history.judged[ALL], history.tables[ALL]
-    now = len(judged) - 1
-    settled, lasts = tables.within(0, now - history.wait), np.arange(now - history.wait, now + 1)
-    summaries = history.summaries[ALL][settled.periods]
-    known = known_share(settled, now - lasts[:, None] + np.arange(size)).mean(axis=1)
-    settled_auc = np.average(summaries["auc"], weights=summaries["positives"])
-    auc, low, high = project(tables, settled, settled_auc, (lasts - size + 1, lasts), known, now)
-    final = np.array([Counters.merge(judged[last - size + 1 : last + 1]).roc().auc for last in lasts], float)
+    now = FIRST + len(history.periods) - 1
+    lasts, series = np.arange(now - history.wait + 1, now + 1), history.history().series[ALL]
+    # The labels of young periods are not fair, so their summaries hold none.
+    summaries = series.summaries.copy()
+    for column in ("positives", "negatives", "unlabelled"):
+        summaries[column][series.periods >= lasts[0]] = 0
+    young = replace(series, summaries=summaries, is_complete=series.periods < lasts[0])
+    auc, low, high, _ = Projector(young, history.tables[ALL], now, history.config).over(lasts - size + 1, lasts)
+    settled = [cells[ALL].with_missing_as_negative() for cells in history.periods]
+    final = np.array([Counters.merge(settled[last - size + 1 : last + 1]).roc().auc for last in lasts - FIRST], float)
     return np.array([np.abs(auc - final), (low <= final) & (final <= high), (high - low) / 2])[:, ~np.isnan(auc)]
 
 
@@ -308,7 +281,7 @@ def main():
     reports |= {"projection": [report_projections], "held-out": [report_held_out]}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=2030)
-    parser.add_argument("--runs", type=int, default=6, help="monitors for each setting")
+    parser.add_argument("--runs", type=int, default=3, help="monitors for each setting")
     parser.add_argument("--only", choices=list(reports), help="print only these tables")
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else reports:
