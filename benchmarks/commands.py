@@ -21,7 +21,7 @@ def peer(name):
 
 def check(folder):
     races = {
-        10_000_000: {"duckdb": ("a DuckDB rank query", 2)},
+        10_000_000: {"duckdb": ("a DuckDB rank query", 2.5)},
         1_000_000: {
             "sklearn": ("pandas with scikit-learn", 2),
             "nannyml": ("NannyML", 4),

@@ -30,6 +30,20 @@ def rows(count, days=1, first_day=0, *, seed=0, ids=False, segments=0, weights=F
     return pa.table(columns)
 
 
+def chargebacks(days, per_day, *, segments, longest):
+    """Payments with ids, and a report of each fraud. Half come within a quarter of the `longest` delay, in days."""
+    table = rows(days * per_day, days, segments=segments).append_column("id", pa.array(np.arange(days * per_day)))
+    frauds = table.filter(table["label"].to_numpy() == 1)
+    delays = np.minimum(np.random.default_rng(1).lognormal(np.log(longest / 4), 0.8, len(frauds)), longest - 1)
+    reported = frauds["time"].to_numpy() + (delays * DAY).astype("m8[s]")
+    return table.drop_columns("label"), frauds.select(["id", "label"]).append_column("reported", pa.array(reported))
+
+
+def between(table, column, first_day, end_day):
+    times = table[column].to_numpy()
+    return table.filter((times >= START + first_day * DAY) & (times < START + end_day * DAY))
+
+
 def write_with_late_labels(folder, count):
     """Scores with ids over 50 days, and a label for each, in no order."""
     table = rows(count, days=50).append_column("id", pa.array(np.arange(count)))

@@ -12,6 +12,7 @@ PARTS = (
     "lakehouse",
     "stored_path",
     "passes",
+    "replays",
     "small_batches",
     "late_labels",
     "interfaces",

@@ -10,33 +10,29 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from data import day, rows
+from data import between, chargebacks, day, rows
 from measure import cost_of, print_header, print_row
 
 from rocmonitor import Monitor
 
 CHARGEBACK_DAYS, LABELS_A_DAY, TRIES = 90, 500, 3
-JOINED = """
-CREATE OR REPLACE TEMP TABLE joined AS
-SELECT time, score, region, (chargebacks.id IS NOT NULL)::INT AS label
-FROM read_parquet(?) LEFT JOIN chargebacks USING (id)
-"""
-RANKED = """
-WITH ranked AS (
-    SELECT day, segment, label, rank() OVER (PARTITION BY day, segment ORDER BY score)
-           + (count(*) OVER (PARTITION BY day, segment, score) - 1) / 2 AS place
-    FROM ({cells})
-)
-SELECT day, segment, (sum(place * label) - sum(label) * (sum(label) + 1) / 2) / (sum(label) * sum(1 - label))
-FROM ranked GROUP BY day, segment
-"""
+OLD_ROWS_A_DAY = 20_000
 
 
 def aucs_in_duckdb(source, segments):
-    """Each day's AUC, for all rows and for each value of each segment column."""
-    for column in ("'all'", *segments):
-        cells = f"SELECT time::DATE AS day, {column} AS segment, score, label FROM {source}"
-        duckdb.execute(RANKED.format(cells=cells)).fetchall()
+    """The counts and rank sums that give each day's AUC, for all rows and for each value of each segment column.
+
+    One query reads the rows once and ranks them once for each column, which is right where scores do not tie.
+    """
+    cells = ["day", *(f"day, {column}" for column in segments)]
+    places = [f"rank() OVER (PARTITION BY {cell} ORDER BY score) AS place{at}" for at, cell in enumerate(cells)]
+    sums = [f"sum(label * place{at})" for at in range(len(cells))]
+    columns = ", ".join(["day", *segments])
+    duckdb.execute(f"""
+        WITH dated AS (SELECT time::DATE AS day, * FROM {source}),
+             ranked AS (SELECT {columns}, label, {", ".join(places)} FROM dated)
+        SELECT {columns}, sum(label), count(*), {", ".join(sums)} FROM ranked GROUP BY {columns}
+    """).fetchnumpy()
 
 
 class Chargebacks:
@@ -68,10 +64,14 @@ class Chargebacks:
         self.monitor.evaluate(day(number + 1))
 
     def start_again(self, number):
-        files = [str(self.folder / f"{each}.parquet") for each in range(number + 1 - CHARGEBACK_DAYS, number + 1)]
+        """Only the new day is read, and those that its labels touch."""
+        touched = {number, *(int(each) // self.per_day for each in self.labels[number])}
+        files = [str(self.folder / f"{each}.parquet") for each in sorted(touched)]
         duckdb.register("chargebacks", pa.table({"id": list(itertools.chain(*self.labels))}))
-        duckdb.execute(JOINED, [files])
-        aucs_in_duckdb("joined", ["region"])
+        joined = f"read_parquet({files}) LEFT JOIN chargebacks USING (id)"
+        aucs_in_duckdb(
+            f"(SELECT time, score, region, (chargebacks.id IS NOT NULL)::INT AS label FROM {joined})", ["region"]
+        )
 
     def fill(self, days):
         """Rows and labels come day by day, and one pass takes them all in."""
@@ -104,7 +104,7 @@ def write_history(path):
 def first_history(folder):
     write_history(path := folder / "history.parquet")
     theirs = cost_of(lambda: aucs_in_duckdb(f"read_parquet('{path}')", ["region", "channel"]), 2)
-    for windows, target in (([1], 1.5), ([1, 7, 30], 4)):
+    for windows, target in (([1], 2), ([1, 7, 30], 4)):
         database = f"sqlite:///{folder}/history-{len(windows)}.db"
         monitor = Monitor("m", database=database, segments=["region", "channel"], windows=windows)
         ours = cost_of(lambda monitor=monitor: (monitor.ingest(path), monitor.evaluate()), 1)
@@ -126,6 +126,46 @@ def late_row(folder):
     print_row("A late row in the reference's range, on an hourly year", inside, "one outside it", outside, at_most=20)
 
 
+def one_old_label(folder, days, of_day):
+    monitor = Monitor("m", database=f"sqlite:///{folder}/old-{days}-{of_day}.db", segments=["region"])
+    table = rows(days * OLD_ROWS_A_DAY, days, segments=20)
+    monitor.ingest(table.append_column("id", pa.array(np.arange(len(table)))))
+    monitor.evaluate(day(days))
+    ids = itertools.count(of_day * OLD_ROWS_A_DAY + OLD_ROWS_A_DAY // 2)
+
+    def turn_a_label():
+        at = next(ids)
+        monitor.add_labels({"id": [at], "label": [1 - table["label"][at].as_py()]}, at=day(days))
+        monitor.evaluate(day(days))
+
+    turn_a_label()  # the first late label changes the monitor's habits
+    return cost_of(turn_a_label, TRIES)
+
+
+def old_label(folder):
+    for of_day, where, target in ((60, "after", 1.2), (10, "in", 3)):
+        short, long = (one_old_label(folder, days, of_day) for days in (100, 300))
+        work = f"One label for an old period {where} the reference, 20 segments, 300 days"
+        print_row(work, long, "100 days", short, at_most=target)
+
+
+def many_segments(folder, days=60, per_day=100_000):
+    """A fraud is reported within 14 days, so each day's labels touch a fortnight."""
+    labels = {"wait": "14d", "missing": "negative", "known_at": "reported"}
+    monitor = Monitor("m", database=f"sqlite:///{folder}/m.db", segments=["region"], labels=labels)
+    scores, reports = chargebacks(days + 2, per_day, segments=1000, longest=14)
+
+    def deliver(first, end):
+        monitor.ingest(between(scores, "time", first, end))
+        monitor.add_labels(between(reports, "reported", first, end))
+        monitor.evaluate(day(end))
+
+    first = cost_of(lambda: deliver(0, days), 1)
+    upcoming = iter([(days, days + 1), (days + 1, days + 2)])
+    one_day = cost_of(lambda: deliver(*next(upcoming)), 2)
+    print_row("One more day with 1,000 segments and late labels", one_day, f"the first {days} days", first, at_most=0.2)
+
+
 def main():
     logging.getLogger("rocmonitor").setLevel(logging.ERROR)  # made-up rows raise alerts
     duckdb.execute("SET enable_progress_bar = false")
@@ -133,7 +173,14 @@ def main():
         partial(chargeback_day, per_day=100_000, target=5),
         partial(chargeback_day, per_day=1_000_000, target=25),
     )
-    for part in (small, first_history, late_row, large):  # the last writes 128M rows, and takes 8 GB of disk
+    for part in (
+        small,
+        old_label,
+        many_segments,
+        first_history,
+        late_row,
+        large,
+    ):  # the last writes 128M rows, and takes 8 GB of disk
         with tempfile.TemporaryDirectory() as name:
             part(Path(name))
 

@@ -1,4 +1,4 @@
-"""A daily AUC from a CSV, as the Mann–Whitney statistic over mid-ranks."""
+"""A daily AUC from a CSV, as the Mann–Whitney statistic. It ranks once, which is right where scores do not tie."""
 
 import sys
 
@@ -6,9 +6,7 @@ import duckdb
 
 QUERY = """
 WITH ranked AS (
-    SELECT day, label,
-           rank() OVER (PARTITION BY day ORDER BY score) + (count(*) OVER (PARTITION BY day, score) - 1) / 2 AS place
-    FROM (SELECT time::DATE AS day, score, label FROM read_csv(?))
+    SELECT time::DATE AS day, label, rank() OVER (PARTITION BY time::DATE ORDER BY score) AS place FROM read_csv(?)
 )
 SELECT day, (sum(place * label) - sum(label) * (sum(label) + 1) / 2) / (sum(label) * sum(1 - label))
 FROM ranked GROUP BY day ORDER BY day
