@@ -29,7 +29,7 @@ PAUSES = {"falls": 45, "breaks": 14}  # days without an alarm, after which a pro
 # The constants that were chosen on these streams, the values that were tried, and the incidents a year allowed.
 TUNED = {
     "falls": ({"BAR": (3.4, 3.6, 3.8, 4.0, 4.2)}, 0.5),
-    "breaks": ({"STEP": (1.5, 1.75, 2.0), "OF_THE_RANGE": (0.2, 0.25, 0.3, 0.4, 0.5)}, 1.0),
+    "breaks": ({"STEP": (1.5, 2.0), "DRIFT": (2.0, 2.5, 3.0), "OF_THE_RANGE": (0.2, 0.3, 0.4, 0.5)}, 1.0),
 }
 TUNED_MODULES = (contrast, transitions, blind_checks, model_checks)
 RULE_OF = {"falls": "auc_drop", "breaks": "flag_rate"}

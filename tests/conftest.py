@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
+from support.alert_streams import generator
 from support.channels import Hook
 from support.s3 import s3, s3_endpoint  # noqa: F401
 from support.servers import find_mysqld, running_mysql
@@ -75,6 +76,11 @@ def new_database(tmp_path, require, request):
 def database(request, new_database):
     """The URL of an empty database, once for each kind."""
     return new_database(request.param)
+
+
+@pytest.fixture
+def rng():
+    return generator()
 
 
 @pytest.fixture

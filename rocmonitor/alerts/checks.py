@@ -232,8 +232,9 @@ class RangeCheck(SignalCheck):
     def __init__(
         self, context: Context, signal: Signal, judged_from: int, describe: Describe, limits: Limits, rows: Floats
     ) -> None:
-        self._is_last_open = len(signal.periods) > 0 and signal.periods[-1] in context.ongoing.periods
-        if self._is_last_open:
+        self._so_far: Floats | None = None  # of the open period, if that is the last
+        if len(signal.periods) and signal.periods[-1] in context.ongoing.periods:
+            self._so_far = signal.over(len(signal.periods) - 1).value
             signal = signal._replace(terms=_with_the_rest_as_usual(signal.terms, rows))
         super().__init__(context, signal, judged_from, describe)
         self.lengths, self._limits = lookbacks_in(context.config.calendar, RANGE_LOOKBACKS), limits
@@ -242,17 +243,20 @@ class RangeCheck(SignalCheck):
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
         normal, lengths = self.normal(troubled), stops - starts
         own, (counts, like) = self._signal.read(self._sums(starts, stops)), self._held_against(starts, stops, normal)
-        (low, high), level = normal.range(counts, like), np.nan_to_num(normal.level(counts).value)
-        of_days = normal.range(normal.count_before(starts), np.array(self._per_day))
+        (low, high), usual = normal.range(counts, like), normal.level(counts)
+        level, of_days = np.nan_to_num(usual.value), normal.range(counts, np.array(self._per_day))
         lowest, highest = self._limits(Ordinary(low, high, *of_days, is_for_drift=lengths >= self.lengths[-1]))
         error = np.sqrt(own.variance)
         margin = np.sqrt(CLEARLY**2 + 2 * np.log(self._context.sharers(self.periods[stops - 1]))) * error
         fires = (own.value > highest + margin) | (own.value < lowest - margin)
-        effect = np.where(np.isfinite(lowest), np.abs(own.value - level), own.value - level)
-        if self._is_last_open:  # part of a period can show a break, and nothing else
+        # Where flags are few, a short history has no range to speak of, and chance alone would leave it.
+        fires &= np.abs(own.value - level) > self._bar(starts, stops) * np.sqrt(own.variance + usual.variance)
+        value = own.value
+        if self._so_far is not None:  # part of a period can show a break, and nothing else
             is_open = stops == len(self.periods)
             fires &= ~is_open | (lengths == 1)
-            effect = np.where(is_open & ~fires, np.nan, effect)
+            value = np.where(is_open, np.where(fires, self._so_far, np.nan), value)
+        effect = np.where(np.isfinite(lowest), np.abs(value - level), value - level)
         return Reading(effect, error, fires, np.nan_to_num(np.where(own.value > level, high - level, level - low)))
 
     def figures(self, start: int, stop: int, troubled: Stretches) -> Figures:

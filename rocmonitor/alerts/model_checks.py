@@ -27,12 +27,12 @@ from rocmonitor.stats.arrays import Flags, Floats, Integers, weight_below
 from rocmonitor.stats.means import TINY, Z_95, arcsine, rate_at
 
 CLEAR_FALL = 0.03  # of the AUC, against a normal that people chose to leave
-SMALLEST_REGRET = 0.02
+SMALLEST_REGRET, SHORTEST_DRIFT = 0.02, timedelta(days=3)  # nobody moves a threshold for one odd day
 SMALLEST_GAP = np.log(1.35)  # of the odds of a positive
 GAP_VARIATION = 0.6  # of those log-odds between periods, until it is measured. Base rates swing with the seasons
 SHORTEST_GAP = timedelta(days=56)  # half of it is enough for a gap that is twice as large
 SHIFTED_PSI = 0.25
-STEP, DRIFT = 1.5, 2.0  # the odds of a flag must leave their range by the one, and in a slow drift by both
+STEP, DRIFT = 1.5, 2.5  # the odds of a flag must leave their range by the one, and in a slow drift by both
 OF_THE_RANGE = 0.3  # the wider the range of the log-odds, the further past it lies the next record: by this share
 
 
@@ -144,8 +144,9 @@ def threshold_drift(context: Context) -> Iterator[Check]:
         return
     ranked = context.history_at_threshold.ranked
 
-    def matters(own: Estimate, level: Floats, _: Integers) -> Flags:
-        return np.asarray(own.value - level >= SMALLEST_REGRET)
+    def matters(own: Estimate, level: Floats, lengths: Integers) -> Flags:
+        has_lasted = lengths >= SHORTEST_DRIFT / context.config.calendar.length
+        return np.asarray(has_lasted & (own.value - level >= SMALLEST_REGRET))
 
     def describe(start: int, stop: int, _: Floats) -> Figures:
         return _threshold_figures(context, ranked[start:stop]) | _label_figures(ranked.summaries[start:stop])

@@ -133,5 +133,6 @@ def _recovery(
         earliest = np.maximum(onset, starts - check.lengths[-1])
         earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
         is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
+        is_better &= now.effect < now.calm + now.error / 2  # better than its worst days is not yet normal
     is_long = lengths >= min(PATIENCE * learning_periods(config), check.lengths[-1])
     return ~has_objection, is_near & (is_better | (is_long & (now.effect < now.calm + now.error / 2)))

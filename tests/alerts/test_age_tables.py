@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rocmonitor.alerts.young_periods import YoungPeriods
 from scipy.stats import norm
-from support.alert_streams import counted, judged
+from support.alert_streams import counted, evenly, generator, judged, spread
 
 from rocmonitor.alerts.ages import AGES, COLUMNS, AgeTables, age_table, table_entries
+from rocmonitor.alerts.young import YoungContrast, reference_by_age
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.label_changes import changes_of
@@ -31,13 +31,14 @@ def test_an_age_table_holds_each_positives_placement_among_the_rows_not_yet_posi
 
 def surest_fall(delay):
     """The largest sureness that both comparisons reach over 200 days of an unchanged model."""
-    rng = np.random.default_rng(1)
+    rng = generator(1)
     days = np.repeat(np.arange(200), 200)
-    placements = norm.cdf(rng.normal(2.2, 1, len(days)))
-    ages = delay(days, placements, np.minimum(rng.lognormal(3, 0.7, len(days)), 60).astype(int))
-    tables = np.zeros((200, 40, COLUMNS))
+    placements = norm.cdf(2.2 + np.concatenate([evenly(rng, 200) for _ in range(200)]))
+    ages = delay(days, placements, np.minimum(np.exp(3 + 0.7 * norm.ppf(spread(rng, len(days)))), 60).astype(int))
+    tables = np.zeros((200, 40, len(COLUMNS)))
     np.add.at(tables, (days, AGES.searchsorted(ages)), table_entries(placements, placements))
-    young = YoungPeriods.of(AgeTables(np.arange(200), tables), MonitorConfig())
+    by_age = AgeTables(np.arange(200), tables)
+    young = YoungContrast(by_age, reference_by_age(by_age, MonitorConfig()), ())
     lasts = np.arange(40, 200)[:, None]
     return young.fall(lasts - np.array([8, 16, 32]) + 1, lasts).sureness.max(axis=(1, 2))
 
@@ -66,6 +67,6 @@ def test_a_stall_in_the_reference_does_not_mislead_the_comparison_by_arrival():
 
 
 def test_a_slow_decline_is_not_swallowed_by_the_growing_baseline():
-    rng = np.random.default_rng(2)
+    rng = generator(2)
     declining = [counted(rng, 1, auc=0.85 - 0.04 * number / 400)[0] for number in range(400)]
     assert judged([*counted(rng, 30), *declining])["auc_drop"][-1].resolved is None

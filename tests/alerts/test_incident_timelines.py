@@ -6,36 +6,36 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rocmonitor.alerts.means import Sums
-from rocmonitor.alerts.rule_statistics import SUMMARY
-from rocmonitor.alerts.rules.base import PeriodRule, Reading
-from rocmonitor.alerts.series import Lookbacks, Series
 
+from rocmonitor.alerts.checks import Check
+from rocmonitor.alerts.contrast import LOOKBACKS, Reading
 from rocmonitor.alerts.incidents import Finding, Incident, IncidentRecord, reconcile
-from rocmonitor.alerts.transitions import advance
+from rocmonitor.alerts.transitions import follow
+from rocmonitor.config import MonitorConfig
+from rocmonitor.stats.means import Sums
 
 LEVELS = {".": 0, "1": 1, "2": 2, "3": 3, "5": 5, "9": 9, "X": 30}  # a space is a period with too little data
-LOOKBACKS = Lookbacks(longest=16, patience=8)
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 
 
-class Drawn(PeriodRule):
+class Drawn(Check):
     def __init__(self, timeline):
-        periods = np.array([period for period, mark in enumerate(timeline) if mark != " "], np.int64)
-        ones = np.ones(len(periods), np.int64)
-        self.series = Series(periods, ones > 0, np.zeros(len(periods), SUMMARY), ones, 1.0)
-        self.sums = Sums(np.array([LEVELS[timeline[period]] for period in periods]))
+        self.periods = np.array([period for period, mark in enumerate(timeline) if mark != " "], np.int64)
+        self.first, self.lengths = 0, LOOKBACKS[LOOKBACKS <= 16]
+        self.sums = Sums(np.array([LEVELS[timeline[period]] for period in self.periods]))
 
-    @classmethod
-    def can_run(cls, context):
-        return True
+    def read(self, starts, stops, troubled):
+        effect, error = self.sums(starts, stops) / (stops - starts), (stops - starts) ** -0.5
+        return Reading(effect, error, effect > 4 * error)
 
-    def read(self, starts, stops):
-        excess, error = self.sums(starts, stops) / (stops - starts), (stops - starts) ** -0.5
-        return Reading(excess, error, excess > 4 * error)
-
-    def figures(self, start, stop):
+    def figures(self, start, stop, troubled):
         return {}
+
+
+def incidents_of(timeline, earlier=(), since=0):
+    incidents = list(earlier)
+    follow([Drawn(timeline)], incidents, range(since, len(timeline)), MonitorConfig())
+    return incidents
 
 
 def picture(incidents, length):
@@ -53,9 +53,9 @@ TIMELINES = {
         "..3...2.1..3....",
         "................",
     ),
-    "an outage ends with the first good period": (
+    "an outage ends after three good days": (
         "...999....",
-        "...!==....",
+        "...!====..",
     ),
     "a small drop adds up": (
         "...2222222222",
@@ -66,20 +66,24 @@ TIMELINES = {
         ".!=======",
     ),
     "a slight incident ends after a long calm": (
-        "22222...........",
-        "....!=======....",
+        "22222..................",
+        "....!===============...",
     ),
     "too little data resolves nothing": (
         "..99                    9",
         "..!======================",
     ),
     "a relapse is a new incident, not the echo of the old": (
-        "99...99..",
-        "!=...!=..",
+        "99.....99....",
+        "!===...!===..",
     ),
     "a drop that doubles is told again": (
         "555999XXX",
         "!=====!==",
+    ),
+    "a good day or two in a long fall are no recovery": (
+        "55555555555555555555..5555.55..555",
+        "!=================================",
     ),
     "a partial recovery is none": (
         "XXX555555555555555555555",
@@ -90,18 +94,16 @@ TIMELINES = {
 
 @pytest.mark.parametrize(("timeline", "expected"), TIMELINES.values(), ids=TIMELINES)
 def test_timeline(timeline, expected):
-    assert picture(advance(Drawn(timeline), LOOKBACKS, None, 0), len(timeline)) == expected
+    assert picture(incidents_of(timeline), len(timeline)) == expected
 
 
 @given(st.lists(st.tuples(st.sampled_from([*LEVELS, ".", " "]), st.integers(1, 60)), min_size=1), st.data())
 def test_a_replay_from_any_period_gives_the_same_incidents(runs, data):
     timeline = "".join(mark * count for mark, count in runs)
     since = data.draw(st.integers(0, len(timeline)))
-    other_future = advance(Drawn(timeline[:since] + "X.9...."), LOOKBACKS, None, 0)
-    *earlier, last = [None, *(incident.before(since) for incident in other_future if incident.started < since)]
-    assert earlier[1:] + advance(Drawn(timeline), LOOKBACKS, last, since) == advance(
-        Drawn(timeline), LOOKBACKS, None, 0
-    )
+    other_future = incidents_of(timeline[:since] + "X.9....")
+    earlier = [incident.before(since) for incident in other_future if incident.started < since]
+    assert incidents_of(timeline, earlier, since) == incidents_of(timeline)
 
 
 def record(started, resolved=None, id=None):

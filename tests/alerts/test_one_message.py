@@ -2,15 +2,9 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from support.alert_streams import day, frame
 
 from rocmonitor import Monitor
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def in_words(rows):

@@ -5,10 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from support.alert_streams import START, frame
+from support.alert_streams import START, frame, generator
 
 from rocmonitor import Monitor
 from rocmonitor.web.metrics import exposition
@@ -30,7 +29,7 @@ RULES = Path(__file__).parents[2] / "config" / "prometheus-rules.yml"
 )
 def test_positives_that_stop_raise_an_alert_unless_silenced(sqlite, tmp_path, require, days_without, silenced, alerts):
     require(shutil.which("promtool"), "promtool, of Prometheus, is not installed")
-    rng, days = np.random.default_rng(0), 35 + days_without
+    rng, days = generator(), 35 + days_without
     rows = pd.concat([frame(rng, range(35)), frame(rng, range(35, days)).assign(label=0)])
     rows["time"] += pd.Timestamp.now("UTC").floor("D") - pd.Timedelta(days=days) - START  # they end yesterday
     monitor = Monitor("fraud", database=sqlite)

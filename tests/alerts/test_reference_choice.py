@@ -50,9 +50,9 @@ def test_a_low_share_of_labels_is_usable_where_it_is_usual():
     )
 
 
-def test_it_waits_for_a_provisional_period():
+def test_it_waits_for_a_young_period():
     found = period_counts(60)
-    found[3] = found[3]._replace(settled=False)
+    found[3] = found[3]._replace(is_complete=False)
     assert not choose_reference(found, AUTOMATIC, DAILY).complete
 
 

@@ -2,18 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import poisson
 from sklearn.metrics import roc_auc_score, roc_curve
-from support.alert_streams import counted, draw, judged
+from support.alert_streams import counted, draw, generator, judged
 
-from rocmonitor.alerts.rules import describe
+from rocmonitor.alerts.rules import OF_SCORES, describe
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.means import variance_between
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(7)
 
 
 def counters_of(labels, scores, tenfold=0):
@@ -25,6 +21,13 @@ def counters_of(labels, scores, tenfold=0):
 
 def test_an_unchanged_model_raises_nothing(rng):
     assert judged(counted(rng, 200), alerts={"min_auc": 0.82, "max_fpr": 0.3}) == {}
+
+
+@pytest.mark.parametrize("shape", [{"positives": 2, "negatives": 100}, {"positives": 30, "negatives": 300}])
+def test_a_sound_model_has_under_half_a_false_alert_a_year(rng, shape):
+    years = [judged(counted(rng, 415, independent=True, **shape)) for _ in range(12)]
+    alerts = sum(len(found) for year in years for rule, found in year.items() if rule not in OF_SCORES)
+    assert alerts <= poisson.isf(0.01, 0.5 * len(years))
 
 
 def test_a_drop_is_one_incident_whose_figures_are_those_of_the_rows(rng):
@@ -58,16 +61,11 @@ def test_a_one_class_period_in_the_reference_changes_nothing(rng):
 
 
 def test_a_significant_drop_under_min_drop_is_no_alert(rng):
-    normal, lower = (counters_of(*draw(np.random.default_rng(1), auc, 500, 500), tenfold=4) for auc in (0.9, 0.899))
+    normal, lower = (counters_of(*draw(generator(1), auc, 500, 500), tenfold=4) for auc in (0.9, 0.899))
     assert 0.0005 < normal.roc().auc - lower.roc().auc < 0.0015
     periods = [normal] * 30 + [lower] * 30
     assert judged(periods) == {}
     assert "auc_drop" in judged(periods, alerts={"min_drop": 0.0001})
-
-
-def test_two_positives_a_day_almost_never_alert(rng):
-    years = [[counted(rng, 1, positives=rng.poisson(2), negatives=100)[0] for _ in range(415)] for _ in range(10)]
-    assert sum(bool(judged(year)) for year in years) <= 1
 
 
 def test_rare_positives_are_pooled_until_they_show_a_drop(rng):
@@ -78,7 +76,7 @@ def test_rare_positives_are_pooled_until_they_show_a_drop(rng):
 
 def test_scores_that_shift_with_their_ranking_intact_are_no_auc_drop(rng):
     found = judged([*counted(rng, 40), *counted(rng, 20, shift=1.0)])
-    assert found.keys() == {"threshold_drift", "score_shift", "flag_rate"}
+    assert found.keys() == {"threshold_drift", "score_shift", "flag_rate", "calibration"}
     assert all(len(incidents) == 1 for incidents in found.values())
     figures = found["threshold_drift"][0].findings[-1].figures
     assert figures["best_threshold"] - figures["reference_best_threshold"] == pytest.approx(1.0, abs=0.4)
@@ -112,8 +110,9 @@ def test_scores_that_differ_each_weekend_are_normal(rng):
 
 def test_score_shift_needs_no_labels(rng):
     unlabelled = {"unlabelled_above": -np.inf}
-    found = judged([*counted(rng, 35, **unlabelled), *counted(rng, 5, shift=1, **unlabelled), *counted(rng, 5)])
-    assert [(incident.started, incident.resolved) for incident in found["score_shift"]] == [(35, 40)]
+    found = judged([*counted(rng, 35, **unlabelled), *counted(rng, 5, shift=1, **unlabelled), *counted(rng, 9)])
+    (incident,) = found["score_shift"]
+    assert (incident.started, incident.recovery.since) == (35, 40)
 
 
 def test_periods_whose_riskiest_rows_never_got_labels_are_told_as_that_and_not_as_a_drop(rng):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.alert_streams import generator
 
 from rocmonitor import Monitor
 
@@ -9,7 +10,7 @@ MONTHS, CHANGE = 14, 9
 
 def loans(odds=1.0, riskier=0.0, seed=0):
     """From the tenth month on, the odds of a default at each score are multiplied, and the applicants are riskier."""
-    random = np.random.default_rng(seed)
+    random = generator(seed)
     month = np.arange(MONTHS).repeat(2500)
     logits = random.normal(-1.7 + riskier * (month >= CHANGE), 0.8)
     bad = random.random(len(month)) < 1 / (1 + np.exp(-logits) / np.where(month >= CHANGE, odds, 1))
@@ -59,7 +60,7 @@ def test_it_ends_when_the_rate_is_back():
 
 
 def test_a_fortnight_of_three_times_the_fraud_is_no_incident():
-    random, day = np.random.default_rng(0), np.arange(120).repeat(1000)
+    random, day = generator(), np.arange(120).repeat(1000)
     label = random.random(len(day)) < np.where((day >= 70) & (day < 84), 0.09, 0.03)
     time = pd.Timestamp("2026-01-01") + pd.to_timedelta(day, "D")
     monitor = Monitor("m", database="sqlite://", windows=[1])

@@ -1,6 +1,5 @@
 """A monitor that cannot see tells someone, once and with the cause, through a real monitor and database."""
 
-import numpy as np
 import pandas as pd
 import pytest
 from support.alert_streams import day, frame
@@ -8,11 +7,6 @@ from support.alert_streams import day, frame
 from rocmonitor import Monitor
 
 SMALL = {"positives": 20, "negatives": 180}
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(5)
 
 
 @pytest.fixture

@@ -17,11 +17,6 @@ SAME = ["segment", "rule", "state", "started_at", "resolved_at", "message"]
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(11)
-
-
-@pytest.fixture
 def new_monitor(sqlite):
     return lambda name="fraud", **keys: Monitor(name, **{"database": sqlite, "windows": [1], **keys})
 

@@ -13,11 +13,6 @@ PAYMENTS = {"auc": 0.94, "positives": 60, "negatives": 1500}
 CHARGEBACKS = {"wait": "5d", "missing": "negative"}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(3)
-
-
 def charged_back(rows, blocked_from=0, cutoff=BLOCKED):
     """Only the frauds that were let through get a label."""
     is_blocked = (rows["score"] >= cutoff) & (rows["time"] >= day(blocked_from))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from support.alert_streams import day, frame
+from support.alert_streams import day, frame, generator
 from support.late_labels import backfill, live, payments, reported
 from typer.testing import CliRunner
 
@@ -18,15 +18,10 @@ CHARGEBACKS = {"wait": "30d", "missing": "negative", "known_at": "reported_at"}
 SMALL = {"rows": 800}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(11)
-
-
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory):
     """An unchanged model after 100 days, with its rows and its config file."""
-    folder, rows = tmp_path_factory.mktemp("calm"), payments(np.random.default_rng(5), range(100))
+    folder, rows = tmp_path_factory.mktemp("calm"), payments(generator(5), range(100))
     config = folder / "rocmonitor.toml"
     config.write_text(
         f'database = "sqlite:///{folder}/calm.db"\n[monitors.fraud]\n'

@@ -1,11 +1,17 @@
-"""Simulated scores for the tests of alerts."""
+"""Simulated scores for the tests of alerts.
+
+A sound monitor opens a false incident now and then, so a test of behaviour would fail on some seeds. Its samples are
+therefore spread evenly over their distribution. Tests of rates draw `independent` rows, and count over many years.
+Set ROCMONITOR_TEST_SEED to try other draws.
+"""
 
 import math
+import os
 from datetime import UTC, datetime, timedelta
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from rocmonitor.alerts.account import Account, Habits, Stage
 from rocmonitor.alerts.baseline import Baseline, summaries_of
@@ -22,9 +28,24 @@ def day(number):
     return START + timedelta(days=number)
 
 
-def draw(rng, auc=0.85, positives=100, negatives=400, shift=0.0):
+def generator(number=0):
+    return np.random.default_rng([int(os.environ.get("ROCMONITOR_TEST_SEED", 0)), number])
+
+
+def evenly(rng, count):
+    """Rising normal scores, one from each of `count` equally likely intervals."""
+    return ndtri((np.arange(count) + rng.random(count)) / count)
+
+
+def spread(rng, count):
+    """Uniform numbers of which every run is evenly spread, so that they say nothing of the order of the rows."""
+    return (rng.random() + np.arange(count) * (5**0.5 - 1) / 2) % 1
+
+
+def draw(rng, auc=0.85, positives=100, negatives=400, shift=0.0, independent=False):
     labels = np.repeat([1, 0], [positives, negatives])
-    return labels, rng.normal(size=len(labels)) + labels * math.sqrt(2) * NormalDist().inv_cdf(auc) + shift
+    noise = rng.normal(size=len(labels)) if independent else np.append(evenly(rng, positives), evenly(rng, negatives))
+    return labels, noise + labels * math.sqrt(2) * ndtri(auc) + shift
 
 
 def frame(rng, days, **shape):

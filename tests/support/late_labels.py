@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from support.alert_streams import day
+from support.alert_streams import day, evenly, spread
 
 REVIEWED = norm.ppf(0.98)
 
@@ -16,9 +16,10 @@ def payments(rng, days, *, frauds=50, rows=2000, auc=0.94, disguised=0.0, median
     """
     parts = []
     for number in days:
-        counts = rng.poisson([frauds, frauds * disguised, rows])
-        scores = rng.normal(size=counts.sum()) + np.repeat([2**0.5 * norm.ppf(auc), 0, 0], counts)
-        delays = np.minimum(rng.lognormal(np.log(median), 0.7, len(scores)), longest).astype(int)
+        counts = [frauds, round(frauds * disguised), rows]
+        scores = np.concatenate([evenly(rng, count) for count in counts])
+        scores[:frauds] += 2**0.5 * norm.ppf(auc)
+        delays = np.minimum(median * np.exp(0.7 * norm.ppf(spread(rng, len(scores)))), longest).astype(int)
         part = pd.DataFrame({"score": scores, "label": np.repeat([1, 1, 0], counts), "day": number})
         part["id"] = number * 10**6 + np.arange(len(part))
         parts.append(part.assign(delay=np.where(scores > REVIEWED, 0, delays), time=day(number + 0.5)))
