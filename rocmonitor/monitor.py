@@ -17,6 +17,7 @@ from rocmonitor.deployment.keywords import keywords_of
 from rocmonitor.errors import ConfigError, InputError, did_you_mean
 from rocmonitor.evaluation import on_call
 from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.evaluation.failures import noting_failure
 from rocmonitor.evaluation.job import open_job
 from rocmonitor.evaluation.retention import Dropped, drop_kept_rows
 from rocmonitor.evaluation.steps import Evaluation, catch_up, run_pass
@@ -39,12 +40,15 @@ from rocmonitor.queries.tables import (
     ALERT_COLUMNS,
     BATCH_COLUMNS,
     HISTORY_COLUMNS,
+    LOG_COLUMNS,
     read_alerts,
     read_batches,
     read_history,
+    read_log,
 )
 from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 from rocmonitor.stats import Counters, Roc
+from rocmonitor.store.logbook import Author
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -120,6 +124,8 @@ class Monitor:
         at: Moment | None = None,
         *,
         progress: Progress | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Receipt:
         """Add scored rows as one batch: whole or not at all, and once however often it is retried.
 
@@ -132,6 +138,8 @@ class Monitor:
             reference: These rows say what is normal, and stand outside the history.
             at: The time of rows that have none. By default it is now.
             progress: Called with the share of the input that has been read.
+            by: Who replaced the batch, for the log. By default it is the system's user.
+            note: Why, for the log.
 
         Returns:
             The batch's name and counts, and whether it was added, replaced, extended, unchanged or empty.
@@ -141,7 +149,7 @@ class Monitor:
         """
         with _storing_nothing_on_error():
             options = Options(replace, append, reference, at)
-            return add_scores(self._destination(), frame_or_path, batch, options, progress)
+            return add_scores(self._destination(by, note), frame_or_path, batch, options, progress)
 
     def sink(self, stream: str | None = None) -> Callable[[Any, int], None]:
         """Make a function for `foreachBatch` of Spark Structured Streaming. A replayed micro-batch counts once.
@@ -183,18 +191,21 @@ class Monitor:
         with _storing_nothing_on_error():
             return add_labels(self._destination(), frame_or_path, batch, at, progress)
 
-    def retract(self, batch: str | os.PathLike[str]) -> Receipt:
+    def retract(self, batch: str | os.PathLike[str], *, by: str | None = None, note: str | None = None) -> Receipt:
         """Take a batch of scores or of labels out again, and return its name and counts.
 
         Args:
             batch: Its name or path, which means the latest of that name, or `name#2` as `batches` lists it.
+            by: Who did this, for the log. By default it is the system's user.
+            note: Why, for the log.
         """
-        return retract(self._destination(), os.fspath(batch) if is_path(batch) else str(batch))
+        return retract(self._destination(by, note), os.fspath(batch) if is_path(batch) else str(batch))
 
     def evaluate(self, now: Moment | None = None) -> Evaluation:
         """Run one pass: pull the sources, join labels, restate the history, judge the rules and deliver messages.
 
-        It waits if another process is evaluating the monitor.
+        It waits if another process is evaluating the monitor. After a pass that fails the monitor is not healthy, and
+        after two in a row its channels are told.
 
         Args:
             now: The time to act on, in place of the clock's.
@@ -214,7 +225,7 @@ class Monitor:
             now: The time to act on, in place of the clock's.
             stop: Ends the pass once it is set. With it, the pass does not wait for another process.
         """
-        with open_job(self.deployment, self.name, now, stop) as job:
+        with noting_failure(self.deployment, self.name, now), open_job(self.deployment, self.name, now, stop) as job:
             return run_pass(job, self.deployment, sender)
 
     def replay(self, rows: Any, labels: Any = None, *, progress: Progress | None = None) -> "pd.DataFrame":
@@ -316,6 +327,20 @@ class Monitor:
         with self._read() as snapshot:
             return _frame(snapshot.config, read_alerts(snapshot), ALERT_COLUMNS)
 
+    def log(self, since: Moment | None = None, until: Moment | None = None) -> "pd.DataFrame":
+        """Give what the monitor said and what people did to it, oldest first. It is never restated.
+
+        Args:
+            since: The first time to include.
+            until: The first time to leave out.
+
+        Returns:
+            A row for each entry: `at`, `kind`, `by`, `note` and `text`. The kinds are "message", "delivery", "state",
+            "accept", "silence", "retract", "replace", "prune", "rename", "settings" and "upgrade".
+        """
+        with self._read() as snapshot:
+            return _frame(snapshot.config, read_log(snapshot, since, until), LOG_COLUMNS)
+
     def explain(self, since: Moment | None = None, until: Moment | None = None) -> "pd.DataFrame":
         """Name the features and segments that differ from the reference, the likeliest cause first.
 
@@ -382,19 +407,31 @@ class Monitor:
 
             write_report(self.deployment, self.name, path, window, segment)
 
-    def silence(self, until: Moment | None, rule: str | None = None) -> None:
+    def silence(
+        self, until: Moment | None, rule: str | None = None, *, by: str | None = None, note: str | None = None
+    ) -> None:
         """Send no messages for a while. Incidents are still recorded, and what fires at the end is announced then.
 
         Args:
             until: When messages resume. None ends the silence now.
             rule: The one rule to silence. By default it is every rule.
+            by: Who did this, for the log. By default it is the system's user.
+            note: Why, for the log.
 
         Raises:
             RocMonitorError: There is no such rule, or `until` has passed.
         """
-        on_call.silence(self._destination(), until, rule)
+        on_call.silence(self._destination(by, note), until, rule)
 
-    def accept(self, since: Moment | None = None, *, reference: Any = None, undo: bool = False) -> datetime:
+    def accept(
+        self,
+        since: Moment | None = None,
+        *,
+        reference: Any = None,
+        undo: bool = False,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> datetime:
         """Take the periods from some time on as the new normal, as after a retraining.
 
         Earlier periods keep their reference and their history. The next evaluation resolves what is firing.
@@ -404,6 +441,8 @@ class Monitor:
             reference: The new model's validation set, as anything that `ingest` takes. It is the reference from the
                 first period on, where otherwise one would be learnt.
             undo: Take back the new normal that starts then, with its validation set.
+            by: Who did this, for the log. By default it is the system's user.
+            note: Why, for the log.
 
         Returns:
             The start of its first period.
@@ -414,34 +453,38 @@ class Monitor:
         first = calendar.first_from(calendar.now(since))
         if reference is not None:
             with _storing_nothing_on_error():
-                on_call.add_validation_set(self._destination(), first, reference)
+                on_call.add_validation_set(self._destination(by, note), first, reference)
         with open_job(self.deployment, self.name) as job:
             if undo:
-                on_call.remove_era(job, first)
+                on_call.remove_era(job, first, Author.of(by, note))
             else:
-                on_call.add_era(job, first)
+                on_call.add_era(job, first, Author.of(by, note), has_validation_set=reference is not None)
         return calendar.start(first).astimezone(calendar.zone)
 
-    def prune(self, before: Moment | None = None) -> Dropped:
+    def prune(self, before: Moment | None = None, *, by: str | None = None, note: str | None = None) -> Dropped:
         """Drop the kept rows, and so the ids, of settled periods. The history stays.
 
         Args:
             before: Only periods that ended by this time. By default it is now.
+            by: Who did this, for the log. By default it is the system's user.
+            note: Why, for the log.
 
         Returns:
             How many periods, rows and unmatched labels were dropped.
         """
         with open_job(self.deployment, self.name) as job:
             catch_up(job)
-            return drop_kept_rows(job, job.now if before is None else job.config.calendar.moment(before))
+            return drop_kept_rows(job, job.config.calendar.now(before), Author.of(by, note))
 
     def _read(self, now: Moment | None = None) -> AbstractContextManager[Snapshot]:
         return read_monitor(self.deployment, self.name, now)
 
-    def _destination(self) -> Destination:
+    def _destination(self, by: str | None = None, note: str | None = None) -> Destination:
         config = self.config
         settings_to_store = partial(self.deployment.settings, self.name)
-        return Destination(self._store, self.name, config, config.calendar.now(), settings_to_store)
+        return Destination(
+            self._store, self.name, config, config.calendar.now(), settings_to_store, Author.of(by, note)
+        )
 
 
 def _frame(config: MonitorConfig, rows: list[Row], columns: dict[str, type]) -> "pd.DataFrame":

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from rocmonitor.periods import Calendar
 from rocmonitor.stats import features
 from rocmonitor.stats.features import FeatureCounts, Features
 from rocmonitor.stats.label_changes import CHANGE, flips_in
-from rocmonitor.store.types import Blob, Name, Serial, Time
+from rocmonitor.store.types import Blob, LongText, Name, Serial, Time
 
 revision = "0003"
 down_revision = "0002"
@@ -33,6 +33,8 @@ def upgrade() -> None:
     _add_column("outbox", sa.Column("retry_at", Time))
     for name in ("clock", "outlook"):
         _add_column("monitors", sa.Column(name, sa.JSON))
+    _add_column("monitors", sa.Column("outage", sa.JSON))
+    _add_log()
     _add_deliveries()
     _convert_baselines()
     _convert_incidents()
@@ -57,6 +59,32 @@ def _indexes(table: str) -> set[str | None]:
 
 def _table(name: str, **columns: Any) -> sa.TableClause:
     return sa.table(f"rocmonitor_{name}", sa.column("monitor", sa.String), *map(sa.column, columns, columns.values()))
+
+
+def _add_log() -> None:
+    op.create_table(
+        "rocmonitor_log",
+        sa.Column("id", Serial, primary_key=True),
+        sa.Column("monitor", Name(100), nullable=False),
+        sa.Column("logged_at", Time, nullable=False),
+        sa.Column("kind", Name(64), nullable=False),
+        sa.Column("done_by", LongText, nullable=False),
+        sa.Column("text", LongText, nullable=False),
+        sa.Column("note", LongText),
+        *(sa.Column(name, Name(64)) for name in ("message_id", "state", "rule")),
+        sa.Column("segment", Name(255)),
+        sa.Column("former_name", Name(100)),
+        sqlite_autoincrement=True,
+        if_not_exists=True,
+    )
+    if "rocmonitor_log_by_kind" not in _indexes("log"):
+        op.create_index("rocmonitor_log_by_kind", "rocmonitor_log", ["monitor", "kind"])
+    connection, log = op.get_bind(), _table("log", logged_at=Time, kind=sa.String, done_by=sa.Text, text=sa.Text)
+    connection.execute(sa.delete(log))
+    first = {"logged_at": datetime.now(UTC), "kind": "upgrade", "done_by": "rocmonitor"}
+    text = "The log starts here. Earlier releases kept none."
+    for monitor in connection.scalars(sa.select(_table("monitors"))).all():
+        connection.execute(sa.insert(log).values(monitor=monitor, text=text, **first))
 
 
 def _add_deliveries() -> None:

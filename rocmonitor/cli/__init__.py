@@ -41,6 +41,7 @@ COMMANDS = (
     status_command.status,
     table_commands.history,
     table_commands.alerts,
+    table_commands.log,
     explain_command.explain,
     table_commands.batches,
     table_commands.report,

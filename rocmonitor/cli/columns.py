@@ -60,6 +60,18 @@ def alerts_table(calendar: "Calendar") -> list[Column]:
     ]
 
 
+def _log_entry(row: Row) -> str:
+    author = "" if row["by"] == "rocmonitor" else f"By {row['by']}{': ' if row['note'] else '.'}"
+    return "\n".join(filter(None, [row["text"], author + (row["note"] or "")]))
+
+
+LOG_TABLE = [
+    Column("at", lambda row: f"{row['at']:%Y-%m-%d %H:%M}"),
+    Column("kind", lambda row: row["kind"]),
+    Column("entry", _log_entry, is_text=True),
+]
+
+
 def batches_table(calendar: "Calendar") -> list[Column]:
     """The columns of `batches`, for the batches of scores."""
     return [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rocmonitor.cli.options import ConfigPath, Files, Name, input_named, open_monitor, with_monitor_keys
+from rocmonitor.cli.options import By, ConfigPath, Files, Name, Note, input_named, open_monitor, with_monitor_keys
 from rocmonitor.cli.output import progress_bar, say
 from rocmonitor.errors import InputError
 
@@ -37,13 +37,16 @@ def ingest(
     append: Annotated[bool, typer.Option("--append", help="These are further rows, whatever they look like.")] = False,
     reference: Annotated[bool, typer.Option("--reference", help="These rows say what is normal.")] = False,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="The time of rows that have none.")] = None,
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Add scored rows, one batch for each file."""
     if replace and append:
         raise typer.BadParameter("give --replace or --append, not both.")
     monitor = open_monitor(name, config, may_be_new=True)
-    _add_each(files, batch, partial(monitor.ingest, replace=replace, append=append, reference=reference, at=at))
+    add = partial(monitor.ingest, replace=replace, append=append, reference=reference, at=at, by=by, note=note)
+    _add_each(files, batch, add)
 
 
 def labels(
@@ -60,19 +63,23 @@ def labels(
 def retract(
     name: Name,
     batch: Annotated[str, typer.Argument(metavar="BATCH", help="Its name or path, as `batches` lists it.")],
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Take a batch out again."""
-    say(open_monitor(name, config).retract(batch))
+    say(open_monitor(name, config).retract(batch, by=by, note=note))
 
 
 def prune(
     name: Name,
     before: Annotated[str | None, typer.Option(metavar="TIME", help="Only periods that ended by then.")] = None,
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Drop the kept rows and ids of settled periods. The history stays."""
-    say(open_monitor(name, config).prune(before))
+    say(open_monitor(name, config).prune(before, by=by, note=note))
 
 
 def _add_each(files: list[str], batch: str | None, add: Callable[..., "Receipt"]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rocmonitor.cli.options import ConfigPath, Name, open_deployment
+from rocmonitor.cli.options import By, ConfigPath, Name, Note, open_deployment
 from rocmonitor.cli.output import say
 from rocmonitor.report.formatting import counted
 
@@ -12,13 +12,15 @@ from rocmonitor.report.formatting import counted
 def rename(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The monitor's name.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Give a monitor a new name, with all its history."""
     from rocmonitor.deployment import config_file, fleet
 
     deployment = open_deployment(config)
-    fleet.rename_monitor(deployment, old, new)
+    fleet.rename_monitor(deployment, old, new, by, note)
     say(f"Renamed {old} to {new}. Whatever sends it rows must use the new name.")
     if deployment.path and old in deployment.config.monitors:
         if config_file.rename_monitor(deployment.path, old, new):
@@ -36,7 +38,7 @@ def delete(
     deployment = open_deployment(config)
     held = fleet.holdings(deployment, name)
     say(
-        f"This deletes {name} for good: its history and settings, {counted(held.rows, 'row')} in "
+        f"This deletes {name} for good: its history, settings and log, {counted(held.rows, 'row')} in "
         f"{counted(held.batches, 'batch')}, {counted(held.label_batches, 'label batch')}, "
         f"{counted(held.incidents, 'incident')} and {counted(held.waiting_messages, 'undelivered message')}."
     )

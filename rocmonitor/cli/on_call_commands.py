@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rocmonitor.cli.options import ConfigPath, Name, input_named, open_deployment, open_monitor
+from rocmonitor.cli.options import By, ConfigPath, Name, Note, input_named, open_deployment, open_monitor
 from rocmonitor.cli.output import say
 from rocmonitor.errors import ConfigError, InputError
 
@@ -15,6 +15,8 @@ def silence(
     until: Annotated[str | None, typer.Option(metavar="TIME", help="When messages resume.")] = None,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this rule. Default: all.")] = None,
     lift: Annotated[bool, typer.Option("--lift", help="End the silence now.")] = False,
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Send no messages until a date. Incidents are still recorded."""
@@ -23,7 +25,7 @@ def silence(
     monitor = open_monitor(name, config)
     if until and monitor.config.calendar.moment(until) <= datetime.now(UTC):
         raise InputError(f"{until} has passed. Give the time when messages should resume.")
-    monitor.silence(until, rule)
+    monitor.silence(until, rule, by=by, note=note)
     subject = f"{rule} of {name}" if rule else name
     say(f"{subject} is silent until {until}." if until else f"{subject} is no longer silenced.")
 
@@ -35,12 +37,14 @@ def accept(
         str | None, typer.Option(metavar="FILE", help="A validation set that says what is normal from then.")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the new normal of that date.")] = False,
+    by: By = None,
+    note: Note = None,
     config: ConfigPath = None,
 ) -> None:
     """Accept a new normal from a date, as after a retraining."""
     monitor = open_monitor(name, config)
     validation_set = input_named(reference) if reference else None
-    start = monitor.config.calendar.show(monitor.accept(since, reference=validation_set, undo=undo))
+    start = monitor.config.calendar.show(monitor.accept(since, reference=validation_set, undo=undo, by=by, note=note))
     new = f"is held against {reference}" if reference else "learns a new reference"
     change = f"no longer has a new normal from {start}" if undo else f"{new} from {start}"
     say(f"{name} {change}. The next evaluation restates its incidents.")

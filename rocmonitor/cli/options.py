@@ -40,6 +40,8 @@ Window = Annotated[int, typer.Option(metavar="N", help="Pool the last N periods 
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the ROC curve: .png, .svg or .html.")]
 LogFpr = Annotated[bool, typer.Option("--log-fpr", help="Plot the false positive rate on a log scale.")]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Act as if this were the time.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who did this, for the log. Default: the system's user.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the log.")]
 
 # The keys of a monitor that `init`, `check` and `replay` take as options: their type, placeholder and help.
 MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {

@@ -75,6 +75,23 @@ def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None)
         say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
 
 
+def log(
+    name: Name,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="The first time to include.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="The first time to leave out.")] = None,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """What the monitor said, and who changed what and why. It is never restated."""
+    from rocmonitor.queries.tables import LOG_COLUMNS, read_log
+
+    with open_snapshot(name, config) as snapshot:
+        rows = read_log(snapshot, since, until)
+    print_rows(rows, LOG_COLUMNS, output, columns.LOG_TABLE)
+    if not rows:
+        say("No entry in that range." if since or until else "The log is empty. It starts with the first evaluation.")
+
+
 def batches(
     name: Name,
     labels: Annotated[bool, typer.Option("--labels", help="Only the batches of late labels.")] = False,

@@ -12,7 +12,7 @@ from rocmonitor.alerts.messages import Event, Message
 from rocmonitor.config import Config
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
-from rocmonitor.store import batches, incidents, label_batches, monitors, outbox, silences
+from rocmonitor.store import batches, incidents, label_batches, logbook, monitors, outages, outbox, silences
 from rocmonitor.store.schema import Record
 
 
@@ -51,7 +51,7 @@ def delete_monitor(deployment: Deployment, name: str) -> list[Failure]:
     return failures
 
 
-def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
+def rename_monitor(deployment: Deployment, old: str, new: str, by: str | None = None, note: str | None = None) -> None:
     """Move all that is stored of a monitor to a new name, in one transaction. The next pass moves its open alerts.
 
     Raises:
@@ -67,13 +67,16 @@ def rename_monitor(deployment: Deployment, old: str, new: str) -> None:
         taken = _holdings(connection, new)
         if old == new or taken.batches or taken.label_batches:
             raise InputError(f'There is already a monitor "{new}". Choose another name, or `rocmonitor delete` it.')
-        monitors.delete(connection, new)  # a scheduler leaves an empty one if the config was edited first
+        monitors.delete(connection, new, keep_log=True)  # a scheduler leaves one if the config was edited first
         closing = _closing(connection, old, f"The monitor is now called {new}.")
         monitors.rename(connection, old, new)
         keys = [channel.key for channel in _holding_alerts(deployment, stored[old])]
         now = datetime.now(UTC)
+        author = logbook.Author.of(by, note)
+        logbook.add(connection, new, "rename", f"Renamed {old} to {new}.", now, author, former_name=old)
+        monitors.update(connection, new, outage=None)  # if passes go on failing, that is told under the new name
         for message in (closing, still_firing(connection, new, now)):
-            if message.events:
+            if message.events and keys:
                 outbox.enqueue(connection, new, keys, message, now)
 
 
@@ -91,7 +94,12 @@ def _closing(connection: sa.Connection, name: str, reason: str) -> Message:
         replace(Event.firing(each), id=str(uuid.uuid4()), state="resolved", resolved_at=now, text=reason)
         for each in told
     ]
-    return Message.of(name, events, None, now)
+    message = Message.of(name, events, None, now)
+    outage = outages.find(connection.engine.url, name, monitors.find(connection, name))
+    if outage and outage.told_at:
+        ended = outage.resolved(name, now, reason)
+        return replace(message, events=(*message.events, *ended.events)) if events else ended
+    return message
 
 
 def still_firing(connection: sa.Connection, name: str, now: datetime) -> Message:

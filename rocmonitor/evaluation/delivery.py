@@ -15,7 +15,7 @@ from rocmonitor.deployment import Deployment
 from rocmonitor.deployment.fleet import still_firing
 from rocmonitor.errors import in_background
 from rocmonitor.evaluation.job import Job
-from rocmonitor.store import monitors, outbox
+from rocmonitor.store import logbook, monitors, outbox
 from rocmonitor.store.schema import Record
 
 LONGEST_BACKOFF = timedelta(hours=1)
@@ -48,6 +48,10 @@ class Sender:
         if keys != stored:
             with job.write() as connection:
                 monitors.update(connection, job.name, channels=keys)
+                if job.state.evaluated_at:
+                    new, gone = len(set(keys) - set(stored)), len(set(stored) - set(keys))
+                    text = f"notify has changed. Channels added: {new}, removed: {gone}, in use: {len(keys)}."
+                    logbook.add(connection, job.name, "settings", text, job.now, logbook.Author.of())
         return keys
 
     def deliver(self, job: Job, keys: Sequence[str]) -> None:
@@ -87,12 +91,15 @@ class Sender:
                     while failed:  # the channel works, so these were to blame
                         _set_aside(connection, job, *failed.pop())
                     outbox.record_delivery(connection, entry)
+                    _log_outcome(connection, job, entry, f"was delivered to {channel.name}")
                 elif _is_final(failure, entry, job.now) and not failed:
                     _set_aside(connection, job, entry, failure)
                 else:
                     while failure.blame is Blame.RECIPIENT and failed and failed[-1][1].blame is not Blame.RECIPIENT:
                         _set_aside(connection, job, *failed.pop())  # some have had this later one in its place
                     failed.append((entry, failure))
+                    if not entry.attempts:
+                        _log_outcome(connection, job, entry, f"has not been delivered yet to {failure.text}")
                     if entry is queue[-1] or not _may_be_overtaken(failed):
                         held = [later.id for later in queue if later.id >= failed[0][0].id]
                         outbox.record_failure(connection, held, failure.text, job.now)
@@ -179,6 +186,12 @@ def _set_aside(connection: sa.Connection, job: Job, entry: Record, failure: Fail
     reason = f'{failure.text}, so the message "{entry.body["title"]}" was set aside.'
     log.error("%s: %s", job.name, reason)
     outbox.set_aside(connection, entry.id, reason, job.now)
+    _log_outcome(connection, job, entry, f"was not delivered, and is not tried again, to {failure.text}")
+
+
+def _log_outcome(connection: sa.Connection, job: Job, entry: Record, outcome: str) -> None:
+    if monitors.find(connection, job.name):  # it may have been deleted or renamed during the call
+        logbook.add_delivery(connection, job.name, entry.body, outcome, job.now)
 
 
 def _is_due(entry: Record, now: datetime) -> bool:

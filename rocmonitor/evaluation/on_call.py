@@ -10,8 +10,9 @@ from rocmonitor.evaluation.job import Job
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.scores import Options, add_scores
 from rocmonitor.periods import Moment
-from rocmonitor.store import batches, monitors, silences
+from rocmonitor.store import batches, logbook, monitors, silences
 from rocmonitor.store.batch_removal import remove_batch
+from rocmonitor.store.logbook import Author
 
 
 def silence(destination: Destination, until: Moment | None, rule: str | None) -> None:
@@ -19,9 +20,11 @@ def silence(destination: Destination, until: Moment | None, rule: str | None) ->
     if rule is not None:
         check_rule(rule)
     monitor, now = destination.monitor, destination.now
+    subject = rule or "every rule"
     with destination.write() as connection:
         if until is None:
             silences.lift(connection, monitor, rule)
+            destination.log(connection, "silence", f"Lifted the silence of {subject}.")
             return
         end, state = destination.config.calendar.moment(until), monitors.find(connection, monitor)
         # A rehearsal on past data has a present of its own: that of its last pass, or before that its first row.
@@ -29,6 +32,8 @@ def silence(destination: Destination, until: Moment | None, rule: str | None) ->
         if end <= min(present, now):
             raise InputError(f"{until} has passed. Give the time when messages should resume.")
         silences.put(connection, monitor, rule or silences.EVERY_RULE, end)
+        local_end = end.astimezone(destination.config.calendar.zone)
+        destination.log(connection, "silence", f"Silenced {subject} until {local_end:%Y-%m-%d %H:%M %Z}.")
 
 
 def add_validation_set(destination: Destination, first: int, data: Any) -> None:
@@ -37,13 +42,16 @@ def add_validation_set(destination: Destination, first: int, data: Any) -> None:
     add_scores(destination, data, _validation_set_name(first, destination.config), options, None)
 
 
-def add_era(job: Job, first: int) -> None:
+def add_era(job: Job, first: int, author: Author, *, has_validation_set: bool) -> None:
     """Start an era at the period `first`."""
+    source = ", with a validation set as its reference" if has_validation_set else ""
+    text = f"Accepted a new normal from {job.config.calendar.show_period(first)}{source}."
     with job.write() as connection:
         monitors.update(connection, job.name, eras=sorted({*job.state.eras, first}))
+        logbook.add(connection, job.name, "accept", text, job.now, author)
 
 
-def remove_era(job: Job, first: int) -> None:
+def remove_era(job: Job, first: int, author: Author) -> None:
     """Take back the era that starts at the period `first`, with its validation set."""
     if first not in job.state.eras:
         accepted = ", ".join(map(job.config.calendar.show_period, job.state.eras))
@@ -53,6 +61,8 @@ def remove_era(job: Job, first: int) -> None:
         name = _validation_set_name(first, job.config)
         if validation_set := batches.latest(connection, job.name, name, reference=True):
             remove_batch(connection, validation_set)
+        text = f"Undid the new normal that was accepted from {job.config.calendar.show_period(first)}."
+        logbook.add(connection, job.name, "accept", text, job.now, author)
 
 
 def _validation_set_name(first: int, config: MonitorConfig) -> str:

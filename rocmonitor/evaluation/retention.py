@@ -18,7 +18,18 @@ from rocmonitor.ingest.recount import receipts_of
 from rocmonitor.ingest.row_sets import Positions
 from rocmonitor.ingest.tally import count_cells, split_by
 from rocmonitor.stats.arrays import Flags, Integers, run_bounds
-from rocmonitor.store import batches, deliveries, id_index, kept, label_batches, labels, monitors, pending, rollups
+from rocmonitor.store import (
+    batches,
+    deliveries,
+    id_index,
+    kept,
+    label_batches,
+    labels,
+    logbook,
+    monitors,
+    pending,
+    rollups,
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,13 @@ class Dropped:
         return f"Dropped {self.rows:,} kept rows of {self.periods:,} settled periods{labels}. The history is unchanged."
 
 
-def drop_kept_rows(job: Job, before: datetime) -> Dropped:
-    """Drop the kept rows of the settled periods that ended by `before`."""
+def drop_kept_rows(job: Job, before: datetime, author: logbook.Author | None = None) -> Dropped:
+    """Drop the kept rows of the settled periods that ended by `before`. Without an `author` it is routine."""
+    if author:  # each period has a transaction of its own, so the entry goes first
+        with job.write() as connection:
+            end = before.astimezone(job.config.calendar.zone)
+            text = f"Pruned the kept rows of the settled periods that ended by {end:%Y-%m-%d %H:%M %Z}."
+            logbook.add(connection, job.name, "prune", text, job.now, author)
     with job.read() as connection:
         candidates = kept.periods_before(connection, job.name, job.config.calendar.period_of(before))
         span = range(candidates[0], candidates[-1] + 1) if candidates else None

@@ -7,6 +7,7 @@ from rocmonitor.alerts.messages import Event
 from rocmonitor.deployment import Deployment
 from rocmonitor.evaluation.accounts import keep_accounts
 from rocmonitor.evaluation.delivery import Sender
+from rocmonitor.evaluation.failures import CUT_SHORT, end_outage, note_failure
 from rocmonitor.evaluation.flush_merging import merge_flushes
 from rocmonitor.evaluation.history import restate
 from rocmonitor.evaluation.incidents import judge
@@ -15,6 +16,9 @@ from rocmonitor.evaluation.projections import project_young_periods
 from rocmonitor.evaluation.pull import pull_sources
 from rocmonitor.evaluation.retention import drop_kept_rows
 from rocmonitor.evaluation.rollup import roll_up
+from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.queries.state import read_baseline, read_state
+from rocmonitor.store import logbook
 
 log = logging.getLogger("rocmonitor")
 
@@ -43,6 +47,8 @@ class Evaluation:
 
 def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
     """Run every step, and give the lease back."""
+    if job.state.lease_holder:  # the last pass never gave its lease back
+        note_failure(deployment, job.name, CUT_SHORT, job.now)
     channels = sender.address(job)
     source_errors = pull_sources(job, deployment)
     catch_up(job)
@@ -60,8 +66,21 @@ def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
         merge_flushes(job, changed)
         if job.config.labels.keep is not None:
             drop_kept_rows(job, job.now - job.config.labels.keep)
+    if end_outage(job, channels):
+        sender.deliver(job, channels)
+    _log_state(job, deployment)
     job.lease.release(evaluated_at=job.now)
     return Evaluation(job.name, len(changed), events, tuple(source_errors))
+
+
+def _log_state(job: Job, deployment: Deployment) -> None:
+    with job.read() as connection:
+        snapshot = Snapshot(deployment, connection, job.name, job.now)
+        state, reason = read_state(snapshot, read_baseline(snapshot))
+        has_changed = state != logbook.last_state(connection, job.name)
+    if has_changed:
+        with job.write() as connection:
+            logbook.add_state(connection, job.name, state, reason, job.now)
 
 
 def catch_up(job: Job) -> None:

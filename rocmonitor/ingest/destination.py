@@ -8,7 +8,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from rocmonitor.config import MonitorConfig
-from rocmonitor.store import monitors
+from rocmonitor.store import logbook, monitors
 from rocmonitor.store.database import Transactions
 
 
@@ -19,6 +19,7 @@ class Destination:
     Attributes:
         config: The settings under which rows are counted. Others may be stored while an input is being read.
         settings_to_store: Lays the keys that the writer was given over those stored by then. A pass stores none.
+        author: Who asked for the write. A pass has none, as what it pulls is routine and stays out of the log.
     """
 
     database: Transactions
@@ -26,6 +27,12 @@ class Destination:
     config: MonitorConfig
     now: datetime
     settings_to_store: Callable[[sa.Connection], MonitorConfig] | None = None
+    author: logbook.Author | None = None
+
+    def log(self, connection: sa.Connection, kind: logbook.Kind, text: str) -> None:
+        """Add to the monitor's log what the `author` did in this transaction."""
+        if self.author:
+            logbook.add(connection, self.monitor, kind, text, self.now, self.author)
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:

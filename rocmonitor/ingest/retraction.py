@@ -27,11 +27,14 @@ def retract(destination: Destination, wanted: str) -> Receipt:
             shown_name, batch = found
             periods = () if batch.is_reference else batches.periods_of(connection, batch.id)
             with dating_revisions(connection, destination, periods):
-                return _retract_scores(connection, shown_name, batch)
-        if found := _find(wanted, lambda name: batches.numbered(label_batches.every(connection, monitor, name=name))):
-            return _retract_labels(connection, *found)
-        hint = did_you_mean(wanted, list(batches.by_name(connection, monitor))[-1000:])
-    raise InputError(f'Monitor "{monitor}" has no batch "{wanted}".{hint} `rocmonitor batches` lists them.')
+                receipt = _retract_scores(connection, shown_name, batch)
+        elif found := _find(wanted, lambda name: batches.numbered(label_batches.every(connection, monitor, name=name))):
+            receipt = _retract_labels(connection, *found)
+        else:
+            hint = did_you_mean(wanted, list(batches.by_name(connection, monitor))[-1000:])
+            raise InputError(f'Monitor "{monitor}" has no batch "{wanted}".{hint} `rocmonitor batches` lists them.')
+        destination.log(connection, "retract", str(receipt))
+    return receipt
 
 
 def _retract_scores(connection: sa.Connection, shown_name: str, batch: Record) -> Receipt:

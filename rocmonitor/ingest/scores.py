@@ -116,7 +116,10 @@ class ScoreBatch:
         if not self.draft.outline.row_count:
             return Receipt(self.name.text or "the input", "empty")
         with self._destination.write() as connection:
-            return self.commit_in(connection)
+            receipt = self.commit_in(connection)
+            if receipt.outcome == "replaced" and self.options.replace:
+                self._destination.log(connection, "replace", str(receipt))
+            return receipt
 
     def commit_in(self, connection: sa.Connection, *, is_piece: bool = False) -> Receipt:
         """Commit in a transaction that holds the monitor's lock. A piece's caller dates the labels that change."""

@@ -22,20 +22,31 @@ from rocmonitor.alerts.wording import show_labelled_range, show_span
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.store import baselines, incidents, newest, rollups, summaries
+from rocmonitor.store import baselines, incidents, newest, outages, rollups, summaries
 
 State = tuple[str, str]  # its word, and the reason
 
 
-def read_state(snapshot: Snapshot, baseline: Baseline | None, outlook: Outlook, *, is_firing: bool) -> State:
-    """Judge a monitor by its newest era's `baseline`. It `is_firing` if an alert is."""
+def read_baseline(snapshot: Snapshot) -> Baseline | None:
+    """Read the whole monitor's baseline in its newest era."""
+    if snapshot.state is None:
+        return None
+    by_era = baselines.of_segment(snapshot.connection, snapshot.name, ALL, snapshot.config)
+    return by_era.get(baselines.eras(snapshot.state)[-1].start)
+
+
+def read_state(snapshot: Snapshot, baseline: Baseline | None, *, may_fire: bool = True) -> State:
+    """Judge a monitor by its newest era's `baseline`. `may_fire` is false if it is known that no alert fires."""
     if snapshot.state is None:
         return "no_data", "No rows have been ingested."
     config, era = snapshot.config, baselines.eras(snapshot.state)[-1]
+    firing = _firing(snapshot) if may_fire else None
+    if outage := outages.find(snapshot.connection.engine.url, snapshot.name, snapshot.state):
+        return ("firing", f"{firing[1]} {outage.reason}") if firing else ("no_data", outage.reason)
     state, reason = (
-        (_firing(snapshot) if is_firing else None)
+        firing
         or _overdue(snapshot)
-        or _by_outlook(outlook, config)
+        or _by_outlook(Outlook.of(snapshot.state.outlook), config)
         or _learning(snapshot, era, baseline)
         or _by_recent_periods(snapshot, era, baseline)
     )

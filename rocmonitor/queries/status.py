@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from rocmonitor.alerts.outlook import Outlook
-from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.periods import Calendar, Moment
 from rocmonitor.queries.current_auc import DatedAuc, read_latest
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.state import read_state
-from rocmonitor.store import baselines, batches, monitors, newest, open_items, outbox, pending, rollups, source_files
+from rocmonitor.queries.state import read_baseline, read_state
+from rocmonitor.store import batches, monitors, newest, open_items, outbox, pending, rollups, source_files
 from rocmonitor.store.open_items import OpenItems
 from rocmonitor.store.schema import Record
 
@@ -150,13 +149,11 @@ def read_status(snapshot: Snapshot, items: OpenItems | None = None) -> Status:
     connection, name, config, state = snapshot.connection, snapshot.name, snapshot.config, snapshot.state
     items = items or open_items.read(connection, name)[name]
     outlook = Outlook.of(state.outlook if state else None)
-    baseline = (
-        baselines.of_segment(connection, name, ALL, config).get(baselines.eras(state)[-1].start) if state else None
-    )
+    baseline = read_baseline(snapshot)
     waiting = outbox.waiting(connection, name) if items.counts["undelivered"] else ()
     earlier = {key: batches.newest_counted_without(connection, name, key) for key in config.keys_for_later_batches}
     zone, counts = snapshot.calendar.zone, dict[str, Any](items.counts)
-    word, reason = read_state(snapshot, baseline, outlook, is_firing=bool(items.alerts))
+    word, reason = read_state(snapshot, baseline, may_fire=bool(items.alerts))
     status = Status(
         name,
         word,

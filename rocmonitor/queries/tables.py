@@ -1,4 +1,7 @@
-"""A monitor's history, incidents and batches as plain rows: the same for DataFrames, the CLI and HTTP."""
+"""A monitor's history, incidents, batches and log as plain rows: the same for DataFrames, the CLI and HTTP."""
+
+from collections.abc import Collection
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -7,7 +10,7 @@ from rocmonitor.errors import InputError
 from rocmonitor.periods import Moment
 from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.store import batches, history, incidents, label_batches, schema
+from rocmonitor.store import batches, history, incidents, label_batches, logbook, schema
 
 
 def _types(table: sa.Table, *names: str) -> dict[str, type]:
@@ -24,6 +27,7 @@ BATCH_COLUMNS = (
     | _types(schema.batches, "first_time", "last_time", "received_at")
 )
 LABEL_BATCH_COLUMNS = ("batch", "label_count", "positives", "negatives", "received_at")
+LOG_COLUMNS = {"at": datetime, "kind": str, "by": str, "note": str, "text": str}
 
 
 def read_history(
@@ -74,3 +78,19 @@ def read_label_batches(snapshot: Snapshot) -> list[Row]:
     stored = batches.numbered(label_batches.every(snapshot.connection, snapshot.name))
     rows = (batch._asdict() | {"batch": shown_name} for shown_name, batch in stored.items())
     return [snapshot.calendar.in_local_time({name: row[name] for name in LABEL_BATCH_COLUMNS}) for row in rows]
+
+
+def read_log(
+    snapshot: Snapshot,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    kinds: Collection[logbook.Kind] = (),
+    *,
+    with_details: bool = False,
+) -> list[Row]:
+    """Read the log from `since` and before `until`, oldest first. Its details are the state, rule and segment."""
+    start, end = (None if moment is None else snapshot.calendar.moment(moment) for moment in (since, until))
+    names = [*LOG_COLUMNS, *(("state", "rule", "segment") if with_details else ())]
+    entries = logbook.read(snapshot.connection, snapshot.name, start, end, kinds)
+    rows = (entry._asdict() | {"at": entry.logged_at, "by": entry.done_by} for entry in entries)
+    return [snapshot.calendar.in_local_time({name: row[name] for name in names}) for row in rows]

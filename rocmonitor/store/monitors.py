@@ -9,7 +9,7 @@ from sqlalchemy.dialects import mysql
 from rocmonitor.alerts.clock_rules import AlertMemory
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError, StoreError
-from rocmonitor.store import labels, schema, settings
+from rocmonitor.store import labels, logbook, schema, settings
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
 from rocmonitor.store.types import MYSQL
 
@@ -75,6 +75,9 @@ def adopt_settings(connection: sa.Connection, state: Record, config: MonitorConf
         update(connection, monitor, meaning=settings.meaning(config))
     elif state.stored_settings != settings.to_store(config) and settings.are_known(state, config):
         update(connection, monitor, stored_settings=settings.to_store(config))
+        if state.stored_settings is not None:
+            text = settings.show_changes(state.stored_settings, settings.to_store(config))
+            logbook.add(connection, monitor, "settings", text, config.calendar.now(), logbook.Author.of())
     else:
         return state
     return lock(connection, monitor, config)
@@ -162,9 +165,10 @@ def rename(connection: sa.Connection, old: str, new: str) -> None:
     update(connection, new, lease_holder=None, lease_until=None)
 
 
-def delete(connection: sa.Connection, monitor: str) -> None:
+def delete(connection: sa.Connection, monitor: str, *, keep_log: bool = False) -> None:
     """Delete all that is stored of a monitor, in every table."""
     runs = sa.select(schema.id_runs.c.id).where(schema.id_runs.c.monitor == monitor)
     connection.execute(sa.delete(schema.id_buckets).where(schema.id_buckets.c.run_id.in_(runs)))
     for table in _TABLES:
-        connection.execute(sa.delete(table).where(table.c.monitor == monitor))
+        if not (keep_log and table is schema.log):
+            connection.execute(sa.delete(table).where(table.c.monitor == monitor))

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
+from rocmonitor.store import logbook
 from rocmonitor.store.schema import Record, outbox
 from rocmonitor.store.statements import in_groups
 
@@ -26,8 +27,10 @@ class Sendable(Protocol):
 
 
 def enqueue(connection: sa.Connection, monitor: str, channels: Sequence[str], message: Sendable, now: datetime) -> None:
-    """Add the message once for each channel's key."""
-    _add(connection, channels, monitor=monitor, body=message.to_json(), addressed_to=channels, created_at=now)
+    """Add the message once for each channel's key, and to the log even if there is none."""
+    body = message.to_json()
+    logbook.add_message(connection, monitor, body, now, has_channels=bool(channels))
+    _add(connection, channels, monitor=monitor, body=body, addressed_to=channels, created_at=now)
 
 
 def readdress(connection: sa.Connection, monitor: str, channels: Sequence[str]) -> None:

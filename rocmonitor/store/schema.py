@@ -54,6 +54,7 @@ monitors = _table(
     *_optional(sa.JSON, "channels"),  # the outbox's keys for those that are told
     *_optional(sa.JSON, "stored_settings"),  # the keys that were set, secrets aside
     *_optional(sa.JSON, "label_habits", "clock", "outlook"),  # as the last pass derived them
+    *_optional(sa.JSON, "outage"),  # the run of failed passes, while the last one failed
 )
 
 batches = _table(
@@ -269,6 +270,21 @@ outbox = _table(
     *_optional(sa.JSON, "arrived"),  # digests of the recipients and events that a retry leaves out
     *_optional(LongText, "last_error"),
     indexes=[("monitor",)],
+)
+
+# Rows are only added. `logged_at` and `done_by` are the `at` and `by` of `Monitor.log`, which SQL reserves.
+log = _table(
+    "log",
+    _key("id", Serial),
+    *_required(MonitorName, "monitor"),
+    *_required(Time, "logged_at"),
+    *_required(Word, "kind"),
+    *_required(LongText, "done_by", "text"),
+    *_optional(LongText, "note"),
+    *_optional(Word, "message_id", "state", "rule"),  # as in a webhook's body. A change of state has its `state`
+    *_optional(SegmentName, "segment"),
+    *_optional(MonitorName, "former_name"),
+    indexes=[("monitor", "kind")],
 )
 
 # The files of a folder source that need no second look until they change.

@@ -24,6 +24,21 @@ def to_store(config: MonitorConfig) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value != {}}
 
 
+def show_changes(before: dict[str, Any], after: dict[str, Any]) -> str:
+    """A sentence for each key in which two results of `to_store` differ."""
+    old, new = _written(before), _written(after)
+    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+    unset = "its default"
+    return " ".join(f"{key} changed from {old.get(key, unset)} to {new.get(key, unset)}." for key in changed)
+
+
+def _written(keys: dict[str, Any]) -> dict[str, str]:
+    sections = {key: value for key, value in keys.items() if key in ("labels", "source", "alerts")}
+    flat = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    flat |= {key: value for key, value in keys.items() if key not in sections}
+    return {key: json.dumps(value, ensure_ascii=False, sort_keys=True) for key, value in flat.items()}
+
+
 def stored_keys(state: Record | None) -> dict[str, Any]:
     """The keys of a monitor's row. Revision 0001 stored only those that give the counters their meaning."""
     if state is None:

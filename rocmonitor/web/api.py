@@ -10,7 +10,7 @@ from rocmonitor.errors import InputError, StoreError, did_you_mean
 from rocmonitor.queries.causes import cause_rows, read_explanation
 from rocmonitor.queries.pooled_range import pool_range
 from rocmonitor.queries.status import Status, read_status, read_statuses, worst_first
-from rocmonitor.queries.tables import read_alerts, read_batches, read_history
+from rocmonitor.queries.tables import read_alerts, read_batches, read_history, read_log
 from rocmonitor.report.json_text import to_json
 from rocmonitor.web import metrics
 from rocmonitor.web.bodies import receive
@@ -86,6 +86,12 @@ def batches(name: str, deployment: Current) -> Response:
         return json_response(read_batches(snapshot))
 
 
+@router.get(f"{OF_MONITOR}/log")
+def log(name: str, deployment: Current, since: str | None = None, until: str | None = None) -> Response:
+    with reading(deployment, name) as snapshot:
+        return json_response(read_log(snapshot, since, until))
+
+
 @router.get(f"{OF_MONITOR}/status")
 def status(name: str, deployment: Current) -> Response:
     with reading(deployment, name) as snapshot:
@@ -101,9 +107,14 @@ async def add_scores(
     append: bool = False,
     reference: bool = False,
     at: str | None = None,
+    by: str = "",
+    note: str | None = None,
 ) -> Response:
-    _check_options(request, "batch", "replace", "append", "reference", "at")
-    add = partial(monitor.ingest, batch=batch, replace=replace, append=append, reference=reference, at=at)
+    _check_options(request, "batch", "replace", "append", "reference", "at", "by", "note")
+    author = by or "a caller of the HTTP API"  # and not the user who runs the server
+    add = partial(
+        monitor.ingest, batch=batch, replace=replace, append=append, reference=reference, at=at, by=author, note=note
+    )
     return json_response(asdict(await receive(request, add)))
 
 
