@@ -2,14 +2,17 @@ import os
 import socket
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
-from support.alert_streams import generator
+from support.alert_streams import START, generator
 from support.channels import Hook
 from support.s3 import s3, s3_endpoint  # noqa: F401
 from support.servers import find_mysqld, running_mysql
+
+from rocmonitor.periods import Calendar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -81,6 +84,14 @@ def database(request, new_database):
 @pytest.fixture
 def rng():
     return generator()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Set its `now` to move the time at which deliveries are received and passes run."""
+    clock, real = SimpleNamespace(now=START), Calendar.now
+    monkeypatch.setattr(Calendar, "now", lambda calendar, value=None: real(calendar, value or clock.now))
+    return clock
 
 
 @pytest.fixture

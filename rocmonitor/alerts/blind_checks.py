@@ -8,7 +8,7 @@ import numpy as np
 from rocmonitor.alerts import signals
 from rocmonitor.alerts.account import SURELY
 from rocmonitor.alerts.checks import Check, Context, Figures, Ordinary, RangeCheck
-from rocmonitor.alerts.contrast import BAR, BURSTS, LOOKBACKS, Reading, Stretches, lookbacks_in
+from rocmonitor.alerts.contrast import BAR, BURSTS, LOOKBACKS, MONTH, Reading, Stretches, lookbacks_in
 from rocmonitor.alerts.cutoffs import OVERRIDES, UNDER_CHANCE
 from rocmonitor.alerts.model_checks import CLEAR_FALL
 from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS, FIRST_ERA, LABELS_NEEDED, learning_periods
@@ -44,7 +44,9 @@ def missing_scores(context: Context) -> Iterator[Check]:
         figures = own | ({"reference_unscored_share": usual[2] / usual[3]} if usual[3] else {})
         return {name: int(value) if name == "rows" else float(value) for name, value in figures.items()}
 
-    yield RangeCheck(context, signal, context.era.start, describe, limits, rows)
+    check = RangeCheck(context, signal, context.era.start, describe, limits, rows)
+    check.is_outage = True
+    yield check
 
 
 class NoPositives(Check):
@@ -54,9 +56,12 @@ class NoPositives(Check):
     without any must also be unlikely, given how many of the earlier periods had none.
     """
 
+    has_range = is_outage = True
+
     def __init__(self, context: Context) -> None:
         series, self._config = context.history.within(context.era.start, context.era.stop).labelled, context.config
-        self.periods, self.first, self.lengths = series.periods, 0, lookbacks_in(context.config.calendar)
+        self.periods, self.first = series.periods, 0
+        self.lengths = lookbacks_in(context.config.calendar, np.union1d(LOOKBACKS, np.arange(1, MONTH // 2)))
         positives = series.summaries["positives"]
         self._sums = Sums(np.stack([positives, positives + series.summaries["negatives"], positives == 0], axis=-1))
         self._has_gaps = bool((positives <= STRAYS * positives.max(initial=0)).any())

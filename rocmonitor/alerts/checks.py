@@ -99,7 +99,8 @@ class Check(ABC):
         first: The first row that a lookback may hold. Those before only say what is normal.
         lengths: The lengths to try.
         opens_before: From this period on, it opens no incident.
-        has_range: Whether its `calm` is the edge of a range of ordinary lookbacks.
+        has_range: Whether its `calm` holds all real variation, so that being under it is proof of a recovery.
+        is_outage: Whether it ends when a pipeline is mended, which needs no longer proof after a longer trouble.
     """
 
     periods: Integers
@@ -107,6 +108,7 @@ class Check(ABC):
     lengths: Integers
     opens_before: int = EVER.stop
     has_range: ClassVar[bool] = False
+    is_outage: bool = False
 
     @abstractmethod
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
@@ -250,7 +252,8 @@ class RangeCheck(SignalCheck):
         margin = np.sqrt(CLEARLY**2 + 2 * np.log(self._context.sharers(self.periods[stops - 1]))) * error
         fires = (own.value > highest + margin) | (own.value < lowest - margin)
         # Where flags are few, a short history has no range to speak of, and chance alone would leave it.
-        fires &= np.abs(own.value - level) > self._bar(starts, stops) * np.sqrt(own.variance + usual.variance)
+        by_chance = self._bar(starts, stops) * np.sqrt(own.variance + np.where(counts > 0, usual.variance, 0))
+        fires &= np.abs(own.value - level) > by_chance
         value = own.value
         if self._so_far is not None:  # part of a period can show a break, and nothing else
             is_open = stops == len(self.periods)

@@ -89,9 +89,9 @@ class History:
         if len(periods):
             blocks = np.unique(periods // self.memory.block * self.memory.block).tolist()
             cuts = {*blocks, *(era.start for era in self.eras), *self.config.threshold_changes}
-            first, stop = int(periods[0]), int(periods[-1]) + 1
-            for start, end in pairwise([first, *sorted(cut for cut in cuts if first < cut < stop), stop]):
-                yield range(start, end)
+            rows = np.unique([0, *periods.searchsorted(list(cuts)), len(periods)])
+            for first, stop in pairwise(rows.tolist()):
+                yield range(int(periods[first]), int(periods[stop - 1]) + 1)
 
     def context(self, segment: str, stretch: range, guard: Guard | None = None) -> Context:
         """What the rules are given of one segment in one of the `stretches`."""
@@ -210,9 +210,8 @@ def _follow_rule(
     stretch = context.stretch
     start = max(context.era.start, context.threshold_from) if rule.follows_threshold else context.era.start
     if incidents and incidents[-1].resolved is None and incidents[-1].started < start:
-        incidents[-1] = Incident(
-            incidents[-1].findings, start if start == context.era.start else stretch.start, ACCEPTED
-        )
+        ended = start if start == context.era.start else stretch.start
+        incidents[-1] = Incident(incidents[-1].findings, ended, ACCEPTED)
     earlier, own = ([each for each in incidents if (each.started >= start) is side] for side in (False, True))
     # The guard's normal reaches into earlier eras, without the falls from which they recovered.
     before = [*earlier, *whole_drops] if rule.name == "worse_reference" else []

@@ -195,6 +195,8 @@ def calibration(context: Context) -> Iterator[Check]:
     rising = np.arange(len(context.baseline.labels.grid))
     riskiest_first = rising[::-1] if config.higher_is == "positive" else rising
     signal = signals.calibration(labelled, context.reference.summaries, riskiest_first)
+    is_fed = (signal.terms[:, 0] > 0) | (signal.terms[:, 1] < FEWEST_LABELS)  # `no_positives` tells of the rest
+    labelled, signal = labelled[is_fed], signal._replace(periods=signal.periods[is_fed], terms=signal.terms[is_fed])
 
     def matters(own: Estimate, level: Floats, lengths: Integers) -> Flags:
         lasted = lengths * (config.calendar.length / SHORTEST_GAP)

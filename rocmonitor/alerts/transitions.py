@@ -119,7 +119,7 @@ def _recovery(
     check, starts, stops = lookbacks
     lengths, per_period = stops - starts, config.calendar.length
     onset = max(check.first, int(check.periods.searchsorted(incident.findings[0].since)))
-    lasted = np.maximum(starts - onset, 0) * (per_period / SHORTEST_CALM)
+    lasted = 0 if check.is_outage else np.maximum(starts - onset, 0) * (per_period / SHORTEST_CALM)
     needed = np.sqrt(np.maximum(lasted, 1)) * (SHORTEST_CALM / per_period)  # 3 days after 3, and a month after a year
     is_after = check.periods[starts] > incident.findings[-1].period
     is_after &= ~np.logical_or.accumulate(now.fires, axis=1) & (lengths >= np.minimum(needed, check.lengths[-1]))
@@ -127,12 +127,18 @@ def _recovery(
     has_objection = np.asarray(~is_near.any(axis=1) & ~np.isnan(now.effect).all(axis=1))
     if not is_near.any():
         return ~has_objection, is_near
-    if check.has_range:  # which holds the real variation, so being back inside it is proof enough
+    is_normal = now.effect < now.calm + now.error / 2
+    if check.has_range:
         is_better = incident.findings[-1].excess - now.effect > CLEARLY * now.error
     else:
         earliest = np.maximum(onset, starts - check.lengths[-1])
         earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
         is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
-        is_better &= now.effect < now.calm + now.error / 2  # better than its worst days is not yet normal
-    is_long = lengths >= min(PATIENCE * learning_periods(config), check.lengths[-1])
-    return ~has_objection, is_near & (is_better | (is_long & (now.effect < now.calm + now.error / 2)))
+        is_better &= is_normal
+    last = incident.findings[-1]
+    took = np.diff(check.periods.searchsorted([last.since, last.period + 1]))[0]  # to show it, and so to rule it out
+    is_long = lengths >= min(max(PATIENCE * learning_periods(config), took), check.lengths[-1])
+    # Of many lookbacks in a noisy fall, some look normal. So the longest since the last finding must agree.
+    is_longest = is_after & (lengths == np.where(is_after, lengths, 0).max(axis=1, keepdims=True))
+    is_long &= (is_longest & is_near).any(axis=1, keepdims=True)
+    return ~has_objection, is_near & (is_better | (is_long & is_normal))

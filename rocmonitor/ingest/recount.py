@@ -148,9 +148,10 @@ class Recount:
         rewritten = _unpacked(small, labels.IN_PERIOD)
         old = together([rewritten, _unpacked([chunk for chunk in chunks if chunk not in small], labels.IN_PERIOD)])
         old = old.compress(np.isin(old["id"][:, 0], new["id"][:, 0]))
-        if period not in self._live and not new["is_dated"].all():  # their ages depend on the period's other labels
-            return False
-        before, after = join_before_and_after(self._connection, row_chunks, old, new, self._receipts(period))
+        receipts = self._receipts(period)
+        if not receipts.is_live and (~new["is_dated"] & (new["known"] < receipts.awaited_until)).any():
+            return False  # whether their ages are known depends on the period's other labels
+        before, after = join_before_and_after(self._connection, row_chunks, old, new, receipts)
         cells = with_difference(self._counters, period, before.rows, after.rows, self._config)
         if cells is None or len(before.labels) < len(old):
             return False

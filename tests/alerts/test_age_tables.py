@@ -5,17 +5,17 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from support.alert_streams import counted, evenly, generator, judged, spread
 
-from rocmonitor.alerts.ages import AGES, COLUMNS, AgeTables, age_table, table_entries
+from rocmonitor.alerts.ages import AGES, COLUMNS, ROWS, AgeTables, age_table, table_entries
 from rocmonitor.alerts.young import YoungContrast, reference_by_age
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.label_changes import changes_of
 
 NEVER = 99
-ROWS = st.lists(st.tuples(st.integers(0, 6), st.sampled_from([0, 1, 5, NEVER])), max_size=20)
+SCORED = st.lists(st.tuples(st.integers(0, 6), st.sampled_from([0, 1, 5, NEVER])), max_size=20)
 
 
-@given(ROWS, st.sampled_from(["positive", "negative"]))
+@given(SCORED, st.sampled_from(["positive", "negative"]))
 def test_an_age_table_holds_each_positives_placement_among_the_rows_not_yet_positive(rows, higher_is):
     scores, ages = np.array([*rows, (3, NEVER)], float).T
     labels, late = np.where(ages < NEVER, POSITIVE, UNLABELLED).astype(np.int8), (ages > 0) & (ages < NEVER)
@@ -36,7 +36,8 @@ def surest_fall(delay):
     placements = norm.cdf(2.2 + np.concatenate([evenly(rng, 200) for _ in range(200)]))
     ages = delay(days, placements, np.minimum(np.exp(3 + 0.7 * norm.ppf(spread(rng, len(days)))), 60).astype(int))
     tables = np.zeros((200, 40, len(COLUMNS)))
-    np.add.at(tables, (days, AGES.searchsorted(ages)), table_entries(placements, placements))
+    tables[:, 0, ROWS] = 10_000
+    np.add.at(tables[..., :ROWS], (days, AGES.searchsorted(ages)), table_entries(placements, placements))
     by_age = AgeTables(np.arange(200), tables)
     young = YoungContrast(by_age, reference_by_age(by_age, MonitorConfig()), ())
     lasts = np.arange(40, 200)[:, None]

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
+from support import scored
 from support.channels import NOW, degraded
 
 from rocmonitor import Monitor
@@ -43,11 +44,19 @@ def message(text="Something fell."):
     return {**body, **firing, "events": [{**body["events"][0], **firing}]}
 
 
-def test_pagerduty_closes_each_alert_that_it_opened(sqlite, service):
+def with_a_notice(database):
+    """A monitor whose first message has a trouble and a notice that was asked for, which are two alerts of a pager."""
+    monitor = Monitor("fraud", database=database, notify=[PAGERDUTY], alerts={"tell": ["score_shift"]})
+    monitor.ingest(scored(10, 300, start="2025-12-01", auc=0.9), reference=True)
+    monitor.ingest(scored(3, 600, auc=0.7, seed=1).eval("score = score ** 0.2"))
+    return monitor
+
+
+def test_one_trouble_is_one_alert_of_pagerduty_which_closes_when_it_is_over(sqlite, service):
     monitor = degraded(sqlite, [PAGERDUTY])
     monitor.evaluate(NOW)
     opened = [body["dedup_key"] for body in service.bodies if body["event_action"] == "trigger"]
-    assert len(set(opened)) == len(service.bodies) == len(monitor.alerts()) > 0
+    assert len(opened) == len(service.bodies) == 1 < len(monitor.alerts())
     assert service.bodies[0]["payload"]["summary"].startswith("fraud: AUC")
     service.bodies.clear()
     monitor.retract("bad")
@@ -58,18 +67,19 @@ def test_pagerduty_closes_each_alert_that_it_opened(sqlite, service):
 
 
 def test_under_a_rate_limit_pagerduty_gets_each_event_once(database, service):
-    monitor = degraded(database, [PAGERDUTY])
+    monitor = with_a_notice(database)
     service.judge = lambda _: 200 if service.calls % 2 else 429
     for minutes in range(6):
-        Monitor("fraud", database=database, notify=[PAGERDUTY]).evaluate(NOW + timedelta(minutes=minutes))
-    assert len({body["dedup_key"] for body in service.bodies}) == len(service.bodies) == len(monitor.alerts()) > 1
+        again = Monitor("fraud", database=database, notify=[PAGERDUTY], alerts={"tell": ["score_shift"]})
+        again.evaluate(NOW + timedelta(minutes=minutes))
+    assert len({body["dedup_key"] for body in service.bodies}) == len(service.bodies) == 2
     assert monitor.status().undelivered == 0
 
 
 def test_an_event_that_pagerduty_refuses_holds_up_no_other(sqlite, service):
-    monitor, service.judge = degraded(sqlite, [PAGERDUTY]), lambda _: 400 if service.calls == 1 else 200
+    monitor, service.judge = with_a_notice(sqlite), lambda _: 400 if service.calls == 1 else 200
     monitor.evaluate(NOW)
-    assert len(service.bodies) == len(monitor.alerts()) - 1 > 0
+    assert len(service.bodies) == 1
     assert "was set aside" in monitor.status().delivery_errors[0]
 
 
@@ -99,11 +109,10 @@ def test_pagerduty_is_sent_what_apprise_would_send(service):
 def test_pagerduty_keeps_no_alert_open_after_a_rename_and_a_delete(sqlite, service):
     monitor = degraded(sqlite, [PAGERDUTY])
     monitor.evaluate(NOW)
-    count = len(monitor.alerts())
     fleet.rename_monitor(monitor.deployment, "fraud", "cards")
     Monitor("cards", database=sqlite, notify=[PAGERDUTY]).evaluate(NOW)
     last = {body["dedup_key"]: body for body in service.bodies}.values()
-    assert [body["payload"]["summary"][:6] for body in last if "payload" in body] == ["cards:"] * count
+    assert [body["payload"]["summary"][:6] for body in last if "payload" in body] == ["cards:"]
     fleet.delete_monitor(monitor.deployment, "cards")
     assert set({body["dedup_key"]: body["event_action"] for body in service.bodies}.values()) == {"resolve"}
 

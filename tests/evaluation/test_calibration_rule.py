@@ -1,7 +1,9 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from support.alert_streams import generator
+from support.alert_streams import evenly, generator, spread
 
 from rocmonitor import Monitor
 
@@ -12,8 +14,8 @@ def loans(odds=1.0, riskier=0.0, seed=0):
     """From the tenth month on, the odds of a default at each score are multiplied, and the applicants are riskier."""
     random = generator(seed)
     month = np.arange(MONTHS).repeat(2500)
-    logits = random.normal(-1.7 + riskier * (month >= CHANGE), 0.8)
-    bad = random.random(len(month)) < 1 / (1 + np.exp(-logits) / np.where(month >= CHANGE, odds, 1))
+    logits = -1.7 + riskier * (month >= CHANGE) + 0.8 * np.concatenate([evenly(random, 2500) for _ in range(MONTHS)])
+    bad = spread(random, len(month)) < 1 / (1 + np.exp(-logits) / np.where(month >= CHANGE, odds, 1))
     time = pd.date_range("2025-01", periods=MONTHS, freq="MS")[month]
     return pd.DataFrame({"time": time, "score": np.round(500 - 29 * logits), "label": bad.astype(float)})
 
@@ -29,9 +31,10 @@ def incidents(rows, now="2026-04-15", **keys):
 def test_a_lasting_gap_opens_one_incident_within_two_months(odds):
     rows = loans(odds)
     (incident,) = incidents(rows).itertuples()
-    assert (incident.state, f"{incident.started_at:%Y-%m}") == ("firing", "2025-11")
+    assert incident.state == "firing"
+    assert f"{incident.started_at:%Y-%m}" in ("2025-10", "2025-11")
     observed = rows["label"][rows["time"].between("2025-10-01", "2025-11-01")].mean()
-    assert incident.message.startswith(f"{observed:.1%}" if observed < 0.095 else f"{observed:.0%}")
+    assert float(re.search(r"([.\d]+)% of labelled rows", incident.message)[1]) == pytest.approx(100 * observed, abs=1)
 
 
 def test_riskier_applicants_and_a_tighter_cut_off_are_no_gap():

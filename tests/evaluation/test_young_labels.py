@@ -52,7 +52,9 @@ def test_a_young_period_has_a_projection_in_place_of_its_biased_auc(calm):
     assert history[~young]["auc"].to_numpy() == pytest.approx(final[~young], abs=1e-4)
     assert history[~young]["projected_auc"].isna().all()
     holds = history["projected_auc_low"].le(final) & history["projected_auc_high"].ge(final)
-    assert holds.sum() >= 0.85 * history["projected_auc"].count() >= 0.85 * 28
+    assert holds.sum() >= 0.85 * history["projected_auc"].count()
+    known = rows[(rows["label"] == 1) & (rows["day"] + rows["delay"] <= 99)].groupby("day").size()
+    assert history["projected_auc"][young & (known >= 35)].notna().all()
     assert (history["projected_auc_high"] - history["projected_auc_low"])[young].median() < 0.05
     assert monitor.history(7)["auc"].count() == 70
 

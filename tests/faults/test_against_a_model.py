@@ -169,6 +169,7 @@ class Machine(RuleBasedStateMachine):
         self.url, self.name, self.model, self.now = url, name, Model(), FIRST_DAY + timedelta(days=2)
         self.has_pruned, self.warehouse, self.purged = False, warehouse, 0
         self.warehouse.put(pd.DataFrame(columns=Row._fields[1:]), name)
+        self.changes = 0
         self.change_settings({})
 
     @rule(keys=SETTINGS)
@@ -180,6 +181,9 @@ class Machine(RuleBasedStateMachine):
         self.monitor.evaluate(self.now)
 
     def after_a_change(self):
+        self.changes += 1
+        if self.changes == 3 and not self.has_set_the_wait:  # from now on, labels could be seen to flip
+            self.change_settings({"labels": {"wait": "3d"}})
         counters = Monitor(self.name, database=self.url).counters()
         assert counters.positives.count == sum(row.label == 1 for row in self.model.rows())
         if self.model.labels:
@@ -266,9 +270,7 @@ class Machine(RuleBasedStateMachine):
         handle = self.monitor if has_keys else Monitor(self.name, database=self.url)
         assert handle.evaluate(self.now).source_errors == ()
         config = self.monitor.config
-        with read_monitor(self.monitor.deployment, self.monitor.name) as snapshot:
-            all_wait = self.has_set_the_wait or snapshot.habits.flips
-        settled = self.model.settled_days(self.now, config.labels.wait, all_wait)
+        settled = self.model.settled_days(self.now, config.labels.wait, self.has_set_the_wait)
         rows = [
             row._replace(label=0)
             if row.label is None and row.day in settled and config.labels.missing_is_negative
