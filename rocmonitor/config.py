@@ -33,6 +33,7 @@ MAX_DATED_THRESHOLDS = 32  # as many as a histogram can pin
 MAX_MONITOR_NAME = 100
 MAX_SCORE = 1e300  # beyond it, the difference of two scores overflows
 MAX_SEGMENT_VALUES = 1000
+MAX_VERSIONS = 50  # in one period
 MAX_FEATURES = 1000
 MAX_WINDOW = 366
 DEFAULT_WINDOWS = {"hour": (1, 24), "day": (1, 7, 30), "week": (1, 4, 13), "month": (1, 3, 12), "quarter": (1, 4)}
@@ -91,6 +92,14 @@ def _in_order_of_date(thresholds: dict[Any, Any]) -> dict[str, float]:
         return {str(day): TypeAdapter(Score).validate_python(thresholds[day]) for day in dates}
     except (InputError, ValidationError):
         raise ValueError("write dated thresholds like threshold = { 2026-01-01 = 0.5, 2026-03-01 = 0.45 }") from None
+
+
+def _names_a_column(threshold: object) -> bool:
+    try:
+        float(threshold.replace(",", ".") if isinstance(threshold, str) else 0)
+    except ValueError:
+        return True
+    return False
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
@@ -219,6 +228,7 @@ class MonitorConfig(Section):
     time: Column = "time"
     id: Column = "id"
     weight: Column | None = None
+    version: Column | None = None
     segments: Columns = ()
     features: Annotated[Columns, Field(max_length=MAX_FEATURES)] = ()
     period: str = "day"
@@ -228,7 +238,7 @@ class MonitorConfig(Section):
     positive: LabelValues = ("1",)
     negative: LabelValues = ("0",)
     ignore: LabelValues = ()
-    threshold: Score | None = None  # of dated ones, the newest
+    threshold: Score | None = None  # of dated ones, the newest. None where it names a column
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
@@ -239,10 +249,18 @@ class MonitorConfig(Section):
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     notify: Texts | None = Field(default=None, repr=False)  # in place of the deployment's
     _dated_thresholds: dict[str, float] = PrivateAttr(default_factory=dict)
+    _threshold_column: str | None = PrivateAttr(default=None)
 
     @model_validator(mode="wrap")
     @classmethod
-    def _set_dates_aside(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+    def _set_dates_or_column_aside(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(values, dict) and _names_a_column(column := values.get("threshold")):
+            if not 1 <= len(str(column).strip()) <= 100:
+                raise ValueError("threshold is a number, or a column's name of 1 to 100 characters")
+            config = validate(values | {"threshold": None})
+            config._threshold_column = str(column).strip()
+            config.model_fields_set.add("threshold")
+            return config
         if not (isinstance(values, dict) and isinstance(values.get("threshold"), dict)):
             return validate(values)
         dated = _in_order_of_date(values["threshold"])
@@ -251,8 +269,8 @@ class MonitorConfig(Section):
         return config
 
     @field_serializer("threshold")
-    def _threshold_as_given(self, newest: float | None) -> dict[str, float] | float | None:
-        return self._dated_thresholds or newest
+    def _threshold_as_given(self, newest: float | None) -> dict[str, float] | float | str | None:
+        return self._threshold_column or self._dated_thresholds or newest
 
     @field_validator("period")
     @classmethod
@@ -315,7 +333,30 @@ class MonitorConfig(Section):
     @property
     def keys_for_later_batches(self) -> list[str]:
         """Those of the keys that are set which apply only to batches ingested under them."""
-        return ["labels.never"] if self.labels.never else []
+        keys = {"labels.never": self.labels.never, "version": self.version, "threshold": self.threshold_column}
+        return [key for key, value in keys.items() if value]
+
+    @property
+    def threshold_column(self) -> str | None:
+        """The column that holds each row's threshold, if the key `threshold` names one."""
+        return self._threshold_column
+
+    def has_threshold_in(self, period: int) -> bool:
+        """Whether the settings say which rows of a period were flagged."""
+        return self.threshold_column is not None or self.threshold_in(period) is not None
+
+    def version_of(self, segment: str) -> str | None:
+        """The version whose rows a segment is. None for any other segment."""
+        prefix = f"{self.version}="
+        return segment.removeprefix(prefix) if self.version and segment.startswith(prefix) else None
+
+    def segment_of(self, version: str) -> str:
+        """The segment that holds the rows of a version."""
+        return f"{self.version}={version}"
+
+    def has_one_scale(self, segment: str) -> bool:
+        """Whether all the scores of a segment can be held against each other, whatever their periods."""
+        return self.version is None or self.version_of(segment) is not None
 
     @cached_property
     def window_sizes(self) -> tuple[int, ...]:

@@ -46,6 +46,7 @@ from rocmonitor.queries.tables import (
     read_history,
     read_log,
 )
+from rocmonitor.queries.versions import VERSION_COLUMNS, read_versions
 from rocmonitor.queries.vintages import VINTAGE_COLUMNS, read_vintages, vintage_rows
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.store.logbook import Author
@@ -270,7 +271,9 @@ class Monitor:
         with self._read() as snapshot:
             return _frame(snapshot.config, read_history(snapshot, window, segment, since, until), HISTORY_COLUMNS)
 
-    def roc(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Roc:
+    def roc(
+        self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL, version: str | None = None
+    ) -> Roc:
         """Pool a range of periods into one `Roc`. It includes batches and labels that no pass has seen yet.
 
         It leaves out young periods whose labels so far would mislead, and rows past a cut-off that get no label.
@@ -279,31 +282,38 @@ class Monitor:
             since: The start of the first period.
             until: The start of the first period to leave out.
             segment: "all", or `column=value`.
+            version: Where the monitor has versions, the one to take. By default it is the one with most rows.
         """
-        return self.pooled(since, until, segment).fair.roc(self.config.higher_is)
+        return self.pooled(since, until, segment, version).fair.roc(self.config.higher_is)
 
-    def pooled(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Pooled:
+    def pooled(
+        self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL, version: str | None = None
+    ) -> Pooled:
         """Give the histograms behind `roc`, with those of the young periods that it leaves out kept apart.
 
         Args:
             since: The start of the first period.
             until: The start of the first period to leave out.
             segment: "all", or `column=value`.
+            version: Where the monitor has versions, the one to take. By default it is the one with most rows.
         """
         with self._read() as snapshot:
             self.deployment.check_settings_are_known(snapshot.connection, self.name, snapshot.config)
-            return pool_range(snapshot, segment, since, until)
+            return pool_range(snapshot, segment, since, until, version)
 
-    def counters(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> Counters:
+    def counters(
+        self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL, version: str | None = None
+    ) -> Counters:
         """Give the histograms of a range of periods, as for `roc`, with the young periods and unlabelled rows too.
 
         Args:
             since: The start of the first period.
             until: The start of the first period to leave out.
             segment: "all", or `column=value`.
+            version: Where the monitor has versions, the one to take. By default it is the one with most rows.
         """
         with self._read() as snapshot:
-            return pool_range(snapshot, segment, since, until).whole
+            return pool_range(snapshot, segment, since, until, version).whole
 
     def vintages(self, since: Moment | None = None, until: Moment | None = None, segment: str = ALL) -> "pd.DataFrame":
         """List each period as it stood at each label age, as of the last pass.
@@ -321,6 +331,17 @@ class Monitor:
         with self._read() as snapshot:
             found = read_vintages(snapshot, segment, snapshot.periods(since, until))
             return _frame(snapshot.config, vintage_rows(snapshot, found), VINTAGE_COLUMNS)
+
+    def versions(self) -> "pd.DataFrame":
+        """List the versions of the model, oldest first, as of the last pass. It needs the setting `version`.
+
+        Returns:
+            A row for each `version`: its `start` and `end`, `row_count`, `share` of the rows in that time, `threshold`,
+            `flag_rate`, `positives`, and `auc` with its interval, which `is_projected` while labels are young. Then
+            its `predecessor` with `predecessor_auc`, and the AUCs of both on the same days, by the labels so far.
+        """
+        with self._read() as snapshot:
+            return _frame(snapshot.config, read_versions(snapshot), VERSION_COLUMNS)
 
     def alerts(self) -> "pd.DataFrame":
         """Give a row for each incident, oldest first."""

@@ -16,6 +16,7 @@ from rocmonitor.alerts.cutoffs import barring_unlabelled, cut_at, is_lifted
 from rocmonitor.config import MonitorConfig
 from rocmonitor.periods import from_micros
 from rocmonitor.stats import Counters, Histogram, Roc
+from rocmonitor.stats.counters import Scale
 
 NEGLIGIBLE, FEW = 0.02, 0.1  # rows without a label, as a share of the rarer label: they cannot mislead, or matter
 SURELY = 3  # standard errors, for a test that is made once and not anew in every period
@@ -35,6 +36,7 @@ class Cutoff(NamedTuple):
     start: int
     score: float | None
     strictest: float | None  # in its era. The rules compare periods on the scores before this one
+    version: str = ""  # each has its own scale, and so its own cut-off, which holds for all its periods
 
 
 class Habits(NamedTuple):
@@ -52,9 +54,10 @@ class Habits(NamedTuple):
         habits = Habits(**stored or {})
         return habits._replace(cutoffs=tuple(Cutoff(*cutoff) for cutoff in habits.cutoffs))
 
-    def cutoff_in(self, period: int) -> Cutoff:
-        """Where the labels of this period end."""
-        return next((each for each in reversed(self.cutoffs) if each.start <= period), Cutoff(period, None, None))
+    def cutoff_in(self, period: int, version: str = "") -> Cutoff:
+        """Where the labels of this period end, among the scores of one version."""
+        found = (each for each in reversed(self.cutoffs) if each.version == version and each.start <= period)
+        return next(found, Cutoff(period, None, None))
 
     def keeps_wait(self, config: MonitorConfig) -> bool:
         """Whether even a period whose rows all have a label stays young until `labels.wait` is over."""
@@ -99,10 +102,19 @@ class Account:
         return Account(stored, period, stage, config, habits)
 
     @cached_property
+    def cutoffs(self) -> dict[str, float]:
+        """The score from which each version's rows get no label, unless their own labels show otherwise."""
+        found = {}
+        for version, rows in self.stored.versions.items() if self.habits.cutoffs else ():
+            score = self.habits.cutoff_in(self.period, version).score
+            if score is not None and not is_lifted(rows, score, self.config.higher_is):
+                found[version] = score
+        return found
+
+    @property
     def cutoff(self) -> float | None:
-        """The score from which its rows get no label, unless its own labels show otherwise."""
-        score = self.habits.cutoff_in(self.period).score
-        return None if score is None or is_lifted(self.stored, score, self.config.higher_is) else score
+        """That of the version with most rows."""
+        return self.cutoffs.get(self.stored.version)
 
     @property
     def guessed_cutoff(self) -> float | None:
@@ -112,12 +124,15 @@ class Account:
     @cached_property
     def counted(self) -> Counters:
         """Its rows, with those that get no outcome barred, and missing labels as negatives once the wait is over."""
-        counters = self.stored
-        if self.guessed_cutoff is not None:
-            counters = barring_unlabelled(counters, self.guessed_cutoff, self.config.higher_is)
+        counters = self.stored.with_each_part(self._barring_unlabelled) if self.cutoffs else self.stored
         if self.stage is Stage.SETTLED and self.config.labels.missing_is_negative:
             counters = counters.with_missing_as_negative()
         return counters
+
+    def _barring_unlabelled(self, scale: Scale, part: Counters) -> Counters:
+        if part.barred is not None or scale.version not in self.cutoffs:
+            return part
+        return barring_unlabelled(part, self.cutoffs[scale.version], self.config.higher_is)
 
     @cached_property
     def shown(self) -> Counters:
@@ -127,7 +142,7 @@ class Account:
     @cached_property
     def compared(self) -> Counters:
         """Its rows as the rules hold them against others: on the scores that get labels throughout the era."""
-        _, own, strictest = self.habits.cutoff_in(self.period)
+        _, own, strictest, _ = self.habits.cutoff_in(self.period, self.stored.version)
         if strictest is None or strictest == own:
             return self.counted
         return cut_at(self.counted, strictest, self.config.higher_is)
@@ -148,16 +163,23 @@ class Account:
     @property
     def awaited_rows(self) -> Counters:
         """Its rows that have a label or may get one, as the rules compare them."""
-        return self.compared if self.compared.barred is None else replace(self.compared, barred=None)
+        if self.compared.barred is None:
+            return self.compared
+        return self.compared.with_each_part(lambda _, part: replace(part, barred=None))
 
 
-def account_of_reference(stored: Counters, period: int, cutoff: float | None, config: MonitorConfig) -> Account:
+def account_of_reference(
+    stored: Counters, period: int, cutoffs: Mapping[str, float | None], config: MonitorConfig
+) -> Account:
     """Reference batches that do not say which rows would get no outcome are cut where production's labels end."""
     if config.labels.missing_is_negative:
         stored = stored.with_missing_as_negative()
-    if cutoff is not None and stored.barred is None:
-        stored = cut_at(stored, cutoff, config.higher_is)
-    return Account(stored, period, Stage.SETTLED, config, Habits())
+
+    def cut(scale: Scale, part: Counters) -> Counters:
+        cutoff = cutoffs.get(scale.version)
+        return part if cutoff is None or part.barred is not None else cut_at(part, cutoff, config.higher_is)
+
+    return Account(stored.with_each_part(cut), period, Stage.SETTLED, config, Habits())
 
 
 def are_labels_fair(young: Counters, config: MonitorConfig, habits: Habits) -> bool:
@@ -168,6 +190,11 @@ def are_labels_fair(young: Counters, config: MonitorConfig, habits: Habits) -> b
         return True
     if config.labels.missing_is_negative:
         return False
+    return all(map(_are_labels_scattered, young.versions.values()))
+
+
+def _are_labels_scattered(young: Counters) -> bool:
+    """Whether the rows with a label score like those without."""
     labelled, unlabelled = Histogram.merge([young.positives, young.negatives]), young.unlabelled
     if (outscores := Roc(labelled, unlabelled).auc) is None:
         return True

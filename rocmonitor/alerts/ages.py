@@ -32,7 +32,18 @@ REGULAR = 3  # positives of one class in the median period, so that their absenc
 
 
 def age_table(counters: Counters, higher_is: str) -> Floats:
-    """Work out a period's age table, up to the last class in which a positive came. The ages must be known."""
+    """Work out a period's age table, up to the last class in which a positive came. The ages must be known.
+
+    Placements are taken within a version, so the tables of versions add up.
+    """
+    tables = [_age_table(own, higher_is) for own in counters.versions.values()]
+    total: Floats = np.zeros((max(map(len, tables)), len(COLUMNS)))
+    for table in tables:
+        total[: len(table)] += table
+    return total
+
+
+def _age_table(counters: Counters, higher_is: str) -> Floats:
     positives, rows = counters.positives, counters.scores
     if not positives.weight:
         return np.array([[0.0] * ROWS + [rows.effective_count]])
@@ -230,6 +241,11 @@ class Known(NamedTuple):
         expected = np.vecdot(self.so_far[..., ROWS], rates)
         growth = self.so_far[..., COUNT].sum(axis=-1) / np.maximum(expected, 1) - 1
         return np.asarray(growth * usual_share * (auc - 0.5))
+
+
+def tilt_between(sums: Floats, others: Floats) -> Tilt:
+    """How far some positives lie under `others`, within like groups. Both have the three sums of each group."""
+    return _against_same_arrival(_compared(sums, others))
 
 
 def _moments(sums: Floats) -> tuple[Floats, Floats, Floats]:

@@ -46,11 +46,16 @@ class Baseline:
     @staticmethod
     def learn(reference: Reference, accounts: Sequence[Account], config: MonitorConfig) -> "Baseline":
         """Work out a baseline from the account of each of the `reference`'s periods."""
-        pooled = Counters.merge(each.compared for each in accounts).with_barred_as_unlabelled()
+        every = Counters.merge(each.compared for each in accounts).with_barred_as_unlabelled()
+        pooled = max(every.versions.values(), key=lambda own: (_has_both_labels(own), own.row_count))
         opening = accounts[: learning_periods(config)] if reference.origin == AUTOMATIC else accounts
-        scores = pooled.scores if len(opening) == len(accounts) else Histogram.merge(e.stored.scores for e in opening)
+        scores = pooled.scores
+        if len(opening) < len(accounts):
+            scores = Histogram.merge(each.stored.of_version(pooled.version).scores for each in opening)
         judged_from = reference.first_judged if reference.origin == BATCHES else opening[-1].period + 1
         labels = _of_labels(pooled.roc(config.higher_is)) if reference.complete else None
+        if labels:
+            labels = labels._replace(positives=every.positives.count, negatives=every.negatives.count)
         baseline = Baseline(reference, config, labels, _tails(scores, config), judged_from, b"", pooled.to_bytes())
         summaries = [summarize(accounts, baseline.watched_in(span.start)) for span in config.threshold_spans]
         baseline = replace(baseline, packed_summaries=b"".join(each.tobytes() for each in summaries))
@@ -84,7 +89,7 @@ class Baseline:
 
     def threshold_in(self, period: int) -> float | None:
         """The threshold in use in a period: the configured one, or else the reference's best."""
-        configured = self.config.threshold_in(period)
+        configured = self.counters.threshold if self.config.threshold_column else self.config.threshold_in(period)
         return self.labels.best_threshold if configured is None and self.labels else configured
 
     def watched_in(self, period: int) -> Watched:
@@ -108,7 +113,7 @@ class Baseline:
 
     @cached_property
     def counters(self) -> Counters:
-        """The reference's rows, pooled."""
+        """The reference's rows, pooled: those of its version with most rows. All but the AUC is of that scale."""
         return Counters.from_bytes(self.packed_counters)
 
     @cached_property
@@ -120,6 +125,10 @@ class Baseline:
     def profile(self) -> ScoreProfile:
         """What the reference says about scores alone."""
         return ScoreProfile(self.counters, self.config.higher_is)
+
+    def has_scale_of(self, counters: Counters) -> bool:
+        """Whether the scores of these rows' main version can be held against the reference's."""
+        return counters.version == self.counters.version
 
     @property
     def auc(self) -> float | None:
@@ -147,6 +156,10 @@ def summaries_of(accounts: Sequence[Account], baseline: Baseline | None, config:
             )
             found |= {each.period: row.tobytes() for each, row in zip(chosen, summarize(chosen, watched), strict=True)}
     return found
+
+
+def _has_both_labels(counters: Counters) -> bool:
+    return bool(counters.positives.weight and counters.negatives.weight)
 
 
 def _of_labels(roc: Roc) -> LabelBaseline | None:

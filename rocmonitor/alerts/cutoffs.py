@@ -89,6 +89,8 @@ def barring_unlabelled(counters: Counters, cutoff: float, higher_is: str) -> Cou
 
 def cut_at(counters: Counters, cutoff: float, higher_is: str) -> Counters:
     """The same rows, with all of those at or past the cut-off barred."""
+    if counters.parts:
+        return counters.with_each_part(lambda _, part: cut_at(part, cutoff, higher_is))
     (positives, negatives, unlabelled), past = zip(
         *(_split(histogram, cutoff, higher_is) for histogram in counters.histograms), strict=True
     )

@@ -1,6 +1,6 @@
 """How a monitor's labels come, as its periods show it now. Nothing is latched: a habit lapses with its evidence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from rocmonitor.alerts.account import SURELY, Cutoff
@@ -69,19 +69,29 @@ def find_cutoffs(
         bounds = [era.start, *sorted(start for start in config.threshold_changes if start in era), era.stop]
         scores: dict[int, float | None] = {}
         for start, stop in pairwise(bounds):
-            opening = _opening(positives_in(range(start, stop)), config)
+            opening = opening_periods(positives_in(range(start, stop)), config)
             scores[start] = cutoff_of(start, opening) if opening else next(reversed(scores.values()), None)
         of_era = strictest((score for score in scores.values() if score is not None), default=None)
         cutoffs += [Cutoff(start, score, of_era) for start, score in scores.items()]
     return tuple(cutoffs) if any(each.score is not None for each in cutoffs) else ()
 
 
-def cutoff_in(periods: Iterable[Counters], first: int, config: MonitorConfig) -> float | None:
-    """Where the labels of some periods end, the `first` of which is given."""
-    return find_cutoff(Counters.merge(periods), config.higher_is, config.threshold_in(first))
+def cutoff_in(periods: Iterable[Counters], first: int, config: MonitorConfig, version: str = "") -> float | None:
+    """Where the labels of one version end in some periods, the `first` of which is given."""
+    rows = Counters.merge(each.of_version(version) for each in periods)
+    threshold = rows.threshold if config.threshold_column else config.threshold_in(first)
+    return find_cutoff(rows, config.higher_is, threshold)
 
 
-def _opening(positives: dict[int, int], config: MonitorConfig) -> list[int]:
+def cutoff_of_version(version: str, opening: Mapping[int, Counters], config: MonitorConfig) -> tuple[Cutoff, ...]:
+    """Where a version's labels end, from its `opening_periods`. Empty if they do not."""
+    if not opening or config.labels.never == ():
+        return ()
+    score = cutoff_in(opening.values(), min(opening), config, version)
+    return () if score is None else (Cutoff(min(opening), score, None, version),)
+
+
+def opening_periods(positives: dict[int, int], config: MonitorConfig) -> list[int]:
     """The first periods of a stretch, about as many as a reference takes."""
     totals = list(accumulate(positives.values()))[: LONGEST_LEARNING * learning_periods(config)]
     enough = next((count for count, total in enumerate(totals, 1) if total >= LABELS_NEEDED), len(totals))

@@ -14,7 +14,8 @@ from rocmonitor.stats import Counters, ScoreProfile
 from rocmonitor.stats.arrays import Flags, Floats, Integers, ratio
 from rocmonitor.stats.means import Sums
 from rocmonitor.stats.profile import DECILES
-from rocmonitor.stats.windows import NEGATIVES, POSITIVES, UNLABELLED_ROWS, Windows
+from rocmonitor.stats.versions import VersionWindows
+from rocmonitor.stats.windows import NEGATIVES, POSITIVES, UNLABELLED_ROWS
 
 GRID = np.arange(1, 16) / 16  # the quantiles of both labels' scores at which their rates are kept
 RISKIEST = np.array([0.01, 0.001])  # the shares of the reference that are watched where no threshold is configured
@@ -36,7 +37,10 @@ Summaries = NDArray[np.void]  # a record for each period
 
 
 class Watched(NamedTuple):
-    """The scores at which periods are read. A baseline gives them, and without one most are empty."""
+    """The scores at which periods are read. A baseline gives them, and without one most are empty.
+
+    They are on one version's scale, so no rule goes by what is read at them in a segment that holds several.
+    """
 
     profile: ScoreProfile | None
     tails: Sequence[float]  # for the flag rate
@@ -49,13 +53,17 @@ def summarize(accounts: Sequence[Account], watched: Watched) -> Summaries:
     if not accounts:
         return summaries
     config = accounts[0].config
-    windows = Windows.of_each([each.compared.with_barred_as_unlabelled() for each in accounts], config.higher_is)
+    rows = VersionWindows.of_each([each.compared.with_barred_as_unlabelled() for each in accounts], config.higher_is)
+    windows = rows.together
     summaries["rows"], summaries["unscored"] = windows.counts[:, :-1].sum(axis=1), windows.counts[:, -1]
     summaries["effective_rows"] = windows.effective_counts[:, -1]
     if watched.profile:
         shares = watched.profile.shares_of(windows)
         summaries["shares"][:, : shares.shape[1]] = shares
-    if watched.tails:
+    if config.threshold_column:  # NaN for rows that were counted without it
+        flagged = rows.flagged(lambda scale: scale.threshold).sum(axis=1)
+        summaries["flagged"][:, 0] = ratio(flagged, windows.weights.sum(axis=1))
+    elif watched.tails:
         flagged = windows.flagged(np.array(watched.tails, float)).sum(axis=1)
         summaries["flagged"][:, : len(watched.tails)] = np.nan_to_num(ratio(flagged, windows.weights.sum(1)[:, None]))
     if fair := [row for row, each in enumerate(accounts) if each.is_fair]:
@@ -65,10 +73,13 @@ def summarize(accounts: Sequence[Account], watched: Watched) -> Summaries:
 
 def _with_labels(summaries: Summaries, accounts: Sequence[Account], thresholds: Sequence[float]) -> Summaries:
     config = accounts[0].config
-    windows = Windows.of_each([each.compared for each in accounts], config.higher_is)
-    curves, effective = windows.curves(), windows.effective_counts
+    rows = VersionWindows.of_each([each.compared for each in accounts], config.higher_is)
+    windows = rows.together
+    curves, effective = rows.curves(), windows.effective_counts
     summaries["positives"], summaries["negatives"], summaries["unlabelled"], _ = windows.counts.T
     summaries["effective_positives"], summaries["effective_negatives"] = effective[:, :UNLABELLED_ROWS].T
+    lacks_auc = np.isnan(curves.auc) & has_auc(summaries)  # no one version has both labels
+    summaries["effective_positives"][lacks_auc] = 0
     summaries["auc"], summaries["best_threshold"] = np.nan_to_num(curves.auc), np.nan_to_num(curves.best_threshold)
     summaries["label_weights"] = [_label_weights(each.compared) for each in accounts]
     if thresholds:
@@ -76,6 +87,10 @@ def _with_labels(summaries: Summaries, accounts: Sequence[Account], thresholds: 
         summaries["tpr"], summaries["fpr"] = rates[:, POSITIVES], rates[:, NEGATIVES]
         kind = NEGATIVES if config.labels.missing_is_negative else UNLABELLED_ROWS
         summaries["unlabelled_past"] = rates[:, kind, -len(GRID) :] * windows.counts[:, [kind]]
+    if config.threshold_column:
+        in_use = thresholds[0] if thresholds else None
+        flagged = rows.flagged(lambda scale: in_use if scale.threshold is None else scale.threshold)
+        summaries["tpr"][:, 0], summaries["fpr"][:, 0], _ = np.nan_to_num(ratio(flagged, windows.weights)).T
     return summaries
 
 

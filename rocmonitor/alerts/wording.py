@@ -65,3 +65,8 @@ def show_past(score: float, config: MonitorConfig) -> str:
 def show_labelled_range(cutoff: float, config: MonitorConfig) -> str:
     """The note on figures that cover only the rows before the `cutoff`."""
     return f"scores {show_past(cutoff, config)} get no label, so figures from labels cover the others"
+
+
+def show_version(name: str) -> str:
+    """Name a version of the model. Rows that were counted before `version` was set have none."""
+    return f"version {name}" if name else "the rows without a version"

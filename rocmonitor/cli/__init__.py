@@ -53,6 +53,7 @@ COMMANDS = (
     analysis_commands.threshold,
     analysis_commands.compare,
     vintages_command.vintages,
+    table_commands.versions,
     on_call_commands.silence,
     on_call_commands.accept,
     on_call_commands.test_message,

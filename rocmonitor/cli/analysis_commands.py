@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rocmonitor.cli import columns
-from rocmonitor.cli.options import ConfigPath, Format, LogFpr, Name, Output, Plot, Segment, Since, Until, open_monitor
+from rocmonitor.cli.options import (
+    ConfigPath,
+    Format,
+    LogFpr,
+    Name,
+    Output,
+    Plot,
+    Segment,
+    Since,
+    Until,
+    Version,
+    open_monitor,
+)
 from rocmonitor.cli.output import Column, print_answer, print_facts, print_frame, say
 from rocmonitor.cli.paired import OtherThreshold, print_monitors_paired
 from rocmonitor.errors import InputError
@@ -28,6 +40,7 @@ def roc(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     plot: Plot = None,
     log_fpr: LogFpr = False,
     reference: Annotated[bool, typer.Option("--reference", help="Plot the reference's curve too.")] = False,
@@ -38,13 +51,13 @@ def roc(
     if (log_fpr or reference) and not plot:
         raise typer.BadParameter("--log-fpr and --reference need --plot FILE.")
     monitor = open_monitor(name, config)
-    rows = _pooled(monitor, since, until, segment)
+    rows = _pooled(monitor, since, until, segment, version)
     pooled = rows.fair.roc(monitor.config.higher_is)
     if plot:
         write_plot(plot, pooled, _reference(monitor, segment, until) if reference else None, log_fpr=log_fpr)
     if output is Format.TABLE:
         calendar = monitor.config.calendar
-        in_use = monitor.config.threshold_in(calendar.first_from(calendar.now(until)) - 1)
+        in_use = rows.threshold_in(calendar.first_from(calendar.now(until)) - 1, monitor.config)
         facts = columns.roc_facts(pooled, in_use)
         if rows.has_no_labels_at(in_use, pooled.higher_is):
             facts["Threshold in use"] = f"{in_use}: its rates are {NO_RATES}"
@@ -67,11 +80,12 @@ def gains(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
     """Bad rate, lift and KS by band of scores."""
-    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment, version)
     print_frame(pooled.gains(bands), output, columns.gains_table(pooled.higher_is))
 
 
@@ -84,14 +98,20 @@ def calibration(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the chart: .png, .svg or .html.")] = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
     """Expected against observed rates by band, with the Jeffreys test."""
     monitor = open_monitor(name, config)
-    pooled = roc_with_both_labels(monitor, since, until, segment)
+    pooled = roc_with_both_labels(monitor, since, until, segment, version)
     expected = _reference(monitor, segment, until) if reference or not pooled.has_probabilities else None
+    if expected and expected.version != pooled.version:
+        raise InputError(
+            "The reference is of another version, whose scores have another scale. To hold a version against its own "
+            f"first periods, say --segment {monitor.config.segment_of(pooled.version or 'NAME')}."
+        )
     table = pooled.calibration(bands, expected)
     if plot:
         from rocmonitor.plots.calibration_plot import reliability_chart
@@ -118,11 +138,12 @@ def precision_recall(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
     """Precision at each 5% of recall. CSV and JSON give every point."""
-    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment, version)
     points = pooled.precision_recall()
     if output is Format.TABLE:
         steps = [step / PRECISION_ROWS - 1e-9 for step in range(1, PRECISION_ROWS + 1)]
@@ -138,11 +159,12 @@ def partial_auc(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
     """The area under the curve up to a false positive rate."""
-    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment)
+    pooled = roc_with_both_labels(open_monitor(name, config), since, until, segment, version)
     standardised, area = pooled.partial_auc(max_fpr), pooled.partial_auc(max_fpr, standardised=False)
     facts = {
         "Partial AUC": f"{standardised:.4f}, where chance is 0.5 and a perfect model 1",
@@ -162,6 +184,7 @@ def threshold(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     output: Output = Format.TABLE,
     config: ConfigPath = None,
 ) -> None:
@@ -173,9 +196,9 @@ def threshold(
         raise typer.BadParameter("give one target, or both --miss-cost and --false-alarm-cost.")
     monitor = open_monitor(name, config)
     if flag_rate is not None:
-        _print_flag_rate(_pooled(monitor, since, until, segment), flag_rate, monitor.config.higher_is, output)
+        _print_flag_rate(_pooled(monitor, since, until, segment, version), flag_rate, monitor.config.higher_is, output)
         return
-    pooled = roc_with_both_labels(monitor, since, until, segment)
+    pooled = roc_with_both_labels(monitor, since, until, segment, version)
     if costs:
         point = pooled.cheapest(*costs)
     elif targets:
@@ -218,9 +241,11 @@ def compare(
     since: Since = None,
     until: Until = None,
     segment: Segment = "all",
+    version: Version = None,
     other_since: Annotated[str | None, typer.Option(metavar="TIME", help="Compare with this range.")] = None,
     other_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of that range.")] = None,
     other_segment: Annotated[str | None, typer.Option(metavar="COLUMN=VALUE", help="Compare with these rows.")] = None,
+    other_version: Annotated[str | None, typer.Option(metavar="NAME", help="Compare with this version.")] = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The threshold for the swap set.")] = None,
     other_threshold: OtherThreshold = None,
     output: Output = Format.TABLE,
@@ -233,15 +258,15 @@ def compare(
     """
     monitor = open_monitor(name, config)
     method = "Unpaired, for sides that share no rows."
-    if other and other != name and not (other_since or other_until or other_segment):
+    if other and other != name and not (other_since or other_until or other_segment or version or other_version):
         if print_monitors_paired(monitor, other, (since, until, segment), (threshold, other_threshold), output):
             return
         method += " As of the last evaluation, these keep no rows with the same ids, periods and labels."
-    first = roc_with_both_labels(monitor, since, until, segment)
-    if other or other_since or other_until or other_segment:
+    first = roc_with_both_labels(monitor, since, until, segment, version)
+    if other or other_since or other_until or other_segment or other_version:
         dates = (other_since, other_until) if other_since or other_until else (since, until)
         second = roc_with_both_labels(
-            open_monitor(other, config) if other else monitor, *dates, other_segment or segment
+            open_monitor(other, config) if other else monitor, *dates, other_segment or segment, other_version
         )
         second_name = columns.selection(other or name, *dates, other_segment or segment)
     else:
@@ -250,8 +275,8 @@ def compare(
     assert found is not None
     low, high = found.interval
     facts = {
-        "This": f"AUC {first.auc:.4f}, {first.positives:,} positives: {columns.selection(name, since, until, segment)}",
-        "Other": f"AUC {second.auc:.4f}, {second.positives:,} positives: {second_name}",
+        "This": _side(first, columns.selection(name, since, until, segment)),
+        "Other": _side(second, second_name),
         "Difference": f"{found.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}; p = {found.p_value:.2g})",
         "Method": method,
     }
@@ -259,9 +284,16 @@ def compare(
     print_answer(row | {"p_value": found.p_value, "method": "unpaired"}, output, facts)
 
 
-def roc_with_both_labels(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Roc":
+def _side(curve: "Roc", name: str) -> str:
+    of_version = f", version {curve.version}" if curve.version else ""
+    return f"AUC {curve.auc:.4f}, {curve.positives:,} positives: {name}{of_version}"
+
+
+def roc_with_both_labels(
+    monitor: "Monitor", since: str | None, until: str | None, segment: str, version: str | None
+) -> "Roc":
     """Pool the selection, and refuse one that lacks a label."""
-    pooled = _pooled(monitor, since, until, segment).fair.roc(monitor.config.higher_is)
+    pooled = _pooled(monitor, since, until, segment, version).fair.roc(monitor.config.higher_is)
     if pooled.auc is None:
         raise InputError(
             f"{columns.selection(monitor.name, since, until, segment)} has {pooled.positives:,} positives and "
@@ -270,8 +302,8 @@ def roc_with_both_labels(monitor: "Monitor", since: str | None, until: str | Non
     return pooled
 
 
-def _pooled(monitor: "Monitor", since: str | None, until: str | None, segment: str) -> "Pooled":
-    rows = monitor.pooled(since, until, segment)
+def _pooled(monitor: "Monitor", since: str | None, until: str | None, segment: str, version: str | None) -> "Pooled":
+    rows = monitor.pooled(since, until, segment, version)
     for note in rows.notes(monitor.config):
         say(note)
     return rows

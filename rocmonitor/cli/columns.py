@@ -72,6 +72,27 @@ LOG_TABLE = [
 ]
 
 
+def versions_table(calendar: "Calendar") -> list[Column]:
+    """The columns of `versions`."""
+
+    def dates(row: Row) -> str:
+        return f"{calendar.show(row['start'])}\n{calendar.show(calendar.start(calendar.period_of(row['end']) - 1))}"
+
+    def lead(own: str, other: str) -> Callable[[Row], str]:
+        return lambda row: "" if None in (row[own], row[other]) else f"{row[own] - row[other]:+.3f}"
+
+    return [
+        Column("version", lambda row: row["version"], is_text=True),
+        Column("from, to", dates),
+        Column("share", figure("share", ".0%")),
+        Column("threshold", lambda row: show_score(row["threshold"])),
+        Column("flagged", figure("flag_rate", ".2%")),
+        Column("AUC", lambda row: ("→" if row["is_projected"] else "") + figure("auc")(row)),
+        Column("against", lambda row: f"{row['predecessor'] or ''}\n{lead('auc', 'predecessor_auc')(row)}".strip()),
+        Column("same\ndays", lead("same_days_auc", "predecessor_same_days_auc")),
+    ]
+
+
 def batches_table(calendar: "Calendar") -> list[Column]:
     """The columns of `batches`, for the batches of scores."""
     return [
@@ -119,6 +140,7 @@ def _threshold_column(higher_is: str) -> Column:
 def roc_facts(roc: "Roc", threshold: float | None) -> dict[str, str | None]:
     """The figures of a curve by their titles, with those at the `threshold` in use if there is one."""
     facts: dict[str, str | None] = {"Labels": f"{roc.positives:,} positives, {roc.negatives:,} negatives"}
+    facts = ({"Version": roc.version} if roc.version else {}) | facts
     interval = roc.auc_interval()
     if roc.auc is None:
         return facts | {"AUC": "undefined: it takes both positives and negatives"}

@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
@@ -36,6 +36,7 @@ Output = Annotated[Format, typer.Option("--format", case_sensitive=False, help="
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="The first period to include, like 2026-01-31.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="The first period to leave out.")]
 Segment = Annotated[str, typer.Option(metavar="COLUMN=VALUE", help="Only these rows.")]
+Version = Annotated[str | None, typer.Option(metavar="NAME", help="Of the model. Default: the one with most rows.")]
 Window = Annotated[int, typer.Option(metavar="N", help="Pool the last N periods in each row.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the ROC curve: .png, .svg or .html.")]
 LogFpr = Annotated[bool, typer.Option("--log-fpr", help="Plot the false positive rate on a log scale.")]
@@ -50,6 +51,7 @@ MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "time": (str, "COLUMN", "When the row was scored. Default: time."),
     "id": (str, "COLUMN", "What late labels join on. Default: id."),
     "weight": (str, "COLUMN", "Each row's weight."),
+    "version": (str, "COLUMN", "The version of the model that scored the row."),
     "segments": (list[str], "COLUMN", "Also watch each value of this column. May be repeated."),
     "features": (list[str], "COLUMN", "An input of the model, by which to explain a change. May be repeated."),
     "period": (str, "PERIOD", "hour, day (default), week, month, quarter, year, or like 5m."),
@@ -58,7 +60,7 @@ MONITOR_KEYS: dict[str, tuple[Any, str, str]] = {
     "negative": (list[str], "VALUE", "The label of a negative. Default: 0, false, no."),
     "ignore": (list[str], "VALUE", "A label whose rows are left out. May be repeated."),
     "higher_is": (str, "LABEL", "positive (default), or negative as with scorecard points."),
-    "threshold": (float, "SCORE", "The threshold in production. Default: the reference's best."),
+    "threshold": (str, "SCORE", "The threshold in production, or its column. Default: the reference's best."),
     "time_format": (str, "FORMAT", "Like %d/%m/%Y, where dates are ambiguous."),
     "decimal": (str, "MARK", "A point or a comma, where numbers are ambiguous."),
     "encoding": (str, "NAME", "Of text files. Default: utf-8."),
@@ -78,6 +80,8 @@ def with_monitor_keys(command: Callable[..., None]) -> Callable[..., None]:
     def gathering(**arguments: Any) -> None:
         given = {key: arguments.pop(key) for key in MONITOR_KEYS}
         keys = {key: value for key, value in given.items() if value not in (None, [])}
+        with suppress(KeyError, ValueError):  # any other text names a column
+            keys["threshold"] = float(keys["threshold"])
         labels = {key: keys.pop(key) for key in LABEL_KEYS if key in keys}
         command(keys=keys | ({"labels": labels} if labels else {}), **arguments)
 

@@ -44,6 +44,9 @@ def print_monitors_paired(
     if found is None:
         return False
     _print(found, [(side.name, side.config.higher_is) for side in (first, second)], output)
+    for side, version in zip((first, second), shared.versions, strict=True):
+        if version:
+            say(f"{side.name} is taken in version {version} alone, as each version has its own scale.")
     if shared.periods_left_out:
         say(f"Left out, as labels are still coming: {counted(shared.periods_left_out, 'period')}.")
     if shared.awaits_labels:
@@ -63,6 +66,8 @@ def print_columns_paired(
     def chunks(settings: "MonitorConfig") -> Any:
         return read_scores(from_start(), settings, config.calendar.now(), with_ids=False, labels_may_follow=False)
 
+    if config.version or config.threshold_column:
+        raise InputError("Two score columns are compared on one scale each. Give one version's rows, and no --version.")
     others, signs = np.concatenate([rows.scores for rows in chunks(other)]), signs_of(config.higher_is, other.higher_is)
     pairs = []
     for rows in chunks(config):

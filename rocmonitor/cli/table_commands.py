@@ -92,6 +92,21 @@ def log(
         say("No entry in that range." if since or until else "The log is empty. It starts with the first evaluation.")
 
 
+def versions(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
+    """The versions of the model, each against its predecessor."""
+    from rocmonitor.queries.versions import VERSION_COLUMNS, read_versions
+
+    with open_snapshot(name, config) as snapshot:
+        rows = read_versions(snapshot)
+    print_rows(rows, VERSION_COLUMNS, output, columns.versions_table(snapshot.calendar))
+    if not rows:
+        say("No versions yet. Ingest rows, then: rocmonitor evaluate")
+    if output is Format.TABLE and any(row["is_projected"] for row in rows):
+        say("→ projected: the AUC to expect once all labels are in, from those so far and their age")
+    if output is Format.TABLE and any(row["same_days_auc"] is not None for row in rows):
+        say("Same days: its AUC less its predecessor's while both were live, by the labels so far")
+
+
 def batches(
     name: Name,
     labels: Annotated[bool, typer.Option("--labels", help="Only the batches of late labels.")] = False,

@@ -198,9 +198,14 @@ def _write_report(path: Path, data: str | BinaryIO, name: str, checked: "Checked
 
 
 def _print_summary(checked: "CheckedFile") -> None:
+    from rocmonitor.stats.versions import mean_auc
+
     config, counters = checked.config, checked.pooled()
-    rocs = {segment: checked.pooled(segment).roc(config.higher_is) for segment in checked.periods if segment != "all"}
-    segments = [{"segment": name, "positives": roc.positives, "auc": roc.auc} for name, roc in rocs.items()]
+    segments: list[dict[str, Any]] = []
+    for name in sorted(checked.periods.keys() - {"all"}):
+        own = checked.pooled(name)
+        mean = mean_auc(own, config.higher_is)
+        segments.append({"segment": name, "positives": own.positives.count, "auc": mean.auc if mean else None})
     if checked.has_times:
         print()
     if segments:
@@ -211,7 +216,10 @@ def _print_summary(checked: "CheckedFile") -> None:
         print()
     rows = {"in all": counters.row_count, "unlabelled": counters.unlabelled.count, "unscored": counters.unscored}
     roc = counters.roc(config.higher_is)
-    print_facts({"Rows": listed_counts(rows), **columns.roc_facts(roc, config.threshold)})
+    facts: dict[str, str | None] = {"Rows": listed_counts(rows)}
+    if len(counters.versions) > 1 and (mean := mean_auc(counters, config.higher_is)):
+        facts["All versions"] = f"Mean AUC {mean.auc:.4f}. The rest is of the one with most rows"
+    print_facts(facts | columns.roc_facts(roc, counters.threshold if config.threshold_column else config.threshold))
     if young := [each for each in checked.periods["all"].values() if not each.is_fair and each.shown.positives.count]:
         say(f"{counted(len(young), config.calendar.word)} still await labels, and those so far would mislead.")
     if roc.auc is not None and roc.auc < 0.5:

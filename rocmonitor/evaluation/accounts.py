@@ -9,7 +9,15 @@ import sqlalchemy as sa
 
 from rocmonitor.alerts.account import Account, Clock, Cutoff, Habits, Stage
 from rocmonitor.alerts.ages import age_table
-from rocmonitor.alerts.habits import cutoff_in, find_cutoffs, labels_flip, labels_look_final, recent_periods
+from rocmonitor.alerts.habits import (
+    cutoff_in,
+    cutoff_of_version,
+    find_cutoffs,
+    labels_flip,
+    labels_look_final,
+    opening_periods,
+    recent_periods,
+)
 from rocmonitor.alerts.reference import PeriodCounts
 from rocmonitor.config import ALL
 from rocmonitor.evaluation.job import Job
@@ -34,10 +42,7 @@ def keep_accounts(job: Job) -> None:
         before, job.habits = job.habits, _derive_habits(connection, job, changed)
         clock = Clock.at(_present(job), job.config, job.habits)
         last_clock = Clock(*job.state.clock) if job.state.clock else None
-        if job.habits._replace(flips=before.flips, stalled_since=before.stalled_since) != before:
-            rollups.mark_all_stale(connection, job.name)
-        elif job.habits.flips != before.flips:
-            rollups.mark_all_stale(connection, job.name, since=clock.awaited_from)
+        _mark_what_habits_change(connection, job, before, clock)
         if (job.habits, clock) != (before, last_clock):
             monitors.update(connection, job.name, label_habits=job.habits._asdict(), clock=clock)
         elif not changed:
@@ -45,6 +50,17 @@ def keep_accounts(job: Job) -> None:
         _set_stages(connection, job, clock, last_clock, changed)
         stale = {segment: of[False] for segment, of in rollups.stale(connection, job.name).items() if of[False]}
     _account_for(job, stale)
+
+
+def _mark_what_habits_change(connection: sa.Connection, job: Job, before: Habits, clock: Clock) -> None:
+    now, moved = job.habits, set(job.habits.cutoffs) ^ set(before.cutoffs)
+    if (now.has_ages, now.dated_from) != (before.has_ages, before.dated_from) or any(
+        not each.version or each in (*now.cutoffs[:1], *before.cutoffs[:1])  # reference batches are cut at the first
+        for each in moved
+    ):
+        rollups.mark_all_stale(connection, job.name)
+    elif starts := [each.start for each in moved] + ([clock.awaited_from] if now.flips != before.flips else []):
+        rollups.mark_all_stale(connection, job.name, since=min(starts))
 
 
 def _present(job: Job) -> datetime:
@@ -171,7 +187,21 @@ def _cutoffs(connection: sa.Connection, job: Job, changed: Sequence[int]) -> tup
         counters = (each for _, each in _stored(connection, job, opening))
         return cutoff_in(counters, opening[0], job.config)
 
-    return find_cutoffs(baselines.eras(job.state), positives_in, cutoff_of, job.config)
+    of_eras = find_cutoffs(baselines.eras(job.state), positives_in, cutoff_of, job.config)
+    return of_eras + (_cutoffs_of_versions(connection, job) if job.config.version else ())
+
+
+def _cutoffs_of_versions(connection: sa.Connection, job: Job) -> tuple[Cutoff, ...]:
+    """Only a version whose first periods have changed is looked at again."""
+    config, found = job.config, {each.version: [each] for each in job.habits.cutoffs if each.version}
+    for segment, stale in rollups.stale(connection, job.name).items():
+        if (version := config.version_of(segment)) and stale[False]:
+            outline = rollups.outline(connection, job.name, segment)
+            opening = opening_periods({row.period: row.positives for row in outline}, config)
+            if not opening or stale[False][0].period <= opening[-1]:
+                accounts = rollups.accounts(connection, job.name, segment, opening, config, job.habits)
+                found[version] = [*cutoff_of_version(version, {of.period: of.stored for of in accounts}, config)]
+    return tuple(sorted(cutoff for own in found.values() for cutoff in own))
 
 
 def _stored(connection: sa.Connection, job: Job, periods: Sequence[int]) -> Iterator[tuple[int, Counters]]:

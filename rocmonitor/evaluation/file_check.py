@@ -8,7 +8,7 @@ from typing import Any
 
 from rocmonitor.alerts.account import Account, Clock, Habits, Stage
 from rocmonitor.alerts.baseline import Baseline
-from rocmonitor.alerts.habits import cutoff_in, find_cutoffs, labels_look_final
+from rocmonitor.alerts.habits import cutoff_in, cutoff_of_version, find_cutoffs, labels_look_final, opening_periods
 from rocmonitor.alerts.reference import FIRST_ERA, PeriodCounts, find_reference
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import InputError
@@ -38,10 +38,7 @@ class CheckedFile:
         accounts = self.periods[segment].values()
         if not any(each.is_fair and each.shown.positives.count for each in accounts):
             return Counters.merge(each.shown for each in accounts)
-        return Counters.merge(
-            each.shown if each.is_fair else Counters(unlabelled=each.shown.scores, unscored=each.shown.unscored)
-            for each in accounts
-        )
+        return Counters.merge(each.shown if each.is_fair else each.shown.without_labels() for each in accounts)
 
     def history(self, name: str) -> list[Row]:
         """Give the rows that a new monitor of this `name` would state, period by period, in local time."""
@@ -87,6 +84,10 @@ def _accounts(
         lambda _, opening: cutoff_in((whole[period] for period in opening), opening[0], config),
         config,
     )
+    for segment, own in periods.items():
+        if version := config.version_of(segment):
+            opening = opening_periods({period: counters.positives.count for period, counters in own.items()}, config)
+            cutoffs += cutoff_of_version(version, {period: own[period] for period in opening}, config)
     current = config.calendar.period_of(now)
     ended = [PeriodCounts.of(period, counters, False) for period, counters in whole.items() if period < current]
     is_unknown = config.labels.has_stated_wait and not labels_look_final(ended, [], config)

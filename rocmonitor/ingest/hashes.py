@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from rocmonitor.inputs.rows import NO_TIME, Rows
+from rocmonitor.inputs.rows import NO_TIME, Rows, Segment
 
 Hashes = NDArray[np.uint64]
 
@@ -27,10 +27,7 @@ def hash_columns(columns: Iterable[NDArray[Any] | None]) -> Hashes:
 
 def hash_rows(rows: Rows) -> Hashes:
     """One hash a row, from all its columns but the features and the time when its label became known."""
-    segments = [
-        np.array([xxhash.xxh3_64_intdigest(value.encode()) for value in values], np.uint64)[codes]
-        for _, (codes, values) in sorted(rows.segments.items())
-    ]
+    segments = [_hash_values(segment) for _, segment in sorted(rows.segments.items())]
     ids = None if rows.ids is None else rows.ids[:, 0]
     return hash_columns([rows.scores, rows.times, ids, rows.weights, *segments, rows.labels])
 
@@ -41,12 +38,16 @@ def hash_scorings(rows: Rows) -> Hashes:
 
 
 def hash_details(rows: Rows, scoring_hashes: Hashes) -> Hashes:
-    """Hashes of what `hash_rows` leaves out: when each label became known, and which rows get none."""
+    """Hashes of what `hash_rows` leaves out: when labels became known, which rows get none, and their scale."""
     hashes = [scoring_hashes[:0]]
     if rows.known is not None:
         hashes.append(hash_columns([scoring_hashes, rows.known])[rows.known != NO_TIME])
     if rows.barred is not None:
         hashes.append(hash_columns([scoring_hashes, rows.barred]))
+    if rows.versions is not None:
+        hashes.append(hash_columns([scoring_hashes, _hash_values(rows.versions)]))
+    if rows.thresholds is not None:
+        hashes.append(hash_columns([scoring_hashes, rows.thresholds]))
     return np.concatenate(hashes)
 
 
@@ -58,6 +59,10 @@ def total(hashes: Hashes) -> int:
 def fingerprint(hash_total: int) -> int:
     """A total, or a sum of totals, as a signed 64-bit integer for SQL."""
     return (hash_total + 2**63) % 2**64 - 2**63
+
+
+def _hash_values(segment: Segment) -> Hashes:
+    return np.array([xxhash.xxh3_64_intdigest(value.encode()) for value in segment.values], np.uint64)[segment.codes]
 
 
 def _bits(column: NDArray[Any]) -> Hashes:

@@ -11,10 +11,12 @@ from rocmonitor.ingest.candidates import may_be_among
 from rocmonitor.ingest.label_join import Joined, Receipts, join
 from rocmonitor.ingest.late_labels import LateLabels, together
 from rocmonitor.ingest.packed_rows import unpack_rows
-from rocmonitor.ingest.tally import Cell, cell_rows, changes_in
+from rocmonitor.ingest.row_sets import Positions
+from rocmonitor.ingest.tally import Cell, cell_rows, changes_in, pinned_in, rows_of, scales_in
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.stats import NEGATIVE, POSITIVE, UNLABELLED, Counters, Histogram
-from rocmonitor.stats.label_changes import thinned, undone
+from rocmonitor.stats.counters import Scale
+from rocmonitor.stats.label_changes import NO_CHANGES, thinned, undone
 from rocmonitor.store import kept
 
 FEWEST_ROWS = 5000  # a smaller period is as quickly counted again
@@ -47,27 +49,30 @@ def with_difference(
     if np.isnan(after.scores[differs]).any() or (after.barred is not None and after.barred[differs].any()):
         return None
     before, after = before.take(differs), after.take(differs)
-    periods, changed = np.full(len(after), period), {}
-    lost, gained = changes_in(before, periods, config), changes_in(after, periods, config)
-    for cell, positions in cell_rows(after, periods):
-        counters, scores, histograms = stored(cell), after.scores[positions], []
-        for label, histogram in zip((POSITIVE, NEGATIVE, UNLABELLED), counters.histograms, strict=True):
-            rest = histogram.without(scores[before.labels[positions] == label])
-            if rest is None:
+    changed: dict[Cell, dict[Scale, Counters]] = {}
+    for scale, at in scales_in(after):
+        old, new = (rows_of(scale, rows, at, config) for rows in (before, after))
+        periods, pinned = np.full(len(new), period), pinned_in(scale, config)
+        lost, gained = (changes_in(rows, periods, config, pinned) for rows in (old, new))
+        for cell, positions in cell_rows(new, periods):
+            parts = changed[cell] = changed.get(cell) or stored(cell).by_scale
+            counters = _relabelled(parts.get(scale, Counters()), old, new, positions, pinned)
+            if counters is None:
                 return None
-            added = Histogram.from_scores(scores[after.labels[positions] == label], None, config.pinned)
-            histograms.append(Histogram.merge([rest, added]))
-        changes = [
-            counters.changes,
-            *([undone(lost[cell])] if cell in lost else []),
-            gained.get(cell, counters.changes[:0]),
-        ]
-        positives, negatives, unlabelled = histograms
-        changed[cell] = replace(
-            counters,
-            positives=positives,
-            negatives=negatives,
-            unlabelled=unlabelled,
-            changes=thinned(np.concatenate(changes), config.pinned),
-        )
-    return changed
+            changes = [counters.changes, undone(lost.get(cell, NO_CHANGES)), gained.get(cell, NO_CHANGES)]
+            parts[scale] = replace(counters, changes=thinned(np.concatenate(changes), pinned))
+    return {cell: Counters.of_parts(parts) for cell, parts in changed.items()}
+
+
+def _relabelled(
+    counters: Counters, before: Rows, after: Rows, positions: Positions, pinned: tuple[float, ...]
+) -> Counters | None:
+    scores, histograms = after.scores[positions], []
+    for label, histogram in zip((POSITIVE, NEGATIVE, UNLABELLED), counters.histograms, strict=True):
+        rest = histogram.without(scores[before.labels[positions] == label])
+        if rest is None:
+            return None
+        added = Histogram.from_scores(scores[after.labels[positions] == label], None, pinned)
+        histograms.append(Histogram.merge([rest, added]))
+    positives, negatives, unlabelled = histograms
+    return replace(counters, positives=positives, negatives=negatives, unlabelled=unlabelled)

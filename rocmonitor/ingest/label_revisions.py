@@ -1,20 +1,24 @@
 """Labels that change when rows are delivered again. No row says when, so the delivery dates the difference."""
 
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
+import xxhash
 
-from rocmonitor.config import ALL
+from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.ingest.destination import Destination
 from rocmonitor.ingest.row_sets import concatenate, distinct_scorings
 from rocmonitor.ingest.stored_rows import read_kept_rows
-from rocmonitor.ingest.tally import Cell, Tally, count_cells
+from rocmonitor.ingest.tally import Cell, Tally, count_cells, pinned_in
 from rocmonitor.periods import MICROSECOND
 from rocmonitor.stats import NEGATIVE, POSITIVE, Counters, Histogram
 from rocmonitor.stats.arrays import Floats, union
-from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, POINTS, Changes, undone
+from rocmonitor.stats.counters import Scale
+from rocmonitor.stats.label_changes import CHANGE, NO_CHANGES, POINTS, Changes, thinned, undone
 from rocmonitor.store import deliveries, pending
 
 LARGEST_CORRECTION = 0.1  # of a period's rows or positives. If it loses more, what it held was a wrong export
@@ -35,11 +39,31 @@ def dating_revisions(connection: sa.Connection, destination: Destination, period
             deliveries.forget_revisions(connection, monitor, period)
         elif _is_revision(new_whole, old_whole):
             changes = {
-                segment: _difference(new[segment], old[segment], present - period, config.pinned)
+                _key(segment, scale): _difference(part, earlier, present - period, pinned_in(scale, config))
                 for segment in new.keys() & old.keys()
+                for scale, part in new[segment].by_scale.items()
+                if (earlier := old[segment].by_scale.get(scale))
             }
             deliveries.add_revision(connection, monitor, period, changes, destination.now)
             deliveries.note_labels(connection, monitor, deliveries.LATE_LABELS, destination.now, config)
+
+
+def with_revisions(
+    counters: Counters, segment: str, revisions: Mapping[str, Changes], config: MonitorConfig
+) -> Counters:
+    """A segment's counters, with those of their period's stored `revisions` that are its own."""
+
+    def revised(scale: Scale, part: Counters) -> Counters:
+        if (own := revisions.get(_key(segment, scale))) is None or not part.row_count:
+            return part
+        return replace(part, changes=thinned(np.concatenate([part.changes, own]), pinned_in(scale, config)))
+
+    return counters.with_each_part(revised)
+
+
+def _key(segment: str, scale: Scale) -> str:
+    """What a revision is stored under. With a scale it is a digest, as the names together may be too long."""
+    return segment if scale == Scale() else xxhash.xxh3_128_hexdigest(json.dumps([segment, *scale]).encode())
 
 
 def _as_delivered(connection: sa.Connection, destination: Destination, period: int) -> dict[str, Counters]:

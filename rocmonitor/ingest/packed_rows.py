@@ -19,6 +19,7 @@ CHUNK_ROWS = 8192  # a late label has its row's whole chunk unpacked
 _PREFIX = struct.Struct("<BI")
 _ZSTD = pa.Codec("zstd", compression_level=1)
 _SEGMENT = "segment:"
+_VERSIONS = ""  # they are packed as a segment, under a name that no column has
 
 
 def pack_rows(rows: Rows) -> bytes:
@@ -30,9 +31,10 @@ def pack_rows(rows: Rows) -> bytes:
         "weights": rows.weights,
         "known": rows.known,
         "barred": rows.barred,
+        "thresholds": rows.thresholds,
     }
     values = {}
-    for name, segment in rows.segments.items():
+    for name, segment in (rows.segments | ({_VERSIONS: rows.versions} if rows.versions else {})).items():
         used = np.bincount(segment.codes) > 0
         columns[_SEGMENT + name] = (used.cumsum() - 1).astype(np.int16)[segment.codes]
         values[name] = [segment.values[code] for code in np.flatnonzero(used)]
@@ -41,16 +43,20 @@ def pack_rows(rows: Rows) -> bytes:
 
 def unpack_rows(chunk: bytes) -> KeptRows:
     """Read what `pack_rows` wrote."""
-    columns, segments = _unpack(chunk)
+    columns, values = _unpack(chunk)
+    segments = {name: Segment(columns[_SEGMENT + name].astype(np.int32), own) for name, own in values.items()}
+    versions = segments.pop(_VERSIONS, None)
     return KeptRows(
         columns["scores"],
         columns["labels"],
         columns["times"],
         columns["ids"],
         columns.get("weights"),
-        {name: Segment(columns[_SEGMENT + name].astype(np.int32), values) for name, values in segments.items()},
+        segments,
         known=columns.get("known"),
         barred=columns.get("barred"),
+        versions=versions,
+        thresholds=columns.get("thresholds"),
     )
 
 

@@ -34,7 +34,8 @@ def to_columns(entries: Sequence[Entry], config: MonitorConfig) -> dict[str, lis
 
 def keyword_columns(config: MonitorConfig) -> Sequence[str]:
     """The further keywords that `record` takes."""
-    return [*config.segments, *config.features, *config.labels.never_by_column]
+    of_model = filter(None, [config.version, config.threshold_column])
+    return [*config.segments, *config.features, *config.labels.never_by_column, *of_model]
 
 
 def unknown_keywords(entries: Sequence[Entry], config: MonitorConfig) -> set[str]:
@@ -56,7 +57,7 @@ def without_refused(entries: Sequence[Entry], config: MonitorConfig) -> list[Ent
     """Leave out the entries with a bad value, in the first field that has one. Nothing is stored to find them."""
     harmless: Entry = (config.positive[0], "id", None)
     if holds_scores(entries):
-        harmless = (None, None, config.calendar.now(), 0.5, 1.0, {})
+        harmless = (None, None, config.calendar.now(), 0.5, 1.0, {config.threshold_column: 0.5})
     read = read_scores if holds_scores(entries) else read_labels
 
     for field in range(len(harmless)):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ import sqlalchemy as sa
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.ingest.label_differences import is_worth_it, join_before_and_after, with_difference
 from rocmonitor.ingest.label_join import Joined, Receipts, join
+from rocmonitor.ingest.label_revisions import with_revisions
 from rocmonitor.ingest.late_labels import LateLabels, Match, together
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, unpack_labels
 from rocmonitor.ingest.stored_rows import read_kept_rows
 from rocmonitor.ingest.tally import Cell, Tally, count_cells
 from rocmonitor.periods import to_micros
 from rocmonitor.stats import Counters
-from rocmonitor.stats.label_changes import flips_in, thinned
+from rocmonitor.stats.label_changes import flips_in
 from rocmonitor.store import deliveries, id_index, labels, pending, rollups
 from rocmonitor.store.schema import Record
 
@@ -173,11 +174,8 @@ class Recount:
             for cell, counters in count_cells(joined.rows, np.full(len(joined.rows), period), self._config):
                 tally.add_counters(cell, counters)
         cells = dict.fromkeys([Cell(period, ALL), *stored], Counters()) | dict(tally.drain())
-        if not self.is_reference:
-            for segment, revisions in deliveries.revisions(self._connection, self._monitor, period).items():
-                if (cell := Cell(period, segment)) in cells and cells[cell].row_count:
-                    changes = thinned(np.concatenate([cells[cell].changes, revisions]), self._config.pinned)
-                    cells[cell] = replace(cells[cell], changes=changes)
+        if not self.is_reference and (revisions := deliveries.revisions(self._connection, self._monitor, period)):
+            cells = {cell: with_revisions(of, cell.segment, revisions, self._config) for cell, of in cells.items()}
         if any(mark.period == period for mark in self.marks) or period in self._with_new_rows:
             self._with_new_rows.add(period)
             self.cells |= cells

@@ -70,21 +70,23 @@ def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
     first = chunks[0]
     present = [name for name in ("scores", "labels", "times", "ids", "weights") if getattr(first, name) is not None]
     columns: dict[str, Any] = {name: np.concatenate([getattr(rows, name) for rows in chunks]) for name in present}
-    for name, absent in (("known", NO_TIME), ("barred", False)):
+    for name, absent in (("known", NO_TIME), ("barred", False), ("thresholds", np.nan)):
         if any(getattr(rows, name) is not None for rows in chunks):
             given = ((getattr(rows, name), len(rows)) for rows in chunks)
             columns[name] = np.concatenate([np.full(count, absent) if of is None else of for of, count in given])
     names = sorted({name for rows in chunks for name in rows.segments})
-    segments = {name: _concatenate_segment(chunks, name) for name in names}
+    segments = {name: _concatenate_segment(chunks, [rows.segments.get(name) for rows in chunks]) for name in names}
+    if any(versions := [rows.versions for rows in chunks]):
+        columns["versions"] = _concatenate_segment(chunks, versions)
     features = {name: FeatureColumn.concatenate([rows.features[name] for rows in chunks]) for name in first.features}
     return type(first)(**columns, segments=segments, features=features, notes=chunks[-1].notes)
 
 
-def _concatenate_segment(chunks: Sequence[Rows], name: str) -> Segment:
+def _concatenate_segment(chunks: Sequence[Rows], segments: Sequence[Segment | None]) -> Segment:
     code_of: dict[str, int] = {}
     codes = []
-    for rows in chunks:
-        if segment := rows.segments.get(name):
+    for rows, segment in zip(chunks, segments, strict=True):
+        if segment:
             recoded = [code_of.setdefault(value, len(code_of)) for value in segment.values]
             codes.append(np.array(recoded, np.int32)[segment.codes])
         else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rocmonitor.config import ALL, MAX_SEGMENT_VALUES
+from rocmonitor.config import ALL, MAX_SEGMENT_VALUES, MonitorConfig
 from rocmonitor.errors import InputError, StoreError
 from rocmonitor.ingest import spark
 from rocmonitor.ingest.batch_names import CHANCE_MATCH_ROWS, BatchName, period_batch_name
@@ -19,17 +19,21 @@ from rocmonitor.ingest.packed_rows import unpack_rows
 from rocmonitor.ingest.receipts import Outcome, Receipt, near_twins
 from rocmonitor.ingest.row_sets import in_large_chunks
 from rocmonitor.ingest.spool import Spool
+from rocmonitor.ingest.stored_rows import read_kept_rows
+from rocmonitor.ingest.tally import check_scales
 from rocmonitor.inputs.columns import MOST_NOTES
 from rocmonitor.inputs.reader import is_path, read_scores
 from rocmonitor.inputs.rows import Rows
 from rocmonitor.periods import Moment
+from rocmonitor.stats.counters import Scale
 from rocmonitor.stats.features import Features
-from rocmonitor.store import batches, deliveries, features, flushes, kept, label_batches, segments
+from rocmonitor.store import batches, deliveries, features, flushes, kept, label_batches, pending, segments
 from rocmonitor.store.batch_removal import remove_batch
 from rocmonitor.store.schema import Record
 
 STORED_WITHOUT_DETAILS = (
-    "If the dates of its labels, or the rows that labels.never names, are new, say replace (--replace) to store them."
+    "If the dates of its labels, its versions or thresholds, or the rows that labels.never names are new, say replace "
+    "(--replace) to store them."
 )
 
 
@@ -294,22 +298,36 @@ class ScoreBatch:
             yield {**part, "is_reference": self.options.reference, "folded": False, "had_ids": False}
 
     def _add_segments(self, connection: sa.Connection) -> None:
-        new = self.draft.tally.segments
+        new, config = self.draft.tally.segments, self._destination.config
         known = segments.add(connection, self._monitor, new)
         self.draft.notes += tuple(near_twins(new - known, known))[:MOST_NOTES]
-        column, count = _most_values(known | new)
+        self._check_versions(connection, new - known)
+        column, count = _most_values(known | new, config)
         if count > MAX_SEGMENT_VALUES:  # some of them may belong to batches that were retracted
-            chunks = (unpack_rows(chunk.packed) for chunk in kept.read(connection, monitor=self._monitor))
-            columns = (column for rows in chunks for column in rows.segments.items())
-            in_kept_rows = {f"{name}={value}" for name, segment in columns for value in segment.values}
+            in_kept_rows = {name for name in known if config.version_of(name) is not None}
+            for rows in (unpack_rows(chunk.packed) for chunk in kept.read(connection, monitor=self._monitor)):
+                in_kept_rows |= {f"{name}={value}" for name, of in rows.segments.items() for value in of.values}
             segments.keep_only(connection, self._monitor, in_kept_rows | new)
-            column, count = _most_values(segments.names(connection, self._monitor))
+            column, count = _most_values(segments.names(connection, self._monitor), config)
         if count > MAX_SEGMENT_VALUES:
             raise InputError(
                 f'With this batch the segment column "{column}" would have {count:,} values, and the limit is '
                 f"{MAX_SEGMENT_VALUES:,}. It looks like an id: take it out of `segments`."
             )
 
+    def _check_versions(self, connection: sa.Connection, new_segments: Collection[str]) -> None:
+        """Hold each period that gains a version to the limit, with the versions that other batches brought."""
+        config = self._destination.config
+        for period, own in self.draft.tally.scales.items():
+            if any(config.segment_of(scale.version) in new_segments for scale in own):
+                parts = pending.parts_of(connection, self._monitor, self.options.reference, [period], only_new=False)
+                stored = {config.version_of(part.segment) or "" for part in parts}
+                for rows in read_kept_rows(connection, self._monitor, period).values():
+                    stored.update(rows.versions.values if rows.versions else ())
+                check_scales(own | set(map(Scale, stored)), period, config)
 
-def _most_values(names: Iterable[str]) -> tuple[str, int]:
-    return Counter(name.partition("=")[0] for name in names).most_common(1)[0]
+
+def _most_values(names: Iterable[str], config: MonitorConfig) -> tuple[str, int]:
+    """Versions come and go, so their limit is for one period."""
+    counts = Counter(name.partition("=")[0] for name in names if config.version_of(name) is None)
+    return max(counts.items(), key=lambda column: column[1], default=("", 0))

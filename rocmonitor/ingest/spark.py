@@ -120,7 +120,9 @@ def _add(tally: Tally, period: int, segment: str, payload: bytes) -> None:
     if segment == FEATURES:
         tally.add_features(period, pickle.loads(payload))
     else:
-        tally.add_counters(Cell(period, segment), Counters.from_bytes(payload))
+        counters = Counters.from_bytes(payload)
+        tally.add_counters(Cell(period, segment), counters)
+        tally.scales[period].update(scale for scale, _ in counters.parts)
 
 
 def _drained(tally: Tally) -> Iterator[Message]:

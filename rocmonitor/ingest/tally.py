@@ -1,7 +1,7 @@
 """Chunks of rows, gathered by period: counted at once, or set aside where they have an id."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.config import ALL, MonitorConfig
+from rocmonitor.config import ALL, MAX_VERSIONS, MonitorConfig
 from rocmonitor.errors import InputError
 from rocmonitor.ingest.hashes import hash_scorings
 from rocmonitor.ingest.packed_rows import CHUNK_ROWS, pack_rows, unpack_rows
 from rocmonitor.ingest.row_sets import NOT_RECORDED, KeptRows, concatenate, distinct_scorings
 from rocmonitor.ingest.spool import Spool, Spooled
-from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows
+from rocmonitor.inputs.rows import UNKNOWN_TIME, Rows, Segment
 from rocmonitor.stats import IGNORED, UNLABELLED, Counters, count_groups
+from rocmonitor.stats.counters import Scale
 from rocmonitor.stats.features import Features
-from rocmonitor.stats.histogram import EMPTY
+from rocmonitor.stats.histogram import EMPTY, MAX_PINNED
 from rocmonitor.stats.label_changes import UNKNOWN_AGE, Changes, changes_of, thinned
 
 MAX_CELLS = 2_000_000
@@ -36,20 +37,75 @@ class Cell(NamedTuple):
 
 def count_cells(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
     """Count rows into the counters of each period and segment. A cell may come in several pieces."""
-    if rows.barred is None:
-        yield from _count_by_label(rows, periods, config)
+    for scale, at in scales_in(rows):
+        for cell, counters in _count_one_scale(rows_of(scale, rows, at, config), periods[at], scale, config):
+            yield cell, counters if scale == Scale() else Counters.of_parts({scale: counters})
+
+
+def scales_in(rows: Rows) -> Iterator[tuple[Scale, slice | NDArray[np.intp]]]:
+    """Yield each version and threshold with the positions of its rows."""
+    if rows.versions is None and rows.thresholds is None:
+        yield Scale(), slice(None)
         return
-    for cell, counters in _count_by_label(rows.take(~rows.barred), periods[~rows.barred], config):
+    codes, names = rows.versions or Segment(np.full(len(rows), NOT_RECORDED, np.int32), [])
+    given = np.full(len(rows), np.nan) if rows.thresholds is None else rows.thresholds
+    thresholds, places = np.unique(given, return_inverse=True)
+    for key, positions in split_by(codes.astype(np.int64) * len(thresholds) + places):
+        code, place = divmod(key, len(thresholds))
+        threshold = None if np.isnan(thresholds[place]) else float(thresholds[place]) + 0.0
+        yield Scale("" if code == NOT_RECORDED else names[code], threshold), positions
+
+
+def rows_of(scale: Scale, rows: Rows, positions: slice | NDArray[np.intp], config: MonitorConfig) -> Rows:
+    """The rows of one scale, with their version as one more segment."""
+    rows = rows.take(positions)
+    if not (scale.version and config.version):
+        return rows
+    own = Segment(np.zeros(len(rows), np.int32), [scale.version])
+    return replace(rows, segments=rows.segments | {config.version: own})
+
+
+def pinned_in(scale: Scale, config: MonitorConfig) -> tuple[float, ...]:
+    """The scores at which the counts of these rows must be exact."""
+    return config.pinned if scale.threshold is None else (scale.threshold,)
+
+
+def check_scales(scales: Collection[Scale], period: int, config: MonitorConfig) -> None:
+    """Raise an `InputError` if one period has so many versions or thresholds that their column must be another."""
+    thresholds = Counter(scale.version for scale in scales if scale.threshold is not None)
+    when = config.calendar.show_period(period)
+    if len({scale.version for scale in scales} - {""}) > MAX_VERSIONS:
+        raise InputError(
+            f'The column "{config.version}" has over {MAX_VERSIONS} versions in {when}, which is the limit for one '
+            "period. It looks like an id or a time: set `version` to the column that names the model."
+        )
+    if max(thresholds.values(), default=0) > MAX_PINNED:
+        raise InputError(
+            f'The column "{config.threshold_column}" gives one version over {MAX_PINNED} thresholds in {when}, which '
+            "is the limit for one period. Set `threshold` to a number, or to the column that holds it."
+        )
+
+
+def _count_one_scale(
+    rows: Rows, periods: Periods, scale: Scale, config: MonitorConfig
+) -> Iterator[tuple[Cell, Counters]]:
+    count = partial(_count_by_label, config=config, pinned=pinned_in(scale, config))
+    if rows.barred is None:
+        yield from count(rows, periods)
+        return
+    for cell, counters in count(rows.take(~rows.barred), periods[~rows.barred]):
         yield cell, replace(counters, barred=EMPTY)
-    for cell, counters in _count_by_label(rows.take(rows.barred), periods[rows.barred], config):
+    for cell, counters in count(rows.take(rows.barred), periods[rows.barred]):
         with_label = counters.positives.count + counters.negatives.count
         yield cell, Counters(unscored=counters.unscored, barred=counters.scores, barred_labels=with_label)
 
 
-def _count_by_label(rows: Rows, periods: Periods, config: MonitorConfig) -> Iterator[tuple[Cell, Counters]]:
-    changes = changes_in(rows, periods, config)
+def _count_by_label(
+    rows: Rows, periods: Periods, config: MonitorConfig, pinned: tuple[float, ...]
+) -> Iterator[tuple[Cell, Counters]]:
+    changes = changes_in(rows, periods, config, pinned)
     for keys, cell_of in _cell_keys(rows, periods):
-        for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, config.pinned).items():
+        for key, counters in count_groups(keys, rows.scores, rows.labels, rows.weights, pinned).items():
             if cell := cell_of(key):
                 yield cell, replace(counters, changes=changes[cell]) if cell in changes else counters
 
@@ -73,7 +129,7 @@ def _segment_cell(segments: list[str | None], key: int) -> Cell | None:
     return Cell(period, segment) if (segment := segments[slot]) else None
 
 
-def changes_in(rows: Rows, periods: Periods, config: MonitorConfig) -> dict[Cell, Changes]:
+def changes_in(rows: Rows, periods: Periods, config: MonitorConfig, pinned: tuple[float, ...]) -> dict[Cell, Changes]:
     """The changes of the labels that became known after their period had ended."""
     if rows.known is None:
         return {}
@@ -86,9 +142,7 @@ def changes_in(rows: Rows, periods: Periods, config: MonitorConfig) -> dict[Cell
     found = {}
     for cell, at in cell_rows(rows, periods[late]):
         weights = None if rows.weights is None else rows.weights[at]
-        found[cell] = thinned(
-            changes_of(ages[at], earlier[at], rows.labels[at], rows.scores[at], weights), config.pinned
-        )
+        found[cell] = thinned(changes_of(ages[at], earlier[at], rows.labels[at], rows.scores[at], weights), pinned)
     return found
 
 
@@ -112,11 +166,15 @@ class Tally:
         self.kept: dict[int, list[Spooled]] = defaultdict(list)
         self._kept_hashes: dict[int, list[Spooled]] = defaultdict(list)
         self.segments: set[str] = set()
+        self.scales: dict[int, set[Scale]] = defaultdict(set)  # by period, where columns name them
         self.features: dict[int, Features] = {}
         self._pieces: dict[Cell, list[Counters]] = defaultdict(list)
 
     def add(self, rows: Rows, periods: Periods) -> None:
         """Count the rows that have no id, and set aside those that have one."""
+        for scale, at in scales_in(rows):
+            for period in np.unique(periods[at]).tolist() if scale != Scale() else ():
+                self._note_scale(scale, period)
         if rows.features:
             self.count_features(rows, periods)
             rows = replace(rows, features={})
@@ -129,6 +187,12 @@ class Tally:
             rows, periods = replace(rows, ids=None).take(~has_id), periods[~has_id]
         for cell, counters in count_cells(rows, periods, self.config):
             self.add_counters(cell, counters)
+
+    def _note_scale(self, scale: Scale, period: int) -> None:
+        self.scales[period].add(scale)
+        check_scales(self.scales[period], period, self.config)
+        if scale.version:
+            self.segments.add(self.config.segment_of(scale.version))
 
     def count_features(self, rows: Rows, periods: Periods) -> None:
         """Count the features of all rows but the ignored ones."""
@@ -181,8 +245,11 @@ class Tally:
             pieces = self._pieces.pop(cell)
             counters = Counters.merge(pieces)
             if len(pieces) > 1 and len(counters.changes):
-                counters = replace(counters, changes=thinned(counters.changes, self.config.pinned))
+                counters = counters.with_each_part(self._thinned)
             yield cell, counters
+
+    def _thinned(self, scale: Scale, counters: Counters) -> Counters:
+        return replace(counters, changes=thinned(counters.changes, pinned_in(scale, self.config)))
 
     def _keep(self, rows: Rows, periods: Periods) -> None:
         for name, (codes, values) in rows.segments.items():

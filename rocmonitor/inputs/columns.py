@@ -34,6 +34,11 @@ WITHOUT = {
     "time": "the rows have no time of their own",
     "id": "labels cannot be added later",
 }
+IN_A_REFERENCE = {
+    NEVER.strip(): "these rows are cut where production's labels end",
+    "version": "these scores are held against no version's, and only their AUC is normal",
+    "threshold": "the usual flag rate is learnt from production",
+}
 
 
 @lru_cache(maxsize=1024)
@@ -194,8 +199,8 @@ class Wanted:
             if role in self._features:
                 if len(self.notes) < MOST_NOTES:
                     self.notes[role] = f"{start} that feature has no values.{did_you_mean(self.names[role], unused)}"
-            elif role.startswith(NEVER):
-                self.notes[role] = f"{start} these rows are cut where production's labels end."
+            elif consequence := IN_A_REFERENCE.get(role.split()[0]):
+                self.notes[role] = f"{start} {consequence}."
             elif role == "known_at":
                 if "label" not in absent:
                     self.notes[role] = f"{start} it does not date these labels."

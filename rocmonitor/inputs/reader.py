@@ -22,7 +22,7 @@ from rocmonitor.inputs.locations import ListedFile, WholeLines
 from rocmonitor.inputs.numbers import NumberColumn
 from rocmonitor.inputs.rows import Labels, Rows
 from rocmonitor.inputs.times import TimeColumn
-from rocmonitor.inputs.values import read_id_column, read_label_column, read_segment_column
+from rocmonitor.inputs.values import read_id_column, read_label_column, read_segment_column, read_version_column
 from rocmonitor.stats import UNLABELLED
 
 Checked = dict[str, Any]  # the checked columns of a chunk, by role
@@ -44,6 +44,9 @@ def score_columns(config: MonitorConfig, *, with_ids: bool = True, labels_may_fo
     optional = {role for role in ("label", "time", "id") if not config.names(role)}
     never = {NEVER + name: name for name in config.labels.never_by_column}
     optional |= set() if with_ids else set(never)  # a validation set need not say which rows would have been blocked
+    of_model = {"version": config.version, "threshold": config.threshold_column}
+    names |= {role: name for role, name in of_model.items() if name}
+    optional |= set() if with_ids else set(of_model)
     return Wanted(names | features | never, {*optional, *features, "known_at"}, labels_may_follow)
 
 
@@ -85,6 +88,8 @@ def read_scores(
             notes=tuple(filter(None, [*wanted.notes.values(), checks.times.note])),
             known=columns.get("known_at"),
             barred=_barred(columns, config),
+            versions=columns.get("version"),
+            thresholds=columns.get("threshold"),
         )
 
 
@@ -144,11 +149,14 @@ class _Checks:
         scores.neighbour, weights.neighbour = weights, scores
         self._doubters: dict[str, NumberColumn | TimeColumn] = {"score": scores, "weight": weights, "time": self.times}
         self._doubters["known_at"] = TimeColumn(config, now, may_be_empty=True)
+        self._doubters["threshold"] = thresholds = NumberColumn(config.decimal)
+        thresholds.neighbour = scores
         self._readers: dict[str, Callable[[pa.Array], Any]] = {
             **{role: partial(read_segment_column, seen={}) for role in wanted.names if role.startswith(SEGMENT)},
             **{role: column.read for role, column in self._doubters.items()},
             "label": partial(read_label_column, config=config),
             "id": read_id_column,
+            "version": partial(read_version_column, seen={}),
             **{NEVER + name: partial(_are_among, values=of) for name, of in config.labels.never_by_column.items()},
             **{FEATURE + name: FeatureReader(config, now, scores).read for name in config.features},
         }
@@ -186,6 +194,9 @@ class _Checks:
                 is_empty = np.isnan(checked[role])
                 refuse_any(is_empty & ~np.isnan(checked["score"]), "is empty. Give every scored row a weight.")
                 checked[role] = np.where(is_empty, 0.0, checked[role])
+            if (role := "threshold") in checked:
+                is_lacking = np.isnan(checked[role]) & ~np.isnan(checked["score"])
+                refuse_any(is_lacking, "is empty. Give every scored row the threshold of its version.")
             if (role := "id") in checked and self._late_labels:
                 no_id = ~checked["id"].any(axis=1) & (checked["label"] != UNLABELLED)
                 refuse_any(no_id, "is empty, so the label belongs to no row. Give it an id, or remove the row.")

@@ -35,6 +35,8 @@ class Rows:
     earlier_labels: NDArray[np.int8] | None = None  # what each row had until then. By default it was unlabelled
     barred: NDArray[np.bool_] | None = None  # the rows that `labels.never` names, where it is set
     features: dict[str, FeatureColumn] = field(default_factory=dict)  # they are counted, and never kept
+    versions: Segment | None = None  # of the model, where `version` is set
+    thresholds: NDArray[np.float64] | None = None  # where `threshold` names a column. NaN where a row has none
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -44,7 +46,8 @@ class Rows:
         arrays: dict[str, Any] = {name: of[index] for name, of in vars(self).items() if isinstance(of, np.ndarray)}
         segments = {name: Segment(codes[index], values) for name, (codes, values) in self.segments.items()}
         features = {name: column._replace(keys=column.keys[index]) for name, column in self.features.items()}
-        return replace(self, **arrays, segments=segments, features=features)
+        versions = self.versions and Segment(self.versions.codes[index], self.versions.values)
+        return replace(self, **arrays, segments=segments, features=features, versions=versions)
 
 
 @dataclass(frozen=True)

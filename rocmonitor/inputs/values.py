@@ -66,15 +66,26 @@ def read_segment_column(array: pa.Array, seen: dict[str, int]) -> Segment:
     return Segment(codes, list(seen))
 
 
+def read_version_column(array: pa.Array, seen: dict[str, int]) -> Segment:
+    """The same for the versions of a model. Their limit is for each period, so it is not held here."""
+    codes = arrays.convert_distinct(array, partial(_value_code, seen=seen, setting="version"), np.int32)
+    return Segment(codes, list(seen))
+
+
 def _segment_code(text: str, seen: dict[str, int]) -> int:
-    value = text if text in seen else _segment_value(text)
-    if value not in seen and len(seen) == MAX_SEGMENT_VALUES:
+    code = _value_code(text, seen, "segments")
+    if code >= MAX_SEGMENT_VALUES:
         raise ValueError(
             f"takes its column past {MAX_SEGMENT_VALUES:,} distinct values, as if it were an id. "
             "Group the values, or take the column out of segments."
         )
+    return code
+
+
+def _value_code(text: str, seen: dict[str, int], setting: str) -> int:
+    value = text if text in seen else _segment_value(text)
     if len(value) > MAX_SEGMENT_LENGTH:
-        advice = "Shorten it, or take the column out of segments."
+        advice = f"Shorten it, or take the column out of {setting}."
         raise ValueError(f"is over {MAX_SEGMENT_LENGTH} characters long. {advice}")
     if "\0" in value:
         raise ValueError("holds a NUL character, which databases cannot store. Remove it.")

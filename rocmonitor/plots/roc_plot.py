@@ -27,6 +27,10 @@ class Plottable(Protocol):
     def auc(self) -> float | None:
         """The area under the curve."""
 
+    @property
+    def version(self) -> str | None:
+        """The version of the model that it is of."""
+
     def best(self) -> Any:
         """Find the point with the largest TPR − FPR."""
 
@@ -39,7 +43,8 @@ def roc_chart(roc: Plottable, reference: Plottable | None = None, *, log_fpr: bo
     best = roc.best()
     if best is None:
         raise InputError("There is no curve to draw: it takes both positives and negatives.")
-    curves = {f"AUC = {roc.auc:.3f}": visible_points(roc)}
+    of_version = f"Version {roc.version}, " if roc.version else ""
+    curves = {f"{of_version}AUC = {roc.auc:.3f}": visible_points(roc)}
     if reference is not None and reference.auc is not None:
         curves[f"Reference, AUC = {reference.auc:.3f}"] = visible_points(reference)
     least = min(points["fpr"][points["fpr"] > 0].min() for points in curves.values())

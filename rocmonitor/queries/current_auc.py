@@ -10,6 +10,7 @@ from rocmonitor.alerts.young import Auc
 from rocmonitor.config import ALL
 from rocmonitor.queries.rule_inputs import read_rule_history
 from rocmonitor.queries.snapshot import Snapshot
+from rocmonitor.stats.versions import mean_auc
 from rocmonitor.store import incidents, newest, rollups, summaries
 
 POOLED_LABELS = 50  # of each kind, which leaves an interval of about ± 0.1
@@ -40,11 +41,10 @@ def read_latest(snapshot: Snapshot) -> DatedAuc | None:
     if min(row.positives, row.negatives) >= FEWEST_LABELS:
         return alone
     periods = _periods_with_enough_labels(snapshot, calendar.period_of(row.period_start), row.settled)
-    roc = rollups.pooled(connection, name, ALL, periods, snapshot.config).roc(snapshot.config.higher_is)
-    interval = roc.auc_interval()
-    if roc.auc is None or interval is None:  # a pass is under way, and has taken those rows out
+    pooled = mean_auc(rollups.pooled(connection, name, ALL, periods, snapshot.config), snapshot.config.higher_is)
+    if pooled is None:  # a pass is under way, and has taken those rows out
         return alone
-    return DatedAuc(roc.auc, *interval, calendar.start(periods[0]), row.period_end, row.settled)
+    return DatedAuc(*pooled, calendar.start(periods[0]), row.period_end, row.settled)
 
 
 def read_projections(snapshot: Snapshot) -> dict[str, Auc]:

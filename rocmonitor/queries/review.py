@@ -178,7 +178,7 @@ class Review:
     def counters(self) -> Counters:
         """The pooled rows. Young periods are among them only if there is nothing else, and then without labels."""
         fair, young = self.pooled.fair, self.pooled.young
-        return fair if fair.row_count else Counters(unlabelled=young.scores, unscored=young.unscored)
+        return fair if fair.row_count else young.without_labels()
 
     @cached_property
     def roc(self) -> Roc:
@@ -191,14 +191,20 @@ class Review:
         return self.baselines.before(self.span[1])
 
     @property
+    def baseline_of_scale(self) -> Baseline | None:
+        """The same, unless it is of another version than the pooled rows. Then only its AUC and curve compare."""
+        return self.baseline if self.baseline and self.baseline.has_scale_of(self.counters) else None
+
+    @property
     def threshold(self) -> float | None:
         """The threshold in use: the configured one, or else the reference's best."""
-        return self.baseline.threshold_in(self._last_period) if self.baseline else self.configured_threshold
+        configured, baseline = self.configured_threshold, self.baseline_of_scale
+        return baseline.threshold_in(self._last_period) if baseline and configured is None else configured
 
     @property
     def configured_threshold(self) -> float | None:
         """The threshold that the settings give for the last pooled period."""
-        return self.snapshot.config.threshold_in(self._last_period)
+        return self.pooled.threshold_in(self._last_period, self.snapshot.config)
 
     @property
     def _last_period(self) -> int:

@@ -18,14 +18,14 @@ def read_rule_history(
 ) -> History:
     """Read all that is remembered when the periods from `since` on are judged. Those before `open_from` have ended."""
     name, eras = state.monitor, baselines.eras(state)
-    by_era = {era.start: baselines.of_era(connection, name, era.start, config) for era in eras}
-    memory = Memory.of((each[ALL] for each in by_era.values() if ALL in each), config)
+    memory = Memory.of(baselines.of_segment(connection, name, ALL, config).values(), config)
     since = min(since, open_from - 1)
     ended = range(memory.start(since), open_from)
     series = summaries.series(connection, name, ended)
     whole = summaries.series(connection, name, range(memory.start(since, of_whole=True), open_from + 1), ALL)
     with_open = whole.get(ALL, Series.empty())
     series[ALL] = with_open.within(EVER.start, open_from)
+    by_era = {era.start: baselines.of_era(connection, name, era.start, config, only=list(series)) for era in eras}
     tables = {}
     if habits.has_ages:
         length = LONGEST_LEARNING * learning_periods(config)

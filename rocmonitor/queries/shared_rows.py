@@ -1,6 +1,6 @@
 """The rows that two monitors both scored, found by id among their kept rows, a period at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -14,9 +14,10 @@ from rocmonitor.ingest.hashes import hash_columns
 from rocmonitor.ingest.label_join import Receipts, join
 from rocmonitor.ingest.row_sets import KeptRows, Positions, concatenate
 from rocmonitor.ingest.stored_rows import read_kept_rows, read_late_labels
+from rocmonitor.ingest.tally import scales_in
 from rocmonitor.periods import EVER, to_micros
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED
+from rocmonitor.stats import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, Counters
 from rocmonitor.stats.paired import Paired, Pairs, compare_paired, signs_of
 from rocmonitor.store import kept, rollups
 
@@ -41,6 +42,12 @@ class SharedRows:
         self.awaits_labels = not complete
         self.periods_left_out = len(self._periods) - len(complete) if complete else 0
         self._periods = complete or self._periods
+        self._main = _main_version(first, segment, self._periods), Counters()
+        if self._periods:
+            start, end = first.calendar.start(self._periods[0]), first.calendar.end(self._periods[-1])
+            same_time = range(other.calendar.period_of(start), other.calendar.first_from(end))
+            self._main = self._main[0], _main_version(other, ALL, same_time)
+        self.versions = [rows.version for rows in self._main]
 
     def compare(self, thresholds: tuple[float | None, float | None]) -> Paired | None:
         """Give the paired comparison, or None if the monitors share too few rows or disagree on their labels.
@@ -51,8 +58,8 @@ class SharedRows:
             return None
         last = self._first.calendar.start(self._periods[-1])
         first, other = (
-            snapshot.config.threshold_in(snapshot.calendar.period_of(last)) if given is None else given
-            for snapshot, given in zip((self._first, self._other), thresholds, strict=True)
+            _threshold_in_use(snapshot, rows, last) if given is None else given
+            for snapshot, given, rows in zip((self._first, self._other), thresholds, self._main, strict=True)
         )
         found = compare_paired(self._pairs, self._signs, (first, other))
         return found if found and self._disputed <= MOST_DISPUTED * found.positives else None
@@ -63,7 +70,10 @@ class SharedRows:
             others = self._others_between(calendar.start(period), calendar.end(period))
             if others is None:
                 continue
-            rows = _in_segment(_labelled_rows(self._first, period), self._segment)
+            rows = _labelled_rows(self._first, period)
+            if self._first.config.version_of(self._segment) is None:
+                rows = _in_segment(rows, self._segment)
+            rows, others = map(_of_version, (rows, others), self.versions)
             rows, others = (side.take(at) for side, at in zip((rows, others), _partners(rows, others), strict=True))
             codes = rows.labels
             if (others.labels == POSITIVE).any():  # a challenger need not be given the labels
@@ -82,6 +92,24 @@ class SharedRows:
         return rows.take((rows.times >= to_micros(start)) & (rows.times < to_micros(end)))
 
 
+def _main_version(snapshot: Snapshot, segment: str, periods: Sequence[int]) -> Counters:
+    """The rows of the version with most, where columns name versions or thresholds."""
+    if not (snapshot.config.version or snapshot.config.threshold_column):
+        return Counters()
+    return rollups.pooled(snapshot.connection, snapshot.name, segment, periods, snapshot.config).of_version()
+
+
+def _threshold_in_use(snapshot: Snapshot, rows: Counters, moment: datetime) -> float | None:
+    config = snapshot.config
+    return rows.threshold if config.threshold_column else config.threshold_in(config.calendar.period_of(moment))
+
+
+def _of_version(rows: KeptRows, version: str) -> KeptRows:
+    if rows.versions is None:
+        return rows.take(slice(0)) if version else rows
+    return rows.take(np.array([*rows.versions.values, ""])[rows.versions.codes] == version)  # the last is NOT_RECORDED
+
+
 def _kept_periods(snapshot: Snapshot) -> list[int]:
     return kept.periods_before(snapshot.connection, snapshot.name, EVER.stop)
 
@@ -91,12 +119,14 @@ def _labelled_rows(snapshot: Snapshot, period: int) -> KeptRows:
     connection, name, config = snapshot.connection, snapshot.name, snapshot.config
     chunks, late = read_kept_rows(connection, name, period), read_late_labels(connection, name, period)
     rows = join(chunks, late, Receipts()).rows
-    codes, is_barred = rows.labels.copy(), np.zeros(len(rows), bool) if rows.barred is None else rows.barred
+    codes, is_barred = rows.labels.copy(), np.zeros(len(rows), bool) if rows.barred is None else rows.barred.copy()
     codes[is_barred & (codes != IGNORED)] = UNLABELLED
     if config.labels.missing_is_negative and snapshot.clock.stage_of(period, awaits_labels=True) is Stage.SETTLED:
         account = next(rollups.accounts(connection, name, ALL, [period], config, snapshot.habits), None)
-        if account and account.guessed_cutoff is not None:
-            is_barred = is_past(rows.scores, account.guessed_cutoff, config.higher_is)
+        if account and account.stored.barred is None:
+            for scale, at in scales_in(rows):
+                if scale.version in account.cutoffs:
+                    is_barred[at] = is_past(rows.scores[at], account.cutoffs[scale.version], config.higher_is)
         codes[(codes == UNLABELLED) & ~is_barred] = NEGATIVE
     return replace(rows, labels=codes)
 

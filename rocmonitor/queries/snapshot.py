@@ -62,6 +62,11 @@ class Snapshot:
             hint = did_you_mean(str(segment), known) or f" Write column=value; there is {', '.join(known[:6])}."
             raise InputError(f'Monitor "{self.name}" has no segment "{segment}".{hint}')
 
+    def check_has_versions(self) -> None:
+        """Raise an `InputError` if the monitor does not know which version of the model scored a row."""
+        if self.config.version is None:
+            raise InputError(f'Monitor "{self.name}" has no versions. Name their column with the setting version.')
+
     def periods(self, since: Moment | None, until: Moment | None) -> range:
         """Give the periods that start from `since` and before `until`.
 

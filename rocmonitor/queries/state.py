@@ -153,7 +153,7 @@ def _by_counts(counts: Sequence[PeriodCounts], config: MonitorConfig) -> State:
 
 def _guessed_cutoff(snapshot: Snapshot, era: range) -> float | None:
     connection, name, habits = snapshot.connection, snapshot.name, snapshot.habits
-    if habits.cutoff_in(era.stop - 1).score is None:
+    if habits.cutoff_in(era.stop - 1).score is None and not (habits.cutoffs and snapshot.config.version):
         return None
     last = summaries.newest_with(connection, name, "complete") or summaries.newest_with(connection, name, "rows")
     accounts = rollups.accounts(connection, name, ALL, [] if last is None else [last], snapshot.config, habits)

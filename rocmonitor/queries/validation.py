@@ -60,7 +60,16 @@ class Validation:
         self.earlier_periods = len(stored) - len(self.periods)
         self._so_far = self._outline(self.segment, range(self._era, stored[-1].period + 1)) if self.periods else []
         self.settled = self._newest_settled()
-        self.label_cutoff = snapshot.habits.cutoff_in(stored[-1].period).score if stored else None
+        self._last_period = stored[-1].period if stored else self._asked.start
+
+    def label_cutoff_of(self, counters: Counters) -> float | None:
+        """The score from which the rows of these counters' main version get no label."""
+        return self.snapshot.habits.cutoff_in(self._last_period, counters.version).score
+
+    @property
+    def label_cutoff(self) -> float | None:
+        """That of the settled periods."""
+        return self.label_cutoff_of(self.settled_counters) if self.periods else None
 
     def _outline(self, segment: str, periods: range) -> Sequence[PeriodOutline]:
         return rollups.outline(self.snapshot.connection, self.snapshot.name, segment, periods)
@@ -121,13 +130,17 @@ class Validation:
 
     @cached_property
     def counters(self) -> Counters:
-        """All rows, of young periods too."""
-        return self.pooled(self.periods).with_barred_as_unlabelled()
+        """All rows, of young periods too. Of several versions, they are those of the one with most."""
+        return self.pooled(self.periods).of_version().with_barred_as_unlabelled()
 
     @cached_property
     def settled_counters(self) -> Counters:
         """The rows of the settled periods."""
         return self.pooled(self.settled)
+
+    def has_reference_scale(self, counters: Counters) -> bool:
+        """Whether there is a reference against whose scores these can be held, as it is of the same version."""
+        return self.baseline is not None and self.baseline.has_scale_of(counters)
 
     @cached_property
     def reference_counters(self) -> Counters | None:
@@ -150,7 +163,13 @@ class Validation:
         snapshot = self.snapshot
         of_era = baselines.of_era(snapshot.connection, snapshot.name, self._era, self.config)
         names = snapshot.segments()[1:] if self.segment == ALL else []
-        found = [self._ranked(name, self.pooled(self.settled, name), of_era.get(name)) for name in names]
+        found = []
+        for name in names:
+            counters = self.pooled(self.settled, name)
+            if self.config.version_of(name) is None:
+                found.append(self._ranked(name, counters.of_version(self.settled_counters.version), of_era.get(name)))
+            else:  # the normal AUC belongs to the job
+                found.append(self._ranked(name, counters, self.baseline))
         labelled = (each for each in found if each.roc.positives + each.roc.negatives)
         return sorted(labelled, key=lambda each: change.difference if (change := each.change) else 1)
 
@@ -188,7 +207,8 @@ class Validation:
     def has_stated_rates(self) -> bool:
         """Whether the scores are probabilities, and there are enough labels to test them."""
         _, roc, reference = self.ranked
-        return self.ranked.has_enough_labels and roc.has_probabilities and (reference or roc).has_probabilities
+        usual = reference if reference and reference.version == roc.version else roc
+        return self.ranked.has_enough_labels and roc.has_probabilities and usual.has_probabilities
 
     @property
     def is_behind(self) -> bool:

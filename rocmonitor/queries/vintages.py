@@ -125,8 +125,10 @@ def vintage_rows(snapshot: Snapshot, vintages: Vintages) -> list[Row]:
 def _by_age(counters: Counters, ages: Integers, higher_is: str) -> Floats:
     """At each age: the rows and the positives, the weight of both, and the positives' weight times their AUC.
 
-    That AUC is against all rows not yet known to be positive.
+    That AUC is against all rows of the same version that are not yet known to be positive.
     """
+    if len(versions := counters.versions) > 1:
+        return np.asarray(sum(_by_age(own, ages, higher_is) for own in versions.values()))
     rows, positives, bins = counters.scores, counters.positives, counters.positives.bins
     late = counters.late_positives
     is_later = late["age"] > ages[:, None]

@@ -1,11 +1,12 @@
 """What is stored for one period and segment."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,17 @@ from rocmonitor.stats.rows import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, histo
 _KIND = b"ROCC"
 _WITH_CHANGES = b"ages"  # then their number and the changes, before the histograms
 _WITH_BARRED = b"bars"  # then the length and the bytes of the barred rows, before all else
+_WITH_PARTS = b"vers"  # then a line of JSON with the scale and the length of each part, and the parts
 _BARRED_KIND = b"ROCB"
 _LONG_RUN = 10_000  # rows whose keys are sorted, in runs this long, are counted without being reordered
 _SLOTS = 4  # one for each label code
+
+
+class Scale(NamedTuple):
+    """The version of the model that scored some rows, and their threshold, as far as columns say so."""
+
+    version: str = ""
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Counters:
         barred: The rows that `labels.never` names. They are in none of the other histograms. It is None where the
             rows were counted without that setting, so that it is not known which get no outcome.
         barred_labels: How many of those got a label after all.
+        parts: The same rows by their `Scale`, where columns name one. With several versions among them, the histograms
+            above are good only for counting: rank the rows of each of the `versions`.
     """
 
     positives: Histogram = EMPTY
@@ -42,6 +53,16 @@ class Counters:
     changes: Changes = field(default_factory=lambda: NO_CHANGES, compare=False)  # when the labels became known
     barred: Histogram | None = None
     barred_labels: int = 0
+    parts: tuple[tuple[Scale, "Counters"], ...] = ()
+
+    @staticmethod
+    def of_parts(parts: Mapping[Scale, "Counters"]) -> "Counters":
+        """Put together counters that have no parts of their own."""
+        parts = {scale: part for scale, part in parts.items() if part.row_count}
+        whole = Counters.merge(parts.values())
+        if parts.keys() <= {Scale()}:
+            return whole
+        return replace(whole, parts=tuple(sorted(parts.items(), key=lambda part: repr(part[0]))))
 
     @staticmethod
     def from_rows(
@@ -63,6 +84,11 @@ class Counters:
         parts = list(many)
         if len(parts) == 1:
             return parts[0]
+        if any(part.parts for part in parts):
+            by_scale = defaultdict(list)
+            for scale, own in (item for part in parts for item in part.by_scale.items()):
+                by_scale[scale].append(own)
+            return Counters.of_parts({scale: Counters.merge(own) for scale, own in by_scale.items()})
         changes = [part.changes for part in parts if len(part.changes)]
         barred = [part.barred for part in parts if part.barred is not None]
         return Counters(
@@ -78,6 +104,12 @@ class Counters:
     @staticmethod
     def from_bytes(blob: bytes) -> "Counters":
         """Read what `to_bytes` wrote, or raise an `InputError` if it is damaged."""
+        if isinstance(blob, bytes) and blob.startswith(_WITH_PARTS):
+            line, _, blob = blob.removeprefix(_WITH_PARTS).partition(b"\n")
+            parts = {}
+            for version, threshold, length in json.loads(line):
+                parts[Scale(version, threshold)], blob = Counters.from_bytes(blob[:length]), blob[length:]
+            return Counters.of_parts(parts)
         changes, barred, barred_labels = NO_CHANGES, None, 0
         if isinstance(blob, bytes) and blob.startswith(_WITH_BARRED):
             end = 8 + int.from_bytes(blob[4:8], "little")
@@ -91,6 +123,10 @@ class Counters:
 
     def to_bytes(self) -> bytes:
         """Write the stored form, which docs/method.md describes."""
+        if self.parts:
+            blobs = {scale: part.to_bytes() for scale, part in self.parts}
+            line = json.dumps([[*scale, len(blob)] for scale, blob in blobs.items()]).encode()
+            return b"".join([_WITH_PARTS, line, b"\n", *blobs.values()])
         blob = codec.encode(_KIND, self.unscored, self.histograms)
         if len(self.changes):
             blob = b"".join([_WITH_CHANGES, len(self.changes).to_bytes(4, "little"), self.changes.tobytes(), blob])
@@ -98,6 +134,48 @@ class Counters:
             barred = codec.encode(_BARRED_KIND, self.barred_labels, [self.barred])
             blob = b"".join([_WITH_BARRED, len(barred).to_bytes(4, "little"), barred, blob])
         return blob
+
+    @property
+    def by_scale(self) -> dict[Scale, "Counters"]:
+        """The parts. Counters that have none are their own."""
+        return dict(self.parts) or {Scale(): self}
+
+    @property
+    def versions(self) -> dict[str, "Counters"]:
+        """The rows of each version. Those that were counted without the setting are of a version with no name."""
+        names = dict.fromkeys(scale.version for scale in self.by_scale)
+        return {name: self if len(names) == 1 else self.of_version(name) for name in names}
+
+    @property
+    def version(self) -> str:
+        """The name of the version with most rows."""
+        rows = defaultdict[str, int](int)
+        for scale, part in self.by_scale.items():
+            rows[scale.version] += part.row_count
+        return max(sorted(rows), key=rows.__getitem__)
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold that a column gives for most rows of the version with most rows."""
+        version = self.version
+        rows = {scale.threshold: part.row_count for scale, part in self.parts if scale.version == version}
+        return max(rows, key=rows.__getitem__, default=None)
+
+    def of_version(self, name: str | None = None) -> "Counters":
+        """The rows of one version, by default the one with most rows."""
+        name = self.version if name is None else name
+        own = {scale: part for scale, part in self.by_scale.items() if scale.version == name}
+        return self if len(own) == len(self.by_scale) else Counters.of_parts(own)
+
+    def with_each_part(self, change: Callable[[Scale, "Counters"], "Counters"]) -> "Counters":
+        """Copy the counters, with a `change` made to the rows of each scale."""
+        if not self.parts:
+            return change(Scale(), self)
+        return Counters.of_parts({scale: change(scale, part) for scale, part in self.parts})
+
+    def without_labels(self) -> "Counters":
+        """Copy the counters, with every scored row unlabelled."""
+        return self.with_each_part(lambda _, part: Counters(unlabelled=part.scores, unscored=part.unscored))
 
     @property
     def histograms(self) -> tuple[Histogram, Histogram, Histogram]:
@@ -125,17 +203,22 @@ class Counters:
         return Histogram.merge([*self.histograms, self.barred or EMPTY])
 
     def roc(self, higher_is: str = "positive") -> Roc:
-        """Give the curve of the labelled rows."""
-        return Roc(self.positives, self.negatives, higher_is)
+        """Give the curve of the labelled rows: of several versions, that of the one with most rows."""
+        own = self.of_version()
+        return Roc(own.positives, own.negatives, higher_is, own.version or None)
 
     def with_missing_as_negative(self) -> "Counters":
         """Copy the counters, with the unlabelled rows counted as negatives."""
+        if self.parts:
+            return self.with_each_part(lambda _, part: part.with_missing_as_negative())
         return replace(self, negatives=Histogram.merge([self.negatives, self.unlabelled]), unlabelled=EMPTY)
 
     def with_barred_as_unlabelled(self) -> "Counters":
         """Copy the counters, with every scored row in one of the three `histograms`."""
         if self.barred is None:
             return self
+        if self.parts:
+            return self.with_each_part(lambda _, part: part.with_barred_as_unlabelled())
         return replace(self, unlabelled=Histogram.merge([self.unlabelled, self.barred]), barred=None)
 
 

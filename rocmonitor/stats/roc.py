@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,8 @@ class Roc:
 
     A row is flagged when its score is at least the threshold, or with `higher_is="negative"` at most the threshold.
 
+    Where a monitor has the setting `version`, the curve is of one version of the model, and `version` names it.
+
     Example:
         >>> roc = Roc.from_scores([0, 1, 1, 1, 1], [0.4, 0.4, 0.55, 0.8, 0.7])
         >>> roc.auc, roc.best().threshold
@@ -42,6 +44,7 @@ class Roc:
     positive_scores: Histogram
     negative_scores: Histogram
     higher_is: str = "positive"
+    version: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.higher_is not in ("positive", "negative"):
@@ -72,16 +75,20 @@ class Roc:
             many: The curves.
 
         Raises:
-            InputError: The curves differ in `higher_is`.
+            InputError: The curves differ in `higher_is`, or are of different versions of a model.
         """
         parts = list(many)
         directions = {part.higher_is for part in parts}
         if len(directions) > 1:
             raise InputError("These curves differ in higher_is, so their scores cannot be pooled. Give all the same.")
+        versions = {part.version for part in parts} - {None}
+        if len(versions) > 1:
+            raise InputError("These curves are of different versions, each with its own scale. Use `compare`.")
         return Roc(
             Histogram.merge(part.positive_scores for part in parts),
             Histogram.merge(part.negative_scores for part in parts),
-            *directions,
+            next(iter(directions), "positive"),
+            next(iter(versions), None),
         )
 
     def __add__(self, other: "Roc") -> "Roc":
@@ -107,7 +114,8 @@ class Roc:
     def __repr__(self) -> str:
         auc = "None" if self.auc is None else f"{self.auc:.4f}"
         direction = ', higher_is="negative"' if self.higher_is == "negative" else ""
-        return f"Roc(auc={auc}, positives={self.positives}, negatives={self.negatives}{direction})"
+        version = f", version={self.version!r}" if self.version else ""
+        return f"Roc(auc={auc}, positives={self.positives}, negatives={self.negatives}{direction}{version})"
 
     @property
     def positives(self) -> int:

@@ -1,11 +1,14 @@
 """The baseline of each segment and era."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.reference import FIRST_ERA, Reference
 from rocmonitor.config import MonitorConfig
 from rocmonitor.store.schema import Record, baselines
+from rocmonitor.store.statements import in_groups
 
 _OF_MONITOR = baselines.c.monitor == sa.bindparam("name")
 _OF_SEGMENT = _OF_MONITOR & (baselines.c.segment == sa.bindparam("of"))
@@ -30,9 +33,13 @@ def of_segment(connection: sa.Connection, monitor: str, segment: str, config: Mo
     return {row.era: _baseline(row, config) for row in rows}
 
 
-def of_era(connection: sa.Connection, monitor: str, era: int, config: MonitorConfig) -> dict[str, Baseline]:
-    """The baselines of the era with this start, by segment."""
-    rows = connection.execute(sa.select(baselines).where(_OF_MONITOR, _IN_ERA), {"name": monitor, "start": era})
+def of_era(
+    connection: sa.Connection, monitor: str, era: int, config: MonitorConfig, only: Sequence[str] | None = None
+) -> dict[str, Baseline]:
+    """The baselines of the era with this start, by segment: of all segments, or `only` of some."""
+    query = sa.select(baselines).where(_OF_MONITOR, _IN_ERA)
+    queries = [query] if only is None else [query.where(baselines.c.segment.in_(group)) for group in in_groups(only)]
+    rows = (row for each in queries for row in connection.execute(each, {"name": monitor, "start": era}))
     return {row.segment: _baseline(row, config) for row in rows}
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -150,6 +151,13 @@ def outline(
     return list(map(PeriodOutline._make, rows.all()))
 
 
+def first_periods(connection: sa.Connection, monitor: str) -> dict[str, int]:
+    """Read the first period in which each segment has rows."""
+    query = sa.select(rollups.c.segment, sa.func.min(rollups.c.period)).group_by(rollups.c.segment)
+    rows = connection.execute(query.where(OF_MONITOR, ~rollups.c.is_reference, HAS_ROWS), {"name": monitor})
+    return {row[0]: row[1] for row in rows}
+
+
 def accounts(
     connection: sa.Connection,
     monitor: str,
@@ -166,10 +174,17 @@ def accounts(
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
         for period, stage, packed in sorted(connection.execute(_COUNTERS, values)):
             if reference:
-                of_era = (each.strictest for each in habits.cutoffs if period in batch_periods(each.start, config))
-                yield account_of_reference(Counters.from_bytes(packed), period, next(of_era, None), config)
+                cutoffs = _cutoffs_of_reference(period, habits, config)
+                yield account_of_reference(Counters.from_bytes(packed), period, cutoffs, config)
             else:
                 yield Account(Counters.from_bytes(packed), period, Stage(stage), config, habits)
+
+
+def _cutoffs_of_reference(period: int, habits: Habits, config: MonitorConfig) -> dict[str, float | None]:
+    """Where production's labels end, by version. A reference that names none is taken to be of the first."""
+    named = {each.version: each.score for each in habits.cutoffs if each.version}
+    of_era = (each.strictest for each in habits.cutoffs if period in batch_periods(each.start, config))
+    return named | {"": next(chain(filter(lambda score: score is not None, of_era), named.values()), None)}
 
 
 def pooled(

@@ -59,6 +59,8 @@ def digest(config: MonitorConfig, eras: list[int]) -> str:
         keys["off"] = sorted(config.alerts.off)
     if config.labels.never is not None:
         keys["guesses_cutoff"] = bool(config.labels.never)
+    if config.version:
+        keys["version"] = config.version
     if config.labels.has_stated_wait and config.labels.wait == LabelSettings().wait:
         keys["has_stated_wait"] = True
     return xxhash.xxh3_128_hexdigest(json.dumps([keys, eras], sort_keys=True).encode())

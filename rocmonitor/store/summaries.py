@@ -80,10 +80,11 @@ def age_tables(
     """The age tables of these `periods`, by segment. Each of the `openings` adds so many of a range's first ones."""
     query = _TABLES if segment is None else _TABLES_OF_ONE
     rows = list(connection.execute(query, within(monitor, segment, periods)))
+    present = {row[0] for row in rows} | {ALL}  # segments that have gone, as old versions have, cost nothing
     for span, length in openings:
         if before := range(span.start, min(span.stop, periods.start)):
             for name, first in connection.execute(_FIRST_TABLES, within(monitor, None, before)).all():
-                if segment in (None, name):
+                if segment == name or (segment is None and name in present):
                     opening = range(first, min(first + length + 1, before.stop))
                     rows += connection.execute(_TABLES_OF_ONE, within(monitor, name, opening))
     by_segment = _by_segment(rows)

@@ -61,11 +61,17 @@ def history(
 
 @router.get(f"{OF_MONITOR}/roc")
 def curve(
-    name: str, deployment: Current, segment: str = ALL, since: str | None = None, until: str | None = None
+    name: str,
+    deployment: Current,
+    segment: str = ALL,
+    since: str | None = None,
+    until: str | None = None,
+    version: str | None = None,
 ) -> Response:
     with reading(deployment, name) as snapshot:
-        roc = pool_range(snapshot, segment, since, until, with_pending=False).fair.roc(snapshot.config.higher_is)
-    return json_response(roc.curve().to_dict("records"))
+        rows = pool_range(snapshot, segment, since, until, version, with_pending=False)
+    points = rows.fair.roc(snapshot.config.higher_is).curve()
+    return json_response((points.assign(version=rows.version) if rows.version else points).to_dict("records"))
 
 
 @router.get(f"{OF_MONITOR}/alerts")

@@ -133,6 +133,7 @@ def _auc_cells(ranked: Ranked, *, is_judged: bool) -> list[Any]:
     return cells + ([change.difference, change.p_value] if change else [None, None])
 
 
+OTHER_SCALE = "The reference is of another version, whose scores have another scale."
 AUC_COLUMNS = {"Positives": COUNT, "AUC": FIGURE, "In the reference": FIGURE, "Change": CHANGE, "p": P_VALUE}
 
 
@@ -180,8 +181,8 @@ def _with_adjusted_p(rows: list[list[Any]]) -> list[list[Any]]:
 
 
 def _outcomes(found: Validation) -> Check:
-    name = "Outcomes against the reference"
-    if reason := _why_not_judged(found):
+    name, has_scale = "Outcomes against the reference", found.has_reference_scale(found.settled_counters)
+    if reason := _why_not_judged(found) or (None if has_scale else OTHER_SCALE):
         return Check(name, "Calibration", found.show_span(found.settled), reason, [])
     check = _calibration(found, name, found.ranked.reference)
     return check._replace(
@@ -193,7 +194,7 @@ def _stated(found: Validation) -> Check | None:
     if not found.has_stated_rates:
         return None
     check, reference = _calibration(found, "Outcomes against the scores", None), found.ranked.reference
-    if check.colour != GREEN and reference:
+    if check.colour != GREEN and reference and found.has_reference_scale(found.settled_counters):
         then = reference.calibration([]).iloc[0]
         rates = f"{then.observed_rate:.2%} were positive where its scores stated {then.expected_rate:.2%}"
         check = check._replace(finding=f"{check.finding} In the reference, {rates}.")
@@ -280,6 +281,8 @@ def _young_cells(young: AtEqualAge) -> list[Any]:
 def _why_no_stability(found: Validation) -> str | None:
     if not found.baseline or not found.baseline.counters.scores.count or found.counters.scores.count < FEWEST_SCORES:
         return f"It takes a reference and {FEWEST_SCORES} scored rows."
+    if not found.has_reference_scale(found.counters):
+        return OTHER_SCALE
     return "These periods are the reference." if found.in_reference(found.periods) == len(found.periods) else None
 
 

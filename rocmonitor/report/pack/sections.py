@@ -9,6 +9,7 @@ import numpy as np
 
 from rocmonitor.alerts.cutoffs import flags_no_labels
 from rocmonitor.alerts.reference import FEWEST_LABELS
+from rocmonitor.alerts.wording import show_version
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries import Row
 from rocmonitor.queries.validation import Validation
@@ -62,6 +63,13 @@ def _population(found: Validation) -> Iterable[str | Table]:
         rows.append(row("Reference", found.reference_counters))
     counts = dict.fromkeys(["Rows", "Positives", "Negatives", "Unlabelled", "Left out", "Unscored"], COUNT)
     yield Table({"": TEXT, **counts, "Positive rate": RATE}, rows, "Rows")
+    if found.config.version:
+        yield (
+            "Each version has its own scale, so only these counts are of all versions. Figures that need labels are of "
+            f"{show_version(found.settled_counters.version)}, and those of the scores alone are of "
+            f"{show_version(found.counters.version)}, which had most rows. For another, choose the segment "
+            f"{found.config.segment_of('NAME')}."
+        )
     if any(left_out for *_, left_out, _, _ in rows):
         yield (
             "Rows are left out of the rates if `labels.never` names them, or if they lie past the cut-off. To compare "
@@ -103,10 +111,16 @@ def _thresholds(found: Validation) -> Iterable[list[Any]]:
     def row(threshold: float, name: str, everything: Counters, settled: Counters) -> list[Any]:
         share = Roc(everything.scores, EMPTY, config.higher_is).at(threshold).tpr
         point = settled.roc(config.higher_is).at(threshold)
-        is_unseen = flags_no_labels(threshold, found.label_cutoff, config.higher_is)
+        is_unseen = flags_no_labels(threshold, found.label_cutoff_of(everything), config.higher_is)
         rates = (None, None) if is_unseen else (point.tpr, point.fpr)
         return [flagged(show_score(threshold), config.higher_is), name, share, *rates]
 
+    young = [each for each in found.periods if each not in found.settled]
+    for periods in (found.settled, young) if config.threshold_column else ():
+        for (version, own), part in found.pooled(periods).parts:
+            if own is not None:
+                name = ", ".join(filter(None, [version, found.show_span(periods)]))
+                yield row(own, name, part, Counters() if periods is young else part)
     for threshold, group in groupby(found.judged, lambda each: config.threshold_in(each.period)):
         if threshold is None:
             continue
@@ -114,13 +128,15 @@ def _thresholds(found: Validation) -> Iterable[list[Any]]:
             periods = list(same)
             counters = found.pooled(periods)
             yield row(threshold, found.show_span(periods), counters, counters if is_settled else Counters())
-        if baseline:
+        if baseline and found.has_reference_scale(found.settled_counters):
             yield row(threshold, "Reference", baseline.counters, baseline.counters)
 
 
 def _bands(found: Validation) -> Iterable[str | Table]:
     baseline, (_, roc, reference) = found.baseline, found.ranked
     if baseline is None or baseline.profile.psi(found.counters) is None:
+        return
+    if not all(baseline.has_scale_of(rows) for rows in (found.counters, found.settled_counters) if rows.row_count):
         return
     edges = baseline.profile.edges
     shares, usual = (baseline.profile.shares(counters) for counters in (found.counters, baseline.counters))

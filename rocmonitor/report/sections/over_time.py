@@ -31,7 +31,9 @@ def read_others(subject: Subject) -> Values | None:
         return None
     timeline, config = Timeline(subject.review), subject.snapshot.config
     at_threshold = "at the reference’s best threshold"
-    if config.threshold_changes:
+    if config.threshold_column:
+        at_threshold = "at the threshold of each version"
+    elif config.threshold_changes:
         at_threshold = "at the threshold of each date"
     elif config.threshold is not None:
         at_threshold = f"when {flagged(exact_score(config.threshold), config.higher_is)}"

@@ -49,7 +49,7 @@ def _score_figures(subject: Subject) -> list[Figure]:
     """Draw each label's scores, and also all scores where most rows have no label."""
     review, words = subject.review, subject.words
     now = review.counters
-    reference = review.baseline.counters if review.baseline else Counters()
+    reference = review.baseline_of_scale.counters if review.baseline_of_scale else Counters()
     titles = {"positives": f"Scores of {words.positive}s", "negatives": f"Scores of {words.negative}s"}
     if now.unlabelled.count > now.positives.count + now.negatives.count:
         titles["scores"] = "All scores"

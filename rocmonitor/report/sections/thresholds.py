@@ -85,6 +85,7 @@ def _command(subject: Subject) -> str:
         return ""
     since, until = map(subject.snapshot.calendar.show, subject.review.span)
     words = ["rocmonitor", "threshold", subject.snapshot.name, f"--{kind.replace('_', '-')}", repr(_number(value))]
+    words += ["--version", subject.review.pooled.version] if subject.review.pooled.version else []
     return shlex.join([*words, "--since", since, "--until", until, *([] if segment == ALL else ["--segment", segment])])
 
 
