@@ -206,12 +206,12 @@ class AgeTables:
         stops = np.maximum(self.periods.searchsorted(np.minimum(now - AGES[classes], lasts), side="right"), starts)
         older = np.concatenate([stops[..., 1:], starts], axis=-1)
         so_far, arrived = self._sums
-        return Known(so_far((older, classes), (stops, classes)), arrived((starts, classes), (stops, classes)))
+        return Known(so_far.of_each_column(older, stops), arrived.of_each_column(starts, stops))
 
     def first(self, counts: Integers | int) -> "Known":
         """The first so many periods together, at every age."""
         so_far, arrived = self._sums
-        return Known(so_far(0, counts), arrived(0, counts))
+        return Known(so_far.before(counts), arrived.before(counts))
 
     @cached_property
     def _sums(self) -> tuple[Sums, Sums]:

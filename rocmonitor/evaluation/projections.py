@@ -1,5 +1,6 @@
 """The step of a pass that gives the young rows of the history their `projected_auc`."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,11 +42,12 @@ def project_young_periods(job: Job) -> None:
 def _changed_rows(connection: sa.Connection, job: Job, segment: str, projector: Projector) -> Iterator[dict[str, Any]]:
     calendar = job.config.calendar
     since = calendar.start(Clock.at(job.now, job.config, job.habits).awaited_from)
-    for size in job.config.window_sizes:
-        young = [row for row in history.read(connection, job.name, segment, size, since) if not row["settled"]]
-        lasts = np.array([calendar.period_of(row["period_start"]) for row in young], np.int64)
-        found = projector.over(lasts - size + 1, lasts)[: len(PROJECTED)].T.tolist() if young else []
-        for row, figures in zip(young, found, strict=True):
-            values = {name: None if np.isnan(value) else value for name, value in zip(PROJECTED, figures, strict=True)}
-            if any(row[name] != value for name, value in values.items()):
-                yield {"size": size, "start": row["period_start"], **values}
+    young = history.projections(connection, job.name, segment, job.config.window_sizes, since)
+    if not young:
+        return
+    sizes, lasts = np.array([(size, calendar.period_of(start)) for size, start, *_ in young], np.int64).T
+    found = projector.over(lasts - sizes + 1, lasts)[: len(PROJECTED)].T.tolist()
+    for (size, start, *stored), figures in zip(young, found, strict=True):
+        values = [None if math.isnan(value) else value for value in figures]
+        if values != stored:
+            yield {"size": size, "start": start, **dict(zip(PROJECTED, values, strict=True))}

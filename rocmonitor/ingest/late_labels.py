@@ -63,7 +63,7 @@ def from_input(chunk: Labels, rows_before: int) -> LateLabels:
 
 def together(pieces: Iterable[LateLabels]) -> LateLabels:
     """Put some arrays of labels, or none, into one."""
-    return np.concatenate([new_labels(0), *pieces])
+    return np.concatenate([np.empty(0, LABEL), *pieces], dtype=LABEL)  # without it, NumPy compares each field's type
 
 
 def batch_of(labels: LateLabels) -> NDArray[np.int64]:

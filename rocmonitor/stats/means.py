@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rocmonitor.stats.arrays import Floats
+from rocmonitor.stats.arrays import Floats, Integers
 
 Z_95 = 1.96  # the standard errors on each side of a 95% interval
 FEW_PERIODS = 6  # with fewer, the variance between periods cannot be measured
@@ -36,7 +36,19 @@ class Sums:
 
     def __call__(self, starts: Any, stops: Any) -> Floats:
         """The total from each of `starts` up to, but not including, its partner in `stops`."""
-        return np.asarray(self._running[stops] - self._running[starts])
+        return np.asarray(self.before(stops) - self.before(starts))
+
+    def before(self, stops: Any) -> Floats:
+        """The total of all rows before each of `stops`."""
+        return np.asarray(self._running.take(stops, axis=0))
+
+    def of_each_column(self, starts: Integers, stops: Integers) -> Floats:
+        """Totals with a stretch for each column. The last axis of `starts` and `stops` runs over the columns."""
+        _, width, *others = self._running.shape
+        cells, columns = self._running.reshape(-1, *others), np.arange(width)
+        totals: Floats = cells.take(stops * width + columns, axis=0)
+        totals -= cells.take(starts * width + columns, axis=0)
+        return totals
 
 
 def variance_between(values: Floats, variances: Floats) -> float:
@@ -44,5 +56,6 @@ def variance_between(values: Floats, variances: Floats) -> float:
     if len(values) < FEW_PERIODS:
         return 0.0
     weights = 1 / variances
-    excess = weights @ (values - np.average(values, weights=weights)) ** 2 - (len(values) - 1)
-    return max(0.0, float(excess / (weights.sum() - weights @ weights / weights.sum())))
+    total = weights.sum()
+    excess = weights @ (values - (values * weights).sum() / total) ** 2 - (len(values) - 1)
+    return max(0.0, float(excess / (total - weights @ weights / total)))

@@ -23,8 +23,7 @@ class ScoreProfile:
         # A score that fills a whole decile is a band of its own, so that a move to either side of it shows.
         tied = deciles[1:][deciles[1:] == deciles[:-1]]
         self.edges = np.unique(np.concatenate([[-np.inf], deciles, around(tied), [np.inf]]))
-        whole = Windows.of_each([reference], higher_is)
-        self._expected, self._reference_count = self.shares_of(whole)[0], whole.effective_counts[0, -1]
+        self._reference = reference
 
     def shares_of(self, windows: Windows) -> Floats:
         """Each window's share of its scored weight in each band, from the lowest scores up. All 0 without scores."""
@@ -32,11 +31,12 @@ class ScoreProfile:
 
     def psi_of(self, windows: Windows) -> Floats:
         """Each window's population stability index of all scored rows, over the reference's deciles."""
-        shares = self.shares_of(windows)
-        actual = _fill_empty(shares, windows.effective_counts[:, -1:], self._expected)
-        expected = _fill_empty(self._expected, self._reference_count, shares)
+        shares, whole = self.shares_of(windows), Windows.of_each([self._reference], self._roc.higher_is)
+        usual = self.shares_of(whole)[0]
+        actual = _fill_empty(shares, windows.effective_counts[:, -1:], usual)
+        expected = _fill_empty(usual, whole.effective_counts[0, -1], shares)
         psi = stability_index(*(np.where((actual > 0) & (expected > 0), side, 1.0) for side in (actual, expected)))
-        return np.where(shares.any(axis=1) & self._expected.any(), psi, np.nan)
+        return np.where(shares.any(axis=1) & usual.any(), psi, np.nan)
 
     def estimated_auc_of(self, windows: Windows) -> Floats:
         """The AUC that each window's scores would give if the chance of a positive at each were the reference's."""

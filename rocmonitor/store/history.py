@@ -7,9 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rocmonitor.store.schema import history
+from rocmonitor.store.schema import Record, history
 from rocmonitor.store.statements import in_groups
 
+_PROJECTED = ("projected_auc", "projected_auc_low", "projected_auc_high")
 _OF_WINDOW = (
     (history.c.monitor == sa.bindparam("monitor"))
     & (history.c.segment == sa.bindparam("segment"))
@@ -17,6 +18,13 @@ _OF_WINDOW = (
 )
 _DELETE = sa.delete(history).where(_OF_WINDOW, history.c.period_start.in_(sa.bindparam("starts", expanding=True)))
 _INSERT = sa.insert(history)
+_PROJECTIONS = sa.select(*history.c[("window_periods", "period_start", *_PROJECTED)]).where(
+    history.c.monitor == sa.bindparam("name"),
+    history.c.segment == sa.bindparam("of"),
+    history.c.window_periods.in_(sa.bindparam("sizes", expanding=True)),
+    history.c.period_start >= sa.bindparam("since"),
+    ~history.c.settled,
+)
 _PROJECT = sa.update(history).where(
     history.c.monitor == sa.bindparam("name"),
     history.c.segment == sa.bindparam("of"),
@@ -37,6 +45,13 @@ def replace(connection: sa.Connection, rows: Sequence[dict[str, Any]], gone: Seq
             )
     if rows:
         connection.execute(_INSERT, rows)
+
+
+def projections(
+    connection: sa.Connection, monitor: str, segment: str, windows: Sequence[int], since: datetime
+) -> Sequence[Record]:
+    """Read the window, the start and the projection of each row that is not settled."""
+    return connection.execute(_PROJECTIONS, {"name": monitor, "of": segment, "sizes": windows, "since": since}).all()
 
 
 def set_projections(connection: sa.Connection, monitor: str, segment: str, rows: Sequence[dict[str, Any]]) -> None:

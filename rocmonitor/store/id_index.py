@@ -30,6 +30,7 @@ Keys = NDArray[np.uint64]
 _OF_RUN = id_buckets.c.run_id == sa.bindparam("run")
 _ENTRIES = sa.select(id_buckets.c.entries).where(_OF_RUN).order_by(id_buckets.c.bucket)
 _IN_BUCKETS = _ENTRIES.where(id_buckets.c.bucket.in_(sa.bindparam("buckets", expanding=True)))
+_RUNS = sa.select(id_runs).where(id_runs.c.monitor == sa.bindparam("name")).order_by(id_runs.c.id)
 _IN_SLICE = id_buckets.c.bucket.between(sa.bindparam("first"), sa.bindparam("last"))
 
 
@@ -119,7 +120,7 @@ def _merge(connection: sa.Connection, monitor: str, runs: Sequence[Record]) -> N
 
 
 def _runs(connection: sa.Connection, monitor: str) -> Sequence[Record]:
-    return connection.execute(sa.select(id_runs).where(id_runs.c.monitor == monitor).order_by(id_runs.c.id)).all()
+    return connection.execute(_RUNS, {"name": monitor}).all()
 
 
 def _new_run(connection: sa.Connection, monitor: str, entry_count: int) -> Record:

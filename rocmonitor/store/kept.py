@@ -12,6 +12,9 @@ CHUNKS_AT_A_TIME = 5000
 _OF_MONITOR = kept_rows.c.monitor == sa.bindparam("monitor")
 _OF_PERIOD = _OF_MONITOR & (kept_rows.c.period == sa.bindparam("period"))
 _CHUNKS = sa.select(*kept_rows.c["id", "batch_id", "row_count", "packed"]).where(_OF_PERIOD).order_by(kept_rows.c.id)
+_IN_CHUNKS = kept_rows.c.id.in_(sa.bindparam("chunks", expanding=True))
+_WITH_IDS = sa.select(kept_rows).where(_IN_CHUNKS).order_by(kept_rows.c.id)
+_PERIODS = sa.select(kept_rows.c.id, kept_rows.c.period).where(_IN_CHUNKS)
 _UNINDEXED = sa.select(kept_rows.c.id, kept_rows.c.row_count).where(_OF_MONITOR, ~kept_rows.c.is_indexed)
 
 
@@ -35,12 +38,8 @@ def take_unindexed(connection: sa.Connection, monitor: str, about_rows: int) -> 
 
 def periods_of(connection: sa.Connection, chunks: Sequence[int]) -> dict[int, int]:
     """The period of each of these chunks that still exists."""
-    query = sa.select(kept_rows.c.id, kept_rows.c.period)
-    return {
-        chunk: period
-        for group in in_groups(chunks)
-        for chunk, period in connection.execute(query.where(kept_rows.c.id.in_(group)))
-    }
+    groups = (connection.execute(_PERIODS, {"chunks": group}).all() for group in in_groups(chunks))
+    return {chunk: period for rows in groups for chunk, period in rows}
 
 
 def periods_before(connection: sa.Connection, monitor: str, period: int) -> list[int]:
@@ -68,9 +67,7 @@ def read(connection: sa.Connection, **equal_to: object) -> Iterator[Record]:
 def with_ids(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
     """Yield the chunks that have these ids, with only a few in memory at a time."""
     for group in in_groups(chunks, 20):
-        yield from connection.execute(
-            sa.select(kept_rows).where(kept_rows.c.id.in_(group)).order_by(kept_rows.c.id)
-        ).all()
+        yield from connection.execute(_WITH_IDS, {"chunks": group}).all()
 
 
 def small_chunks(connection: sa.Connection, batch: int, fewer_than: int) -> Sequence[Record]:

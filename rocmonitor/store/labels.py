@@ -24,6 +24,8 @@ _OF_PERIODS = _PACKED.where(
     labels.c.place.in_(sa.bindparam("places", expanding=True)),
     labels.c.period.in_(sa.bindparam("periods", expanding=True)),
 )
+_IN_CHUNKS = labels.c.id.in_(sa.bindparam("chunks", expanding=True))
+_READ, _DELETE = _PACKED.where(_IN_CHUNKS), sa.delete(labels).where(_IN_CHUNKS)
 _INSERT = sa.insert(labels)
 
 
@@ -72,7 +74,7 @@ def with_outcomes_since(connection: sa.Connection, monitor: str, time: int) -> l
 def read(connection: sa.Connection, chunks: Sequence[int]) -> Iterator[Record]:
     """Yield those of the chunks that still exist, with only a few in memory at a time."""
     for group in in_groups(chunks, 50):
-        yield from connection.execute(_PACKED.where(labels.c.id.in_(group))).all()
+        yield from connection.execute(_READ, {"chunks": group}).all()
 
 
 def of_periods(
@@ -85,7 +87,7 @@ def of_periods(
 def remove(connection: sa.Connection, chunks: Sequence[int]) -> None:
     """Delete the chunks with these ids."""
     for group in in_groups(chunks):
-        connection.execute(sa.delete(labels).where(labels.c.id.in_(group)))
+        connection.execute(_DELETE, {"chunks": group})
 
 
 def return_to_inbox(connection: sa.Connection, monitor: str, place: str) -> None:

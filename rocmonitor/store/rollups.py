@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -64,6 +65,8 @@ _STALE = sa.select(*rollups.c["segment", "is_reference", *Stale._fields]).where(
 _UPDATE = sa.update(rollups).where(OF_SEGMENT, rollups.c.period == sa.bindparam("at"))
 _INSERT = sa.insert(rollups)
 _MARK = sa.update(rollups).where(OF_MONITOR).values(stale=True, has_new_rows=True)
+_MARK_OTHERS = _MARK.where(~rollups.c.stale | rollups.c.has_new_rows.is_not(True))  # a row is costly to write again
+_MARK_IN_RANGE = _MARK_OTHERS.where(OF_SEGMENT, IN_RANGE)
 
 
 def within(monitor: str, segment: str | None, periods: range = EVER, *, reference: bool = False) -> dict[str, Any]:
@@ -109,19 +112,20 @@ def set_stage(connection: sa.Connection, monitor: str, periods: Sequence[int], s
 
 def mark_all_stale(connection: sa.Connection, monitor: str, since: int | None = None) -> None:
     """Have the history restated from the period `since`, or else all of it with the reference batches."""
-    statement = _MARK if since is None else _MARK.where(rollups.c.period >= since, ~rollups.c.is_reference)
-    connection.execute(statement, {"name": monitor})
+    limits = () if since is None else (rollups.c.period >= since, ~rollups.c.is_reference)
+    connection.execute(_MARK_OTHERS.where(*limits), {"name": monitor})
 
 
 def mark_stale(connection: sa.Connection, monitor: str, segment: str, periods: range) -> None:
     """Have a segment's history restated in these periods."""
-    connection.execute(_MARK.where(OF_SEGMENT, IN_RANGE), within(monitor, segment, periods))
+    connection.execute(_MARK_IN_RANGE, within(monitor, segment, periods))
 
 
 def stale(connection: sa.Connection, monitor: str) -> Mapping[str, Mapping[bool, list[Stale]]]:
     """The periods whose history is out of date, in order: by segment, and by whether they are of reference batches."""
     found: dict[str, dict[bool, list[Stale]]] = defaultdict(lambda: {False: [], True: []})
-    for segment, reference, *row in sorted(connection.execute(_STALE, {"name": monitor}), key=lambda row: row.period):
+    rows = connection.execute(_STALE, {"name": monitor}).all()
+    for segment, reference, *row in sorted(rows, key=itemgetter(2)):
         found[segment][reference].append(Stale(*row))
     return found
 
@@ -172,7 +176,7 @@ def accounts(
     habits = habits or Habits.of(connection.scalar(_HABITS, {"name": monitor}))
     for group in in_groups(periods, 100):
         values = {"name": monitor, "reference": reference, "of": segment, "periods": group}
-        for period, stage, packed in sorted(connection.execute(_COUNTERS, values)):
+        for period, stage, packed in sorted(connection.execute(_COUNTERS, values).all(), key=itemgetter(0)):
             if reference:
                 cutoffs = _cutoffs_of_reference(period, habits, config)
                 yield account_of_reference(Counters.from_bytes(packed), period, cutoffs, config)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -79,14 +80,14 @@ def age_tables(
 ) -> dict[str, AgeTables]:
     """The age tables of these `periods`, by segment. Each of the `openings` adds so many of a range's first ones."""
     query = _TABLES if segment is None else _TABLES_OF_ONE
-    rows = list(connection.execute(query, within(monitor, segment, periods)))
+    rows = list(connection.execute(query, within(monitor, segment, periods)).all())
     present = {row[0] for row in rows} | {ALL}  # segments that have gone, as old versions have, cost nothing
     for span, length in openings:
         if before := range(span.start, min(span.stop, periods.start)):
             for name, first in connection.execute(_FIRST_TABLES, within(monitor, None, before)).all():
                 if segment == name or (segment is None and name in present):
                     opening = range(first, min(first + length + 1, before.stop))
-                    rows += connection.execute(_TABLES_OF_ONE, within(monitor, name, opening))
+                    rows += connection.execute(_TABLES_OF_ONE, within(monitor, name, opening)).all()
     by_segment = _by_segment(rows)
     classes = max((len(row[2]) for row in rows), default=0) // (8 * len(COLUMNS))
     return {
@@ -97,7 +98,7 @@ def age_tables(
 
 def _by_segment(rows: Sequence[Record]) -> dict[str, list[Record]]:
     found = defaultdict(list)
-    for row in sorted(rows, key=lambda row: row[1]):
+    for row in sorted(rows, key=itemgetter(1)):
         found[row[0]].append(row)
     return found
 
