@@ -44,9 +44,9 @@ def age_table(counters: Counters, higher_is: str) -> Floats:
 
 
 def _age_table(counters: Counters, higher_is: str) -> Floats:
-    positives, rows = counters.positives, counters.scores
+    positives = counters.positives
     if not positives.weight:
-        return np.array([[0.0] * ROWS + [rows.effective_count]])
+        return np.array([[0.0] * ROWS + [counters.scores.effective_count]])
     late = counters.late_positives
     classes = np.minimum(AGES.searchsorted(late["age"]), len(AGES) - 1)
     scores, places = np.unique(np.concatenate([late["score"], positives.bins.middles]), return_inverse=True)
@@ -55,16 +55,19 @@ def _age_table(counters: Counters, higher_is: str) -> Floats:
     if positives.count - late["count"].sum() > 0.5:  # the others were known within the period itself
         arrived[0] = np.bincount(places[len(late) :], positives.bins.mass, len(scores)) - arrived.sum(axis=0)
 
-    known = arrived.cumsum(axis=0)
-    others = np.maximum(rows.weight - known.sum(axis=1, keepdims=True), TINY * rows.weight)
-    below = rows_below(rows, scores)
-    placements = np.clip((below - weight_below(known)) / others, 0, 1)
-    among_all = np.broadcast_to(below / rows.weight, placements.shape)
+    rows = [part for part in (*counters.histograms, counters.barred) if part and part.count]  # merging would be slow
+    known, weight = arrived.cumsum(axis=0), sum(part.weight for part in rows)
+    others = np.maximum(weight - known.sum(axis=1), TINY * weight)
+    classes, places = arrived.nonzero()
+    below = np.sum([rows_below(part, scores) for part in rows], axis=0)[places]
+    placements = np.clip((below - weight_below(known)[classes, places]) / others[classes], 0, 1)
+    among_all = below / weight
     if higher_is == "negative":
         placements, among_all = 1 - placements, 1 - among_all
-    table = (arrived[..., None] * table_entries(placements, among_all)).sum(axis=1)
-    all_rows = np.append(rows.weight, np.zeros(len(table) - 1))
-    return np.column_stack([table, all_rows]) * float(positives.effective_count / positives.weight)
+    table = np.zeros((len(arrived), len(COLUMNS)))
+    np.add.at(table[:, :ROWS], classes, arrived[classes, places, None] * table_entries(placements, among_all))
+    table[0, ROWS] = weight
+    return table * float(positives.effective_count / positives.weight)
 
 
 def rows_below(rows: Histogram, scores: Floats) -> Floats:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,7 +32,7 @@ from rocmonitor.store.rollups import Stale
 from rocmonitor.store.schema import Record
 from rocmonitor.store.statements import in_groups
 
-PERIODS_AT_A_TIME = 200
+CELLS_AT_A_TIME = 500
 CLOCK_SKEW = timedelta(minutes=10)  # a pass whose clock is no further behind the last one's takes nothing back
 
 
@@ -100,11 +102,15 @@ def _account_for(job: Job, stale: Mapping[str, list[Stale]]) -> None:
     periods = [each.period for own in stale.values() for each in own]
     with job.read() as connection:
         facts = summaries.facts(connection, job.name, range(min(periods), max(periods) + 1))
-    for segment, own in stale.items():
-        for group in in_groups(own, PERIODS_AT_A_TIME):
-            with job.read() as connection:
-                rows = dict(_cached_parts(connection, job, segment, group, facts))
-            with job.write() as connection:
+    cells = [(segment, each) for segment, own in stale.items() for each in own]
+    for group in in_groups(cells, CELLS_AT_A_TIME):
+        with job.read() as connection:
+            by_segment = {
+                segment: dict(_cached_parts(connection, job, segment, [each for _, each in own], facts))
+                for segment, own in groupby(group, itemgetter(0))
+            }
+        with job.write() as connection:
+            for segment, rows in by_segment.items():
                 rollups.update(connection, job.name, segment, rows)
 
 

@@ -3,6 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 
+import sqlalchemy as sa
+
 from rocmonitor.alerts.account import Account
 from rocmonitor.alerts.baseline import Baseline, summaries_of
 from rocmonitor.evaluation.baseline_keeper import BaselineKeeper
@@ -21,19 +23,29 @@ def restate(job: Job) -> set[int]:
     with job.read() as connection:
         stale = rollups.stale(connection, job.name)
     changed: set[int] = set()
-    for segment, periods in stale.items():
-        changed.update(_Restatement(job, segment, periods).write())
+    finished: list[_Restatement] = []
+    for count, (segment, periods) in enumerate(stale.items(), start=1):
+        finished.append(_Restatement(job, segment, periods))
+        finished[-1].work_out()
+        if count == len(stale) or sum(len(each.changed) + 1 for each in finished) >= PERIODS_AT_A_TIME:
+            with job.write() as connection:
+                for each in finished:
+                    each.store(connection)
+                if stored := {period for each in finished for period in each.changed}:
+                    monitors.mark_unjudged(connection, job.name, min(stored))
+            changed, finished = changed | stored, []
     return changed
 
 
 class _Restatement:
-    """One segment. Its periods stay stale until the last transaction, so a pass that dies is simply done again."""
+    """One segment. Its periods stay stale until it is stored, so a pass that dies is simply done again."""
 
     def __init__(self, job: Job, segment: str, stale: Mapping[bool, list[Stale]]) -> None:
         self.job, self.segment = job, segment
         self.changed_in_batches = [each.period for each in stale[True]]
         self.longest = job.config.window_sizes[-1] if job.states_history else 1
         self.loaded: dict[int, Account] = {}
+        self.rows: list[Row] = []
         with job.read() as connection:
             stored = baselines.of_segment(connection, job.name, segment, job.config)
         keepers = [BaselineKeeper(job, segment, era, stored.get(era.start)) for era in baselines.eras(job.state)]
@@ -51,30 +63,31 @@ class _Restatement:
         to_summarize = {each.period for each in stale[False] if each.has_new_rows or each.is_fair} | in_relearnt
         self.summaries: dict[int, bytes | None] = dict.fromkeys(to_summarize)
 
-    def write(self) -> list[int]:
+    def work_out(self) -> None:
+        """Work out the summaries and the rows. Of a long history, all rows but the last few are written on the way."""
         job = self.job
-        rows: list[Row] = []
         affected = [period for period in self.existing if period in self.summaries]
         if job.states_history:
             affected = [period for period in self.existing if _holds_any(_window(period, self.longest), self.changed)]
         for periods in in_groups(affected, PERIODS_AT_A_TIME):
-            if rows:
+            if self.rows:
                 with job.write() as connection:
-                    history.replace(connection, rows, gone=[])
+                    history.replace(connection, self.rows, gone=[])
             self._load(periods)
-            rows = [row for era, baseline in self.baselines for row in self._restate(_within(era, periods), baseline)]
+            self.rows = [row for era, of in self.baselines for row in self._restate(_within(era, periods), of)]
+        self.loaded, self.baselines = {}, []  # other segments are worked out before this one is stored
+
+    def store(self, connection: sa.Connection) -> None:
+        """Write what was worked out, and note that the periods are no longer stale."""
+        job = self.job
         emptied = [period for period, summary in self.summaries.items() if summary is None]
         windows = (_window(period, size) for period in emptied for size in job.config.window_sizes)
         gone = [history_key(job.name, self.segment, window, job.config) for window in windows]
         unchanged = [period for period in self.changed if period not in self.summaries]
-        with job.write() as connection:
-            history.replace(connection, rows, gone)
-            rollups.mark_restated(connection, job.name, self.segment, self.summaries, unchanged)
-            in_batches = dict.fromkeys(self.changed_in_batches)
-            rollups.mark_restated(connection, job.name, self.segment, in_batches, reference=True)
-            if self.changed:
-                monitors.mark_unjudged(connection, job.name, self.changed[0])
-        return self.changed
+        history.replace(connection, self.rows, gone)
+        rollups.mark_restated(connection, job.name, self.segment, self.summaries, unchanged)
+        in_batches = dict.fromkeys(self.changed_in_batches)
+        rollups.mark_restated(connection, job.name, self.segment, in_batches, reference=True)
 
     def _load(self, periods: Sequence[int]) -> None:
         """Hold the account of every period in a window that ends at one of these."""

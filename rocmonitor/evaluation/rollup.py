@@ -44,9 +44,10 @@ def _roll_up_stale_periods(job: Job) -> bool:
 
 def _store(connection: sa.Connection, monitor: str, recount: Recount) -> None:
     rollups.replace(connection, monitor, recount.is_reference, list(recount.rollup_rows()))
-    if labels.all_exist(connection, [chunk for moves in recount.label_moves.values() for chunk in moves.chunks]):
+    chunks = [chunk for moves in recount.label_moves.values() for chunk in moves.chunks]
+    if labels.all_exist(connection, chunks):
+        labels.remove(connection, chunks)
         for period, moves in recount.label_moves.items():
-            labels.remove(connection, moves.chunks)
             labels.add(connection, monitor, labels.IN_PERIOD, pack_labels(moves.staying), period)
             labels.add(connection, monitor, labels.INBOX, pack_labels(moves.seeking))
             labels.add(connection, monitor, labels.UNMATCHED, pack_labels(moves.unmatched))

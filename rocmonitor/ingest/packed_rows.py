@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rocmonitor.ingest.late_labels import LateLabels, Match, new_labels
+from rocmonitor.ingest.late_labels import LateLabels, Match, new_labels, together
 from rocmonitor.ingest.row_sets import KeptRows
 from rocmonitor.inputs.rows import Rows, Segment
 
@@ -71,12 +71,12 @@ def pack_labels(labels: LateLabels) -> Iterator[tuple[int, bytes, int | None]]:
 
 def unpack_labels(chunks: Iterable[bytes]) -> LateLabels:
     """A chunk of revision 0001 lacks some fields, which keep their defaults."""
-    pieces = [new_labels(0)]
+    pieces = []
     for columns, _ in map(_unpack, chunks):
         pieces.append(new_labels(len(columns["label"])))
         for name, column in columns.items():
             pieces[-1][name] = column
-    return np.concatenate(pieces)
+    return together(pieces)
 
 
 def _pack(columns: dict[str, NDArray[Any] | None], extra: dict[str, Any]) -> bytes:

@@ -37,7 +37,7 @@ def changes_of(
         piece["age"], piece["label"], piece["score"] = ages[rows], labels[rows], scores[rows]
         piece["count"], piece["weight"] = sign, sign if weights is None else sign * weights[rows]
         pieces.append(piece)
-    return np.concatenate(pieces)
+    return np.concatenate(pieces, dtype=CHANGE)
 
 
 def flips_in(changes: Changes) -> float:

@@ -75,7 +75,7 @@ class Store:
         if self.is_temporary:  # each connection would get a database of its own
             self._scratch = TemporaryDirectory(prefix="rocmonitor-", ignore_cleanup_errors=True)
             self.url = self.url.set(database=f"{self._scratch.name}/rocmonitor.db")
-        return sqlite.open_file(self.url, LOCK_SECONDS)
+        return sqlite.open_file(self.url, LOCK_SECONDS, is_temporary=self.is_temporary)
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """Open a snapshot, in which every query sees the same batches. A failing database raises `StoreError`."""

@@ -22,7 +22,7 @@ _threads_in_transactions: list[int] = []
 _guard = threading.Condition()
 
 
-def open_file(url: sa.URL, lock_seconds: float) -> sa.Engine:
+def open_file(url: sa.URL, lock_seconds: float, *, is_temporary: bool) -> sa.Engine:
     """Make an engine whose writers wait `lock_seconds` for each other. Its first connection creates the file."""
     # The driver's own transactions begin too late and lose concurrent updates, so the store begins them itself.
     driver_options = {"isolation_level": None, "timeout": lock_seconds}
@@ -31,6 +31,8 @@ def open_file(url: sa.URL, lock_seconds: float) -> sa.Engine:
     engine = open_engine(url, "database", connect_args=driver_options, **pool)
     sa.event.listen(engine, "do_connect", lambda *_: _create_privately(Path(str(url.database))))
     sa.event.listen(engine, "connect", lambda connection, _: _use_write_ahead_log(connection, lock_seconds))
+    if is_temporary:  # it ends with the process, so its commits need not wait for the disk
+        sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
     with _guard:
         _engines.add(engine)
     return engine
