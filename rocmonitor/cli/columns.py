@@ -28,7 +28,7 @@ def history_table(calendar: "Calendar", *, with_estimates: bool) -> list[Column]
         return "" if row["auc_ci_low"] is None else f"{row['auc_ci_low']:.3f}–{row['auc_ci_high']:.3f}"
 
     def auc(row: Row) -> str:
-        """The estimate goes where the AUC will be, or under a provisional one, as there is no room for a column."""
+        """The estimate goes where the AUC will be, or under a young one, as there is no room for a column."""
         if (projected := shown_projection(row)) is not None:
             return f"→{projected:.3f}"
         estimate = awaited_estimate(row) if with_estimates else None
@@ -52,9 +52,13 @@ def alerts_table(calendar: "Calendar") -> list[Column]:
     def span(row: Row) -> str:
         return "\n".join(calendar.show(moment) for moment in (row["started_at"], row["resolved_at"]) if moment)
 
+    def state(row: Row) -> str:
+        is_past_notice = row["level"] == "notice" and row["resolved_at"]
+        return f"notice,\n{incident_word(row)}" if is_past_notice else incident_word(row)
+
     return [
         Column("from, to", span),
-        Column("state", incident_word),
+        Column("state", state),
         Column("rule", lambda row: row["rule"]),
         Column("message", lambda row: row["message"], is_text=True),
     ]

@@ -1,7 +1,7 @@
 """Commands that evaluate or serve."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +13,7 @@ from rocmonitor.cli.stop_signal import StopSignal
 from rocmonitor.errors import RocMonitorError
 
 if TYPE_CHECKING:
-    from rocmonitor.deployment import Deployment
+    from rocmonitor.deployment.live_config import LiveConfig
 
 LOOPBACK = "127.0.0.1"
 NO_MONITORS = "There is no monitor yet. Add one with `rocmonitor init` or `rocmonitor ingest`."
@@ -61,7 +61,7 @@ def run(
     deployment.store.probe()  # a mistyped URL should fail now, while someone is watching
     names = ", ".join(deployment.names()) or "any monitor that gets data"
     stop = StopSignal()
-    with nullcontext() if port is None else _dashboard(scheduler.config.current, host, port):
+    with nullcontext() if port is None else _dashboard(scheduler.config, host, port):
         log.info("Evaluating %s every %g seconds.", names, deployment.config.every.total_seconds())
         with scheduler.running():
             stop.wait()
@@ -80,15 +80,15 @@ def serve(
     deployment = open_deployment(config)
     deployment.store.probe()  # a mistyped URL should fail now, while someone is watching
     stop = StopSignal()
-    with _dashboard(LiveConfig(deployment).current, host, port):
+    with _dashboard(LiveConfig(deployment), host, port):
         stop.wait()
     log.info("Stopped.")
 
 
 @contextmanager
-def _dashboard(deployment: Callable[[], "Deployment"], host: str, port: int) -> Iterator[None]:
+def _dashboard(config: "LiveConfig", host: str, port: int) -> Iterator[None]:
     from rocmonitor.web.server import serving
 
-    with serving(deployment, host, port) as url:
+    with serving(config.current, host, port, lambda: config.is_broken) as url:
         log.info("The dashboard is at %s", url)
         yield

@@ -1,5 +1,7 @@
 """Commands that print what is stored."""
 
+import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +23,8 @@ from rocmonitor.cli.options import (
     open_snapshot,
 )
 from rocmonitor.cli.output import Row, print_rows, say
-from rocmonitor.report.formatting import awaited_estimate, shown_projection, shows_estimates
+from rocmonitor.errors import escaped
+from rocmonitor.report.formatting import awaited_estimate, counted, incident_word, shown_projection, shows_estimates
 
 if TYPE_CHECKING:
     from rocmonitor.periods import Calendar
@@ -51,7 +54,7 @@ def print_history(rows: Sequence[Row], calendar: "Calendar", output: Format) -> 
     table = columns.history_table(calendar, with_estimates=shows_estimates(rows))
     print_rows(rows, rows[0] if rows else _history_columns(), output, table)
     if output is Format.TABLE and not all(row["settled"] for row in rows):
-        say("* provisional: not ended yet, or waiting for labels")
+        say("* open or young: not ended yet, or waiting for labels")
     if output is Format.TABLE and any(map(shown_projection, rows)):
         say("→ projected: the AUC to expect once all labels are in, from those so far and their age")
     elif output is Format.TABLE and any(map(awaited_estimate, rows)):
@@ -64,15 +67,53 @@ def _history_columns() -> list[str]:
     return list(HISTORY_COLUMNS)
 
 
-def alerts(name: Name, output: Output = Format.TABLE, config: ConfigPath = None) -> None:
-    """The incidents, and how each ended."""
+def alerts(
+    name: Name,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out what had ended by then.")] = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this rule, with its notices.")] = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Every incident, with its whole message.")] = False,
+    output: Output = Format.TABLE,
+    config: ConfigPath = None,
+) -> None:
+    """A line for each fault, and how it ended. CSV and JSON give every incident."""
+    from rocmonitor.alerts.rules import check_rule
     from rocmonitor.queries.tables import ALERT_COLUMNS, read_alerts
 
+    if rule is not None:
+        check_rule(rule)
     with open_snapshot(name, config) as snapshot:
-        rows = read_alerts(snapshot)
-    print_rows(rows, ALERT_COLUMNS, output, columns.alerts_table(snapshot.calendar))
+        rows = [row for row in read_alerts(snapshot) if rule in (None, row["rule"])]
+    if since:
+        start = snapshot.calendar.moment(since)
+        rows = [row for row in rows if row["resolved_at"] is None or row["resolved_at"] > start]
+    if show_all or output is not Format.TABLE:
+        print_rows(rows, ALERT_COLUMNS, output, columns.alerts_table(snapshot.calendar))
+    else:
+        _print_faults(rows, snapshot.calendar, with_past_notices=rule is not None)
     if not rows:
         say("No incidents. `rocmonitor status` says whether there is enough data to tell.")
+
+
+def _print_faults(incidents: Sequence[Row], calendar: "Calendar", *, with_past_notices: bool) -> None:
+    """A terminal gets as much of each line as fits, and a pipe all."""
+    from rocmonitor.queries.tables import by_fault
+
+    real = [dict(row) for row in incidents if row["resolution"] != "restated"]
+    faults = by_fault([row for row in real if with_past_notices or row["level"] == "alert" or not row["resolved_at"]])
+    rule_width = max((len(fault[0]["rule"]) for fault in faults), default=0)
+    for chief, *others in faults:
+        firing = [row for row in (chief, *others) if row["state"] == "firing" and row["level"] == chief["level"]]
+        state, start = incident_word(firing[0] if firing else chief), calendar.show(chief["started_at"])
+        end = "" if firing else f"to {calendar.show(chief['resolved_at'])}"
+        is_notice = chief["level"] == "notice"
+        more = f"[+{len(others):,}] " if others else ""
+        line = f"{start} {end:{len(start) + 3}}  {'notice' if is_notice else state:9}  {chief['rule']:{rule_width}}  "
+        line += more + escaped(chief["message"])
+        room = shutil.get_terminal_size().columns if sys.stdout.isatty() else len(line)
+        shown = line if len(line) <= room else f"{line[: room - 1]}…"
+        typer.secho(shown, fg="red" if state == "firing" else None, dim=is_notice)
+    if len(faults) < len(incidents):
+        say(f"{counted(len(incidents), 'incident')} in all, with past notices and withdrawn ones: --all lists each.")
 
 
 def log(

@@ -33,6 +33,7 @@ class LiveConfig:
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
+        self.is_broken = False  # whether the file was invalid when it was last read
         self._errors = ErrorLog()
 
     def current(self) -> Deployment:
@@ -40,8 +41,10 @@ class LiveConfig:
         try:
             self._take_up(Deployment.load(self.deployment.path))
         except RocMonitorError as error:
+            self.is_broken = True
             self._errors.note("The config", f"{error} The last good settings stay in use.")
         else:
+            self.is_broken = False
             self._errors.note("The config", None)
         return self.deployment
 

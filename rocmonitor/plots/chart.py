@@ -13,6 +13,7 @@ with needs_extra("charts", "Drawing a chart"):
     import vl_convert
 
 BLUE, PALE_BLUE, RED, PALE_RED, AMBER, GREY = "#2159b3", "#d3e0f5", "#d21f26", "#fce9e7", "#b26a00", "#7a8494"
+GREEN = "#17693a"
 INK, SOFT_INK, GRID = "#1c2430", "#566070", "#e9ecf1"
 FONT = "Helvetica, Arial, sans-serif"
 DASH = [5, 4]

@@ -7,6 +7,8 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from rocmonitor.alerts import signals
 from rocmonitor.alerts.baseline import Baseline
 from rocmonitor.alerts.incidents import RESTATED
@@ -20,8 +22,8 @@ from rocmonitor.queries.current_auc import read_projections
 from rocmonitor.queries.era_baselines import EraBaselines
 from rocmonitor.queries.pooled_range import Pooled, pool
 from rocmonitor.queries.snapshot import Snapshot
-from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size
-from rocmonitor.queries.tables import read_alerts, read_history
+from rocmonitor.queries.spans import MOST_POINTS, fewest_labels, read_spans, span_size, without_first_labels
+from rocmonitor.queries.tables import read_alerts, read_history, read_log
 from rocmonitor.stats import Counters, Roc
 from rocmonitor.stats.means import rate_at
 from rocmonitor.store import baselines, rollups, segments, summaries
@@ -87,8 +89,44 @@ class Review:
     def points(self) -> list[Row]:
         """The rows that charts over time draw: the history, pooled if need be."""
         if self.periods_a_point == 1:
-            return self.history
-        return read_spans(self.snapshot, self.selection.segment, self._periods, self.periods_a_point)
+            return without_first_labels(self.history)
+        spans = read_spans(self.snapshot, self.selection.segment, self._periods, self.periods_a_point)
+        return without_first_labels(spans)
+
+    @cached_property
+    def messages(self) -> list[Row]:
+        """The log's messages of the dates, oldest first. With a segment, only those that it leads or that name it."""
+        _, segment, since, until = self.selection
+        rows = read_log(self.snapshot, since, until, ["message"], with_details=True)
+        return [row for row in rows if segment in (ALL, row["segment"]) or segment in row["text"]]
+
+    @cached_property
+    def flag_threshold(self) -> float | None:
+        """With no threshold configured, the one at which the newest incident of `flag_rate` found its change."""
+        if self.configured_threshold is not None:
+            return None
+        own = (
+            row for row in self.real_incidents if (row["rule"], row["segment"]) == ("flag_rate", self.selection.segment)
+        )
+        return next((row["figures"].get("threshold") for row in own), None)
+
+    def flag_rates_at(self, threshold: float) -> list[float | None]:
+        """The share of each point's scored rows that the threshold flags."""
+        snapshot, period_of = self.snapshot, self.snapshot.calendar.period_of
+        spans = [range(period_of(row["window_start"]), period_of(row["period_end"])) for row in self.points]
+        periods = range(spans[0].start, spans[-1].stop)
+        flagged, weights = np.zeros((2, len(periods)))
+        for each in rollups.accounts(
+            snapshot.connection, snapshot.name, self.selection.segment, periods, snapshot.config
+        ):
+            scores, at = each.counted.scores, each.period - periods.start
+            if scores.weight:
+                flagged[at], weights[at] = (
+                    Counters(scores).roc(snapshot.config.higher_is).at(threshold).tp,
+                    scores.weight,
+                )
+        parts = (slice(span.start - periods.start, span.stop - periods.start) for span in spans)
+        return [float(flagged[part].sum() / weights[part].sum()) if weights[part].any() else None for part in parts]
 
     @property
     def _periods(self) -> range:
@@ -210,10 +248,17 @@ class Review:
     def _last_period(self) -> int:
         return self._pooled_range.stop - 1
 
-    def _projected_by_segment(self) -> dict[str, Auc]:
-        """With no dates selected, segments whose labels are still coming are shown by their current AUC."""
-        is_now = self.selection.since is None and self.selection.until is None
-        return {name: auc for name, auc in read_projections(self.snapshot).items() if name != ALL} if is_now else {}
+    @cached_property
+    def projections(self) -> dict[str, Auc]:
+        """The current AUC of the whole and of each segment whose labels are still coming, if the dates reach today."""
+        return read_projections(self.snapshot) if self.selection.until is None else {}
+
+    @cached_property
+    def projected_segments(self) -> dict[str, Auc]:
+        """Segments are shown by their current AUC, unless a first date is chosen from which periods have settled."""
+        if self.selection.since is not None and any(period.settled for period in self.pooled_periods):
+            return {}
+        return {name: auc for name, auc in self.projections.items() if name != ALL}
 
     @cached_property
     def segments(self) -> list[SegmentAuc]:
@@ -223,7 +268,7 @@ class Review:
             return []
         of_era = baselines.of_era(connection, name, self.baselines.era_before(self.span[1]), config)
         firing = {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
-        found, projected = [], self._projected_by_segment()
+        found, projected = [], self.projected_segments
         for segment, series in summaries.series(connection, name, self._pooled_range).items():
             ranked, baseline = series[has_auc(series.summaries)], of_era.get(segment)
             labels = baseline.labels if baseline else None

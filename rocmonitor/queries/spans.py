@@ -4,6 +4,7 @@ import math
 from itertools import groupby
 from statistics import median
 
+from rocmonitor.alerts.reference import FEWEST_LABELS
 from rocmonitor.config import MonitorConfig
 from rocmonitor.queries import Row
 from rocmonitor.queries.era_baselines import EraBaselines
@@ -14,12 +15,24 @@ from rocmonitor.store import rollups
 
 FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 25, 100, 200  # on a chart; beyond the last they run together
 THIN_SHARE = 0.2  # of the labels that a row usually has
-NOISY_FIGURES = ("auc", "auc_ci_low", "auc_ci_high", "best_threshold", "psi")
+OF_LABELS = ("auc", "auc_ci_low", "auc_ci_high", "best_threshold")
+NOISY_FIGURES = (*OF_LABELS, "psi")
 
 
 def fewest_labels(row: Row) -> int:
     """Count the rarer label of a history row."""
     return int(min(row["positives"], row["negatives"]))
+
+
+def without_first_labels(rows: list[Row]) -> list[Row]:
+    """Blank the rows that have not settled and rest on a handful of labels, as a line would end in a spike of chance.
+
+    Their limit is that of a projection. A history that holds nothing better is left as it is.
+    """
+    blank = dict.fromkeys(OF_LABELS) | {"note": "too few labels so far"}
+    is_thin = [row["auc"] is not None and not row["settled"] and fewest_labels(row) < 2 * FEWEST_LABELS for row in rows]
+    steady = [row | blank if thin else row for row, thin in zip(rows, is_thin, strict=True)]
+    return steady if any(row["auc"] is not None for row in steady) else rows
 
 
 def span_size(config: MonitorConfig, periods: range) -> int:

@@ -1,13 +1,15 @@
 """A monitor's history, incidents, batches and log as plain rows: the same for DataFrames, the CLI and HTTP."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
 
+from rocmonitor.alerts.incidents import IncidentRecord
+from rocmonitor.alerts.rules import RULES
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
-from rocmonitor.periods import Moment
+from rocmonitor.periods import Calendar, Moment
 from rocmonitor.queries import Row
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.store import batches, history, incidents, label_batches, logbook, schema
@@ -56,12 +58,45 @@ def read_history(
 
 
 def read_alerts(snapshot: Snapshot, *, with_onset: bool = False) -> list[Row]:
-    """Read every incident, oldest first. The `onset` is when the change most likely began, before the rule fired."""
+    """Read every incident, oldest first.
+
+    The `onset` is when the change most likely began, before the rule fired. With it come the `figures`, and the `end`
+    of the periods that the change touched, which is None while it lasts.
+    """
     rows = []
     for record in incidents.every(snapshot.connection, snapshot.name):
-        onset = {"onset": snapshot.calendar.start(record.since)} if with_onset else {}
+        onset = _extent(record, snapshot.calendar) if with_onset else {}
         rows.append(snapshot.calendar.in_local_time({name: getattr(record, name) for name in ALERT_COLUMNS} | onset))
     return rows
+
+
+def _extent(record: IncidentRecord, calendar: Calendar) -> Row:
+    end = None
+    if record.resolved_at:
+        stop = min(record.incident.stretch.stop, calendar.first_from(record.resolved_at) + 1)
+        end = calendar.start(max(stop, record.incident.findings[-1].period + 1))
+    return {"onset": calendar.start(record.since), "end": end, "figures": record.figures}
+
+
+def by_fault(incidents: Sequence[Row]) -> list[list[Row]]:
+    """Gather incidents that overlap in time and of which one explains the other. Each fault's chief one is first."""
+    faults: list[list[Row]] = []
+    order = list(RULES)
+    for row in sorted(
+        incidents, key=lambda of: (of["level"] != "alert", of["segment"] != ALL, order.index(of["rule"]))
+    ):
+        explaining = (row["rule"], *RULES[row["rule"]].follows)
+        same = (fault for fault in faults if fault[0]["rule"] in explaining and _overlap(fault[0], row))
+        if fault := next(same, None):
+            fault.append(row)
+        else:
+            faults.append([row])
+    return sorted(faults, key=lambda fault: fault[0]["started_at"])
+
+
+def _overlap(one: Row, other: Row) -> bool:
+    start = max(one["started_at"], other["started_at"])
+    return all(row["resolved_at"] is None or start <= row["resolved_at"] for row in (one, other))
 
 
 def read_batches(snapshot: Snapshot) -> list[Row]:

@@ -42,7 +42,9 @@ def state_word(state: str) -> str:
 
 
 def incident_word(row: Mapping[str, Any]) -> str:
-    """Write "firing", or how the incident ended. One that was restated away is called "withdrawn"."""
+    """Write "firing", "notice", or how the incident ended. One that was restated away is called "withdrawn"."""
+    if row["state"] == "firing" and row["level"] == "notice":
+        return "notice"
     return "withdrawn" if row["resolution"] == "restated" else str(row["resolution"] or row["state"])
 
 

@@ -13,10 +13,17 @@ FLATTEST_TREND = 0.15  # of AUC, from the bottom to the top, so that noise looks
 WithTrend = tuple[Status, list[float] | None]
 
 
-def front_page(monitors: Sequence[WithTrend], *, is_report: bool = False) -> str:
+def front_page(monitors: Sequence[WithTrend], *, is_report: bool = False, is_config_broken: bool = False) -> str:
     """Render a card for each monitor that needs attention and a line for each other, the worst first."""
     cards, heading = [_card(*each) for each in worst_first(monitors)], _heading([status for status, _ in monitors])
-    return render("front", heading=heading, cards=cards, as_of=datetime.now(UTC), is_report=is_report)
+    return render(
+        "front",
+        heading=heading,
+        cards=cards,
+        as_of=datetime.now(UTC),
+        is_report=is_report,
+        is_config_broken=is_config_broken,
+    )
 
 
 def _card(status: Status, aucs: list[float] | None) -> dict[str, object]:

@@ -9,7 +9,18 @@ from rocmonitor.queries.review import Review, Selection
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.status import read_status
 from rocmonitor.report.renderer import render
-from rocmonitor.report.sections import about, batches, causes, controls, incidents, over_time, pooled, verdict, vintages
+from rocmonitor.report.sections import (
+    about,
+    batches,
+    causes,
+    controls,
+    incidents,
+    log,
+    over_time,
+    pooled,
+    verdict,
+    vintages,
+)
 from rocmonitor.report.sections.subject import Subject, Target, Values
 
 # From the top of the page down. Each function reads the values of the template of that name in templates/sections/,
@@ -23,6 +34,7 @@ SECTIONS = {
     "vintages": vintages.read,
     "pooled": pooled.read,
     "periods": over_time.read_others,
+    "log": log.read,
     "batches": batches.read,
     "about": about.read,
 }
@@ -34,6 +46,7 @@ JUMPS = {
     "vintages": "Vintages",
     "pooled": "ROC and threshold",
     "periods": "Other figures",
+    "log": "Log",
     "batches": "Batches",
     "about": "About",
 }
@@ -46,12 +59,13 @@ class MonitorPage:
     shared: dict[str, Any]
     sections: dict[str, Values]
 
-    def html(self) -> str:
+    def html(self, *, is_config_broken: bool = False) -> str:
         """Render the page. This reads nothing, so the transaction can have ended."""
         sections = {name: render(f"sections/{name}", **self.shared, **values) for name, values in self.sections.items()}
         jumps = {name: JUMPS[name] for name, html in sections.items() if name in JUMPS and html.strip()}
         vega_version = vl_convert.__version__  # type: ignore[attr-defined]
-        return render("monitor", sections=sections, jumps=jumps, vega_version=vega_version, **self.shared)
+        values = {"sections": sections, "jumps": jumps, "vega_version": vega_version}
+        return render("monitor", is_config_broken=is_config_broken, **values, **self.shared)
 
 
 def read_page(

@@ -25,7 +25,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"version": __version__, "is_report": False, "flagged": formatting.flagged}
+_templates.globals |= {
+    "version": __version__,
+    "is_report": False,
+    "is_config_broken": False,
+    "flagged": formatting.flagged,
+}
 _templates.filters |= {
     "auc": lambda value: "–" if value is None else f"{value:.3f}",
     "rate": lambda value: "–" if value is None else f"{value * 100:.3g}%",

@@ -24,10 +24,12 @@ HEADERS = {
 }
 
 
-def create_app(deployment: Callable[[], Deployment], access: Access) -> FastAPI:
+def create_app(
+    deployment: Callable[[], Deployment], access: Access, is_config_broken: Callable[[], bool] = lambda: False
+) -> FastAPI:
     """Build the application. Each request calls `deployment` anew, so that it follows an edited config."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)  # the generated docs would load scripts from a CDN
-    app.state.deployment = deployment
+    app.state.deployment, app.state.is_config_broken = deployment, is_config_broken
     app.include_router(api.router)
     app.include_router(dashboard.router)
     for kind in (RocMonitorError, HTTPException, RequestValidationError):

@@ -2,19 +2,20 @@
 
 from functools import cache
 from importlib.resources import files
+from urllib.parse import quote
 
 import vl_convert
-from fastapi import APIRouter, HTTPException, Response
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.queries.review import Selection
 from rocmonitor.queries.status import read_statuses, read_trend
-from rocmonitor.report.front_page import front_page
+from rocmonitor.report.front_page import WithTrend, front_page
 from rocmonitor.report.monitor_page import read_page
 from rocmonitor.report.sections.subject import Target
-from rocmonitor.web.lookup import Current, reading
+from rocmonitor.web.lookup import Current, NoSuchMonitor, reading
 from rocmonitor.web.shared_reads import SharedRead
 
 STATIC = {
@@ -34,19 +35,21 @@ def vega_bundle() -> str:
 
 
 @SharedRead
-def _front_page(deployment: Deployment) -> tuple[str, int]:
-    summaries = read_statuses(deployment, read_trend)
-    is_outage = bool(summaries) and all(each.state == "unreadable" for each, _ in summaries)
-    return front_page(summaries), 503 if is_outage else 200
+def _summaries(deployment: Deployment) -> list[WithTrend]:
+    return read_statuses(deployment, read_trend)
 
 
 @router.get("/")
-def monitors(deployment: Current) -> Response:
-    return HTMLResponse(*_front_page(deployment))
+def monitors(request: Request, deployment: Current) -> Response:
+    summaries = _summaries(deployment)
+    is_outage = bool(summaries) and all(each.state == "unreadable" for each, _ in summaries)
+    page = front_page(summaries, is_config_broken=request.app.state.is_config_broken())
+    return HTMLResponse(page, 503 if is_outage else 200)
 
 
 @router.get("/monitors/{name:path}")
 def monitor(
+    request: Request,
     name: str,
     deployment: Current,
     window: int = 1,
@@ -58,9 +61,14 @@ def monitor(
     value: str = "",
 ) -> Response:
     selection = Selection(window, segment, since or None, until or None)
-    with reading(deployment, name) as snapshot:
-        page = read_page(snapshot, selection, log_fpr=log_fpr, target=Target(target, value.strip()))
-    return HTMLResponse(page.html())
+    try:
+        with reading(deployment, name) as snapshot:
+            page = read_page(snapshot, selection, log_fpr=log_fpr, target=Target(target, value.strip()))
+    except NoSuchMonitor as error:
+        if error.renamed_to is None:
+            raise
+        return RedirectResponse(f"/monitors/{quote(error.renamed_to, safe='')}?{request.url.query}".removesuffix("?"))
+    return HTMLResponse(page.html(is_config_broken=request.app.state.is_config_broken()))
 
 
 @router.get("/static/vega.js")

@@ -22,7 +22,9 @@ GRACE_SECONDS = 5  # for requests under way when the server stops
 
 
 @contextmanager
-def serving(deployment: Callable[[], Deployment], host: str, port: int) -> Iterator[str]:
+def serving(
+    deployment: Callable[[], Deployment], host: str, port: int, is_config_broken: Callable[[], bool] = lambda: False
+) -> Iterator[str]:
     """Serve until the block ends, and yield the URL. Each request calls `deployment`. Port 0 is any free one.
 
     Raises:
@@ -31,7 +33,10 @@ def serving(deployment: Callable[[], Deployment], host: str, port: int) -> Itera
     listener, access = _listen(host, port, os.environ.get(TOKEN_VARIABLE, "").strip())
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
     config = uvicorn.Config(
-        create_app(deployment, access), log_config=None, access_log=False, timeout_graceful_shutdown=GRACE_SECONDS
+        create_app(deployment, access, is_config_broken),
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
     )
     server = uvicorn.Server(config)
     threads = [threading.Thread(target=server.run, args=([listener],)), threading.Thread(target=vega_bundle)]

@@ -125,7 +125,7 @@ def test_where_scores_shift_between_days_the_reference_has_one_auc_and_the_curve
     monitor.evaluate("2026-03-02")
     status, chart = monitor.status("2026-03-02"), charts_of(monitor)["auc"]
     reference = f"{status.reference_auc:.3f}"
-    assert f"(reference {reference};" in status.reason
+    assert f"; {reference} is usual" in status.reason
     assert f"AUC {reference}," in status.reference
     assert chart.datasets["levels"][0]["level"] == status.reference_auc > monitor.roc(until="2026-01-31").auc + 0.02
     monitor.report(tmp_path / "report.html")
@@ -199,7 +199,12 @@ def test_young_periods_are_projected_at_the_top_and_count_no_false_positives(tmp
     backfill(monitor, payments(np.random.default_rng(0), range(70), rows=500), 69)
     monitor.report(tmp_path / "report.html")
     top = text_of((tmp_path / "report.html").read_text()).partition("All rows")[0]
-    newest = monitor.history().iloc[-1]
-    assert f"Projected, {newest['period_start']:%Y-%m-%d} {newest['projected_auc']:.3f}" in top
+    status = monitor.status()
+    current, dates = status.projected, status.calendar.show_span(status.projected_start, status.projected_end)
+    assert f"AUC, {dates} {current.auc:.3f} {current.low:.3f}–{current.high:.3f}, from young labels" in top
+    assert top.index(dates) < top.index("Settled")
+    [drawn] = charts_of(monitor)["auc"].datasets["current"]
+    assert (drawn["level"], drawn["low"], drawn["high"]) == pytest.approx(current[:3])
+    assert not any("estimated" in period["tip"] for period in charts_of(monitor)["auc"].datasets["periods"])
     *_, last = charts_of(monitor)["fp"].datasets["periods"]
-    assert last["tip"].endswith("(provisional): none")
+    assert last["tip"].endswith("(not settled): none")

@@ -17,9 +17,12 @@ from rocmonitor.plots.chart import (
     AMBER,
     BLUE,
     DASH,
+    GREEN,
     GREY,
+    GRID,
     PALE_BLUE,
     PALE_RED,
+    RED,
     SCORE_FORMAT,
     Chart,
     Key,
@@ -40,6 +43,7 @@ DAY_TICKS = dict.fromkeys(["minutes", "hours"], "%H:%M") | dict.fromkeys(
 )
 MONTH_TICKS = DAY_TICKS | dict.fromkeys(["month", "quarter", "year"], "%b %Y")
 LONG_SPAN = timedelta(days=150)
+AFTER_THE_END = timedelta(days=2)  # a later message, as after a backfill, would stretch the axis over nothing
 
 
 class Style(NamedTuple):
@@ -58,7 +62,7 @@ class Timeline:
     def __init__(self, review: Review) -> None:
         calendar, self._review, self._rows = review.snapshot.calendar, review, review.points
         self._step = review.periods_a_point * calendar.length // MILLISECOND
-        self._times = [_wall_clock(row["period_start"]) for row in self._rows]
+        self._times = [wall_clock(row["period_start"]) for row in self._rows]
         self._names = [_period_name(row, calendar) for row in self._rows]
         self._incidents = [row for row in review.real_incidents if row["segment"] == review.selection.segment]
         # The line breaks where rows stopped for unusually long, as between two seasons.
@@ -67,16 +71,46 @@ class Timeline:
         self._before_gap = {index for index, gap in enumerate(gaps) if gap > longest}
 
     def auc(self) -> Chart | None:
-        """Draw the AUC, its interval and the reference's AUC. While labels are awaited, draw the estimate too."""
+        """Draw the AUC, its interval and the reference's AUC, what to expect of young periods, and each message."""
         extras = {"projected": list(map(shown_projection, self._rows))}
-        if shows_estimates([*self._review.history, *self._rows]):
+        current = self._current()
+        with_estimates = not current and shows_estimates([*self._review.history, *self._rows])
+        if with_estimates:
             extras["estimate"] = list(map(awaited_estimate, self._rows))
         for end in ("low", "high"):
             extras[end] = [row[f"projected_auc_{end}" if row["auc"] is None else f"auc_ci_{end}"] for row in self._rows]
-        periods = self._periods(self._column("auc"), list(map(_auc_tip, self._rows)), extras, MOST_DOTS * 2)
+        tips = [_auc_tip(row, with_estimates) for row in self._rows]
+        periods, messages = self._periods(self._column("auc"), tips, extras, MOST_DOTS * 2), self._messages()
+        for message in messages:
+            nearest = min((each for each in periods if "tip" in each), key=lambda of: abs(of["time"] - message["time"]))
+            nearest["tip"] += message.pop("tip")
+        marks = {"current": current, "alerts": [each for each in messages if each["is_alert"]]}
+        marks["all_clears"] = [each for each in messages if not each["is_alert"]]
         baselines = (self._review.baselines.before(row["period_end"]) for row in self._rows)
         reference = [baseline.auc if baseline else None for baseline in baselines]
-        return self._chart(Style("AUC", ".3~f", height=240), periods, rules_of_chart("auc"), "Reference", reference)
+        style = Style("AUC", ".3~f", height=240)
+        return self._chart(style, periods, rules_of_chart("auc"), "Reference", reference, marks)
+
+    def _current(self) -> list[Row]:
+        """The projection that heads the page, over the periods that it is of."""
+        calendar, current = self._review.snapshot.calendar, self._review.projections.get(self._review.selection.segment)
+        if current is None:
+            return []
+        first, last = (wall_clock(calendar.start(period)) for period in (current.first, current.last))
+        span = self._span(max(first, self._times[0]), min(last, self._times[-1]))
+        return [span | {"level": current.auc, "low": current.low, "high": current.high}]
+
+    def _messages(self) -> list[Row]:
+        start, end = self._rows[0]["period_start"], self._rows[-1]["period_end"] + AFTER_THE_END
+        return [
+            {
+                "time": wall_clock(row["at"]),
+                "is_alert": row["state"] == "firing",
+                "tip": f". Message of {row['at']:%Y-%m-%d %H:%M}: {row['rule']} {row['state']}",
+            }
+            for row in self._review.messages
+            if start <= row["at"] <= end and row["state"] in ("firing", "resolved")
+        ]
 
     def threshold(self, name_in_use: str) -> Chart | None:
         """Draw the best threshold against the one in use, which the legend calls `name_in_use`."""
@@ -95,7 +129,8 @@ class Timeline:
 
     def flag_rate(self) -> Chart | None:
         """Draw the share of all scored rows that is flagged."""
-        shares = self._column("flag_rate")
+        threshold = self._review.flag_threshold
+        shares = self._column("flag_rate") if threshold is None else self._review.flag_rates_at(threshold)
         periods = self._periods(shares, ["" if share is None else show_share(share) for share in shares])
         return self._chart(Style("Flagged", ".3~p", from_zero=True), periods, rules_of_chart("flag_rate"))
 
@@ -124,21 +159,27 @@ class Timeline:
         rules: Sequence[str],
         level: str = "",
         levels: Sequence[float | None] = (),
+        marks: dict[str, list[Row]] | None = None,
     ) -> Chart | None:
         """Shade the incidents of `rules`, and draw `levels` as the line to judge by."""
-        datasets = {"periods": periods, "levels": self._runs(levels), "incidents": self._spans(rules)}
+        datasets = {"periods": periods, "levels": self._runs(levels), **(marks or {})}
+        datasets |= {"incidents": self._spans(rules, "alert"), "notices": self._spans(rules, "notice")}
         datasets["whole"] = [self._span(self._times[0], self._times[-1])]
         drawn = {field for row in periods for field in row} | {name for name, rows in datasets.items() if rows}
         if not drawn & {"settled", "draft", "estimate", "projected"}:
             return None
         keys = {
             "settled": Key(style.name, BLUE, "line"),
-            "draft": Key("Provisional", BLUE, "dashes"),
+            "draft": Key("Open or young", BLUE, "dashes"),
             "projected": Key("Projected from young labels", AMBER, "dashes"),
+            "current": Key("Current AUC", AMBER, "line"),
             "low": Key("95% interval", PALE_BLUE, "area"),
             "estimate": Key("Estimated without labels", AMBER, "dot"),
             "levels": Key(level, GREY, "line"),
-            "incidents": Key("Incident, from its likely onset", PALE_RED, "area"),
+            "incidents": Key("Alert, from its likely onset", PALE_RED, "area"),
+            "notices": Key("Notice", GRID, "area"),
+            "alerts": Key("Message: firing", RED, "dot"),
+            "all_clears": Key("Message: resolved", GREEN, "ring"),
         }
         is_long = self._rows[-1]["period_end"] - self._rows[0]["period_start"] > LONG_SPAN
         layout = _layout(style, frozenset(drawn), self._step, is_long)
@@ -177,11 +218,12 @@ class Timeline:
                 spans.append(self._span(times[0], times[-1]) | {"level": level})
         return spans
 
-    def _spans(self, rules: Sequence[str]) -> list[Row]:
+    def _spans(self, rules: Sequence[str], level: str) -> list[Row]:
         first, last = self._times[0], self._times[-1]
-        incidents = [(row["onset"], row["resolved_at"]) for row in self._incidents if row["rule"] in rules]
+        shaded = (row for row in self._incidents if row["rule"] in rules and row["level"] == level)
+        incidents = [(row["onset"], row["resolved_at"]) for row in shaded]
         spans = (
-            (max(first, _wall_clock(start)), min(last, _wall_clock(end)) if end else last) for start, end in incidents
+            (max(first, wall_clock(start)), min(last, wall_clock(end)) if end else last) for start, end in incidents
         )
         return [self._span(start, end) for start, end in spans if start <= end]
 
@@ -191,18 +233,18 @@ class Timeline:
 
 def _period_name(row: Row, calendar: Calendar) -> str:
     name = calendar.show_span(row["window_start"], row["period_end"])
-    return name if row["settled"] else f"{name} (provisional)"
+    return name if row["settled"] else f"{name} (not settled)"
 
 
-def _auc_tip(row: Row) -> str:
+def _auc_tip(row: Row, with_estimate: bool) -> str:
     if shown_projection(row) is not None:
         return "projected {projected_auc:.3f} ({projected_auc_low:.3f}–{projected_auc_high:.3f})".format_map(row)
     known = row["note"] if row["auc"] is None else "{auc:.3f} ({auc_ci_low:.3f}–{auc_ci_high:.3f})".format_map(row)
-    estimate = awaited_estimate(row)
+    estimate = awaited_estimate(row) if with_estimate else None
     return known + ("" if estimate is None else f", estimated {estimate:.3f}")
 
 
-def _wall_clock(moment: datetime) -> int:
+def wall_clock(moment: datetime) -> int:
     """Give the local time in milliseconds as if it were UTC, so that no browser shifts it to its own zone."""
     return round(moment.replace(tzinfo=UTC).timestamp() * 1000)
 
@@ -226,7 +268,17 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
         return alt.Y(f"{field}:Q", scale=scale, axis=figures, stack=None)
 
     periods = rows_of("periods").encode(x("time"))
+
+    def sent(dataset: str, colour: str, fill: str) -> list[alt.Chart]:
+        messages = rows_of(dataset).encode(x("time"))
+        return [
+            messages.mark_rule(color=colour, opacity=0.6),
+            messages.mark_point(color=colour, fill=fill, size=60, opacity=1, y=0),
+        ]
+
+    current = rows_of("current").encode(x("start"), x2="end:T")
     parts = {
+        "notices": rows_of("notices").mark_rect(color=GRID).encode(x("start"), x2="end:T"),
         "incidents": rows_of("incidents").mark_rect(color=PALE_RED).encode(x("start"), x2="end:T"),
         "low": periods.mark_area(color=BLUE, opacity=0.17).encode(y("low"), y2="high:Q"),
         "whisker": periods.transform_filter("isValid(datum.alone)")
@@ -243,6 +295,12 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
     }
     if {"alone", "low"} <= drawn:
         drawn |= {"whisker"}
+    layers = [layer for part, layer in parts.items() if part in drawn]
+    if "current" in drawn:
+        layers.append(current.mark_rect(color=AMBER, opacity=0.15).encode(y("low"), y2="high:Q"))
+        layers.append(current.mark_rule(color=AMBER, strokeWidth=2.5).encode(y("level")))
+    layers += sent("all_clears", GREEN, "white") if "all_clears" in drawn else []
+    layers += sent("alerts", RED, RED) if "alerts" in drawn else []
     # An unseen rule, so that all charts span the same dates.
     whole = rows_of("whole").mark_rule(opacity=0).encode(x("start"), x2="end:T")
-    return Layout(*(layer for part, layer in parts.items() if part in drawn), whole, height=style.height)
+    return Layout(*layers, whole, height=style.height)

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from rocmonitor.plots.score_text import exact_score
+from rocmonitor.plots.score_text import exact_score, show_score
 from rocmonitor.queries.review import MOST_PERIODS
 from rocmonitor.report.charts.timelines import Timeline
 from rocmonitor.report.formatting import counted, flagged
@@ -37,10 +37,13 @@ def read_others(subject: Subject) -> Values | None:
         at_threshold = "at the threshold of each date"
     elif config.threshold is not None:
         at_threshold = f"when {flagged(exact_score(config.threshold), config.higher_is)}"
+    flagging = at_threshold
+    if (of_incident := subject.review.flag_threshold) is not None:
+        flagging = f"when {flagged(show_score(of_incident), config.higher_is)}, as in the newest incident"
     thresholds = timeline.threshold(subject.threshold_name)
     negatives = f"{subject.words.negative}s".capitalize()
     figures = [
-        Figure("flag_rate", "Flagged", timeline.flag_rate(), f"Of all scored rows, {at_threshold}."),
+        Figure("flag_rate", "Flagged", timeline.flag_rate(), f"Of all scored rows, {flagging}."),
         Figure("threshold", "Best threshold", thresholds, "It wanders even while the model holds."),
         Figure("fp", "False positives", timeline.false_positives(), f"{negatives} flagged {at_threshold}."),
         Figure("volume", "Rows", timeline.volume(), "With or without a label."),

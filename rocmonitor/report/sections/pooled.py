@@ -23,7 +23,8 @@ def read(subject: Subject) -> Values:
     return {
         "heading": f"{heading}, pooled" if len(review.pooled_periods) > 1 else heading,
         "roc": roc,
-        "provisional": sum(not period.settled for period in review.pooled_periods) - len(review.pooled.young_periods),
+        "window": review.history[0] if len(review.history) == 1 and review.selection.window > 1 else None,
+        "young": sum(not period.settled for period in review.pooled_periods) - len(review.pooled.young_periods),
         "notes": review.pooled.notes(subject.snapshot.config),
         "curve": Figure("roc", "ROC curve", curve),
         "log_fpr": subject.log_fpr,
@@ -39,6 +40,11 @@ def _segment_figures(subject: Subject) -> list[Figure]:
         return []
     title = "Segments, the lowest AUC first" if segments[0].drop is None else "Segments, the largest drop first"
     note = "The mean of the periods’ AUCs."
+    if projected := subject.review.projected_segments.values():
+        first, last = min(each.first for each in projected), max(each.last for each in projected)
+        note = (
+            f"Each one’s current AUC, from the young labels of {subject.snapshot.calendar.show_periods(first, last)}."
+        )
     if len(segments) > SEGMENTS_SHOWN:
         note += f" The first {SEGMENTS_SHOWN} of {len(segments):,}."
     chart = segments_chart(segments[:SEGMENTS_SHOWN], subject.words.positive)

@@ -54,6 +54,8 @@ def read(subject: Subject) -> Values | None:
 def _point_for(roc: Roc, rows: Pooled, target: Target) -> Point:
     if target.kind not in TARGETS:
         raise InputError(f"Choose one of these targets: {', '.join(TARGETS)}.")
+    if target.kind == "threshold" and "%" in target.value:
+        raise InputError(f"A threshold is a score, and {target.value} is a rate. Choose which rate beside it.")
     value = _number(target.value)
     if target.kind == "threshold":
         point: Point | None = roc.at(value)

@@ -4,6 +4,7 @@ from rocmonitor.alerts.reference import FEWEST_LABELS
 from rocmonitor.queries.current_auc import DatedAuc
 from rocmonitor.queries.review import Selection
 from rocmonitor.report.formatting import counted
+from rocmonitor.report.sections.incidents import link_to
 from rocmonitor.report.sections.subject import Subject, Values
 from rocmonitor.report.status_text import state_text, status_facts, status_notes
 
@@ -11,7 +12,13 @@ from rocmonitor.report.status_text import state_text, status_facts, status_notes
 def read(subject: Subject) -> Values:
     status, review = subject.status, subject.review
     is_selected = review.selection._replace(window=1) != Selection()
+    told = (
+        row
+        for row in review.incidents
+        if row["state"] == "firing" and row["message"].partition(" Next: ")[0] in status.reason
+    )
     now = {
+        "link": None if subject.is_report or is_selected else next((link_to(subject, row) for row in told), None),
         "scope": "",
         "state": status.state,
         "label": state_text(status),

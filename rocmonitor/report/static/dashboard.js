@@ -28,14 +28,16 @@ function showNearest(chart, view, periods) {
 // A finger never leaves a chart as a pointer does, so the tooltip goes at the next touch.
 addEventListener("pointerdown", () => document.getElementById("vg-tooltip-element")?.classList.remove("visible"));
 
-// The link names the threshold, and so does the form, which carries it to the next view.
+// The link names the slider's threshold, and it goes to the next view unless something is typed after it.
+let movedTo = null;
+
 function keepThreshold(threshold) {
+  movedTo = threshold;
   const url = new URL(location.href);
   url.searchParams.set("target", "threshold");
   url.searchParams.set("value", threshold);
   history.replaceState(null, "", url);
-  for (const option of form.elements.target.options) option.selected = option.defaultSelected = option.value === "threshold";
-  form.elements.value.value = form.elements.value.defaultValue = threshold;
+  form.elements.value.value = form.elements.value.defaultValue = "";
   document.getElementById("answer")?.remove();
 }
 
@@ -67,11 +69,17 @@ function setUpSlider(slider) {
     };
   }
   moveTo(chosen);
+  // A jump within the page has a link of its own, so Back leads to one from before the slider moved.
+  addEventListener("popstate", () => movedTo === null || slider.onchange());
 }
 
 function showChoice(anchor = "") {
   const chosen = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   if (!chosen.has("value")) chosen.delete("target");
+  if (!chosen.has("value") && movedTo !== null) {
+    chosen.set("target", "threshold");
+    chosen.set("value", movedTo);
+  }
   location.assign(`?${chosen}${anchor}`);
 }
 
