@@ -98,8 +98,8 @@ def _print_faults(incidents: Sequence[Row], calendar: "Calendar", *, with_past_n
     """A terminal gets as much of each line as fits, and a pipe all."""
     from rocmonitor.queries.tables import by_fault
 
-    real = [dict(row) for row in incidents if row["resolution"] != "restated"]
-    faults = by_fault([row for row in real if with_past_notices or row["level"] == "alert" or not row["resolved_at"]])
+    shown = [dict(row) for row in incidents if with_past_notices or row["level"] == "alert" or not row["resolved_at"]]
+    faults = by_fault(shown)
     rule_width = max((len(fault[0]["rule"]) for fault in faults), default=0)
     for chief, *others in faults:
         firing = [row for row in (chief, *others) if row["state"] == "firing" and row["level"] == chief["level"]]
@@ -110,10 +110,10 @@ def _print_faults(incidents: Sequence[Row], calendar: "Calendar", *, with_past_n
         line = f"{start} {end:{len(start) + 3}}  {'notice' if is_notice else state:9}  {chief['rule']:{rule_width}}  "
         line += more + escaped(chief["message"])
         room = shutil.get_terminal_size().columns if sys.stdout.isatty() else len(line)
-        shown = line if len(line) <= room else f"{line[: room - 1]}…"
-        typer.secho(shown, fg="red" if state == "firing" else None, dim=is_notice)
+        line = line if len(line) <= room else f"{line[: room - 1]}…"
+        typer.secho(line, fg="red" if state == "firing" else None, dim=is_notice)
     if len(faults) < len(incidents):
-        say(f"{counted(len(incidents), 'incident')} in all, with past notices and withdrawn ones: --all lists each.")
+        say(f"{counted(len(incidents), 'incident')} in all, with past notices: --all lists each.")
 
 
 def log(

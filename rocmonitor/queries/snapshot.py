@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.account import Clock, Habits
 from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import InputError, did_you_mean
 from rocmonitor.periods import EVER, Moment
 from rocmonitor.store import monitors, segments
 from rocmonitor.store.schema import Record
+
+if TYPE_CHECKING:
+    from rocmonitor.alerts.account import Clock, Habits
 
 
 class Snapshot:
@@ -43,13 +46,17 @@ class Snapshot:
             monitors.check_meaning(connection, self.state, self.config)
 
     @property
-    def habits(self) -> Habits:
+    def habits(self) -> "Habits":
         """How the monitor's labels come, as of the last pass."""
+        from rocmonitor.alerts.account import Habits  # it loads NumPy, which reading a table does not need
+
         return Habits.of(self.state.label_habits if self.state else None)
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> "Clock":
         """Which periods are open, young and settled now."""
+        from rocmonitor.alerts.account import Clock
+
         return Clock.at(self.now, self.config, self.habits)
 
     def segments(self) -> list[str]:

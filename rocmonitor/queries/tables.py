@@ -5,8 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.incidents import IncidentRecord
-from rocmonitor.alerts.rules import RULES
+from rocmonitor.alerts.incidents import RESTATED, IncidentRecord
 from rocmonitor.config import ALL
 from rocmonitor.errors import InputError
 from rocmonitor.periods import Calendar, Moment
@@ -80,11 +79,15 @@ def _extent(record: IncidentRecord, calendar: Calendar) -> Row:
 
 def by_fault(incidents: Sequence[Row]) -> list[list[Row]]:
     """Gather incidents that overlap in time and of which one explains the other. Each fault's chief one is first."""
+    from rocmonitor.alerts.rules import RULES  # it loads NumPy, which reading a table does not need
+
     faults: list[list[Row]] = []
-    order = list(RULES)
-    for row in sorted(
-        incidents, key=lambda of: (of["level"] != "alert", of["segment"] != ALL, order.index(of["rule"]))
-    ):
+
+    def rank(row: Row) -> tuple[bool, bool, bool, int]:
+        is_withdrawn = row["resolution"] == RESTATED
+        return is_withdrawn, row["level"] != "alert", row["segment"] != ALL, list(RULES).index(row["rule"])
+
+    for row in sorted(incidents, key=rank):
         explaining = (row["rule"], *RULES[row["rule"]].follows)
         same = (fault for fault in faults if fault[0]["rule"] in explaining and _overlap(fault[0], row))
         if fault := next(same, None):

@@ -1,17 +1,19 @@
 """A monitor's own row: the lock that writers share, what its counters mean, and how far the evaluation has come."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from rocmonitor.alerts.clock_rules import AlertMemory
 from rocmonitor.config import MonitorConfig
 from rocmonitor.errors import ConfigError, StoreError
 from rocmonitor.store import labels, logbook, schema, settings
 from rocmonitor.store.schema import Record, batches, label_batches, monitors
 from rocmonitor.store.types import MYSQL
+
+if TYPE_CHECKING:
+    from rocmonitor.alerts.clock_rules import AlertMemory
 
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
@@ -23,9 +25,9 @@ _TABLES = [table for table in schema.metadata.tables.values() if "monitor" in ta
 class Unjudged(NamedTuple):
     """What has happened since the rules last ran, and what they remembered then."""
 
-    since: int | None = None  # the earliest period that changed
-    reference_changed: bool = False
-    memory: AlertMemory = AlertMemory()
+    since: int | None  # the earliest period that changed
+    reference_changed: bool
+    memory: "AlertMemory"
 
 
 def names(connection: sa.Connection) -> list[str]:
@@ -116,13 +118,15 @@ def mark_unjudged(connection: sa.Connection, monitor: str, period: int) -> None:
 
 def unjudged(connection: sa.Connection, monitor: str) -> Unjudged:
     """Read where the rules must go on. A monitor that was deleted meanwhile has nothing to judge."""
+    from rocmonitor.alerts.clock_rules import AlertMemory  # it loads NumPy, which reading a table does not need
+
     row = connection.execute(_UNJUDGED, {"name": monitor}).first()
     if row is None:
-        return Unjudged()
+        return Unjudged(None, False, AlertMemory())
     return Unjudged(row.judge_from, row.reference_changed, AlertMemory.model_validate(row.alert_memory))
 
 
-def mark_judged(connection: sa.Connection, monitor: str, memory: AlertMemory) -> None:
+def mark_judged(connection: sa.Connection, monitor: str, memory: "AlertMemory") -> None:
     """Note that the rules have seen every period, and keep their `memory` for the next pass."""
     update(connection, monitor, judge_from=None, reference_changed=False, alert_memory=memory.model_dump(mode="json"))
 

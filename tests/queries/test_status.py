@@ -39,7 +39,7 @@ def test_a_period_with_too_few_labels_is_pooled_with_those_before():
     assert (status.latest_period.day, status.latest_period_end.day) == (8, 11)
 
 
-def test_before_any_period_settles_the_latest_auc_is_provisional():
+def test_before_any_period_settles_the_latest_auc_is_young():
     rows = scored(1)
     status = evaluated(rows, "2026-01-01T23:59:59").status("2026-01-01T23:59:59")
     assert (status.latest_auc, status.latest_settled) == (auc_of(rows), False)

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from support.site import charts_of
 
 from rocmonitor import Monitor, Roc
+from rocmonitor.alerts.signals import SUREST_PERIOD
 from rocmonitor.plots.chart import RED
 from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.queries.era_baselines import EraBaselines
@@ -79,7 +80,7 @@ def test_the_page_pools_from_the_start_of_the_trouble_and_ranks_the_segments(sit
     days = [day for _, day in recent[recent["channel"] == "<script>alert(1)</script>"].groupby("time")]
     counts = np.array([(day["label"].sum(), (~day["label"]).sum()) for day in days])
     of_pairs = max(1 - sum(baseline.spreads), 0) / counts.prod(axis=1)
-    weights = 1 / (((baseline.spreads / counts).sum(axis=1) + of_pairs) / 4 + baseline.auc.between_periods)
+    weights = 1 / (((baseline.spreads / counts).sum(axis=1) + of_pairs) / 4 + SUREST_PERIOD**2)
     assert worst.auc == pytest.approx(
         np.average([roc_auc_score(day["label"], day["score"]) for day in days], weights=weights)
     )
@@ -93,7 +94,7 @@ def test_score_bands_hold_the_shares_of_the_rows(site, rows):
     assert bands["share"][:-1].tolist() == pytest.approx(counts / counts.sum(), abs=1e-5)
 
 
-def test_provisional_periods_are_dashed_and_estimated_and_stand_at_local_times(rows):
+def test_young_periods_are_dashed_and_estimated_and_stand_at_local_times(rows):
     data = rows.assign(label=rows["label"].astype(object))
     data.loc[data.index[-900:], "label"] = None
     monitor = evaluated(data, timezone="Asia/Tokyo")

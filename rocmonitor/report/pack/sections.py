@@ -12,6 +12,7 @@ from rocmonitor.alerts.reference import FEWEST_LABELS
 from rocmonitor.alerts.wording import show_version
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries import Row
+from rocmonitor.queries.tables import read_log
 from rocmonitor.queries.validation import Validation
 from rocmonitor.queries.vintages import vintage_figures
 from rocmonitor.report.formatting import flagged, incident_word
@@ -36,6 +37,7 @@ def read_sections(found: Validation, checks: Sequence[Check]) -> list[Section]:
         "Segments": (),
         "Features": (),
         "Incidents": _incidents(found),
+        "Log": _log(found),
         "Method": _method(found),
     }
     sections = []
@@ -195,6 +197,23 @@ def _incidents(found: Validation) -> Iterable[str | Table]:
     for level, title in (("alert", "Alerts"), ("notice", "Notices")):
         if rows := [cells(row) for row in found.review.real_incidents if row["level"] == level]:
             yield Table(columns, rows, title)
+
+
+def _log(found: Validation) -> Iterable[str | Table]:
+    """What was done after the range is listed too, as it may have restated the range."""
+    _, _, since, until = found.review.selection
+    entries, columns = read_log(found.snapshot, since), dict.fromkeys(["At", "Kind", "By", "Note", "Entry"], TEXT)
+    of_range = read_log(found.snapshot, since, until)
+    standing = read_log(found.snapshot, None, since, ["state"])[-1:] if since else []
+    said = ("message", "delivery", "state")
+    tables = {
+        "What people did, from the start of the range until today": [row for row in entries if row["kind"] not in said],
+        "What the monitor said at the time": standing + [row for row in of_range if row["kind"] in said],
+    }
+    for title, rows in tables.items():
+        if rows:
+            cells = [[f"{row['at']:%Y-%m-%d %H:%M}", row["kind"], row["by"], row["note"], row["text"]] for row in rows]
+            yield Table(columns, cells, title)
 
 
 def _method(found: Validation) -> Iterable[str | Table]:
