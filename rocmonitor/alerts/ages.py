@@ -11,9 +11,9 @@ group's variance. So early positives, whose placements are all near 1, say littl
 gives the fall of the final AUC.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,9 +191,9 @@ class AgeTables:
     @cached_property
     def level(self) -> Level:
         """These periods together, as they stood at the end of each class."""
-        positives, mean, squares = _moments(self.cumulative[..., PLAIN].sum(axis=0))
+        positives, mean, squares = _moments(_columns(self.cumulative[..., PLAIN].sum(axis=0)))
         variance = squares / np.maximum(positives - 1, 1)
-        each_count, each_mean, _ = _moments(self.cumulative[..., PLAIN])
+        each_count, each_mean, _ = _moments(_columns(self.cumulative[..., PLAIN]))
         between = [
             variance_between(means[counts > 0], (spread + TINY) / counts[counts > 0])
             for counts, means, spread in zip(each_count.T, each_mean.T, variance, strict=True)
@@ -208,24 +208,36 @@ class AgeTables:
         # These are the ends of the rows that have been through each class, and through the one after it.
         stops = np.maximum(self.periods.searchsorted(np.minimum(now - AGES[classes], lasts), side="right"), starts)
         older = np.concatenate([stops[..., 1:], starts], axis=-1)
-        so_far, arrived = self._sums
-        return Known(so_far.of_each_column(older, stops), arrived.of_each_column(starts, stops))
+        return Known(
+            so_far=cache(lambda column: self._sums_so_far(column).of_each_column(older, stops)),
+            arrived=cache(lambda column: self._sums_arrived(column).of_each_column(starts, stops)),
+        )
 
     def first(self, counts: Integers | int) -> "Known":
         """The first so many periods together, at every age."""
-        so_far, arrived = self._sums
-        return Known(so_far.before(counts), arrived.before(counts))
+        return Known(
+            so_far=cache(lambda column: self._sums_so_far(column).before(counts)),
+            arrived=cache(lambda column: self._sums_arrived(column).before(counts)),
+        )
 
     @cached_property
-    def _sums(self) -> tuple[Sums, Sums]:
-        return Sums(self.cumulative), Sums(self.tables)
+    def _sums_so_far(self) -> Callable[[int], Sums]:
+        return _sums_by_column(self.cumulative)
+
+    @cached_property
+    def _sums_arrived(self) -> Callable[[int], Sums]:
+        return _sums_by_column(self.tables)
+
+
+def _sums_by_column(tables: Floats) -> Callable[[int], Sums]:
+    return cache(lambda column: Sums(tables[..., column]))
 
 
 class Known(NamedTuple):
-    """Sums of the age tables of some stretches of periods, each by class and column."""
+    """Sums of the age tables of some stretches of periods, by class. A column is summed only if it is asked for."""
 
-    so_far: Floats  # each period in the class that it has reached, with all its positives until then
-    arrived: Floats  # each positive in the class in which it came
+    so_far: Callable[[int], Floats]  # each period in the class that it has reached, with all its positives until then
+    arrived: Callable[[int], Floats]  # each positive in the class in which it came
 
     def tilts(self, usual: "Known", same_age: list[int], same_arrival: list[int]) -> tuple[Tilt, Tilt]:
         """Compare with older periods in two ways, each by the placements in the given columns.
@@ -234,26 +246,30 @@ class Known(NamedTuple):
         positive against those that became known at the same age.
         """
         return (
-            _against_same_age(_compared(self.so_far[..., same_age], usual.so_far[..., same_age])),
-            _against_same_arrival(_compared(self.arrived[..., same_arrival], usual.arrived[..., same_arrival])),
+            _against_same_age(_compared(map(self.so_far, same_age), map(usual.so_far, same_age))),
+            _against_same_arrival(_compared(map(self.arrived, same_arrival), map(usual.arrived, same_arrival))),
         )
 
     def fall_by_share(self, usual: "Known", usual_share: Floats | float, auc: Floats | float) -> Floats:
         """How far a greater share of positives lowers their placements, as it puts more of them among the others."""
-        rates = usual.so_far[..., COUNT] / np.maximum(usual.so_far[..., ROWS], TINY)
-        expected = np.vecdot(self.so_far[..., ROWS], rates)
-        growth = self.so_far[..., COUNT].sum(axis=-1) / np.maximum(expected, 1) - 1
+        rates = usual.so_far(COUNT) / np.maximum(usual.so_far(ROWS), TINY)
+        expected = np.vecdot(self.so_far(ROWS), rates)
+        growth = self.so_far(COUNT).sum(axis=-1) / np.maximum(expected, 1) - 1
         return np.asarray(growth * usual_share * (auc - 0.5))
 
 
 def tilt_between(sums: Floats, others: Floats) -> Tilt:
     """How far some positives lie under `others`, within like groups. Both have the three sums of each group."""
-    return _against_same_arrival(_compared(sums, others))
+    return _against_same_arrival(_compared(_columns(sums), _columns(others)))
 
 
-def _moments(sums: Floats) -> tuple[Floats, Floats, Floats]:
+def _columns(sums: Floats) -> Floats:
+    return np.moveaxis(sums, -1, 0)
+
+
+def _moments(sums: Iterable[Floats]) -> tuple[Floats, Floats, Floats]:
     """The count, the mean and the sum of squared deviations. A class in which more labels went than came has none."""
-    count, total, squares = np.moveaxis(sums, -1, 0)
+    count, total, squares = sums
     count = np.where(count > 1e-6, count, 0.0)
     mean = np.clip(total / np.maximum(count, TINY), 0, 1)
     return count, mean, np.clip(squares - count * mean**2, 0, count * mean * (1 - mean))
@@ -270,7 +286,7 @@ class _Classes(NamedTuple):
     third_moment: Floats  # of a beta law with that variance
 
 
-def _compared(sums: Floats, reference: Floats) -> _Classes:
+def _compared(sums: Iterable[Floats], reference: Iterable[Floats]) -> _Classes:
     (count, mean, squares), (usual_count, usual_mean, usual_squares) = _moments(sums), _moments(reference)
     count, usual_count = np.where(usual_count > 0, count, 0.0), np.maximum(usual_count, TINY)
     total, fall = count + usual_count, usual_mean - mean

@@ -57,7 +57,7 @@ class YoungContrast:
 
     @cached_property
     def _healthy(self) -> tuple[AgeTables, AgeTables]:
-        healthy = self.tables[outside(self.tables.periods, self.troubled)]
+        healthy = self.tables[outside(self.tables.periods, self.troubled)] if self.troubled else self.tables
         return healthy, healthy.without_stalls(self.reference)
 
     def fall(self, firsts: Integers, lasts: Integers, variation: Floats | float = 0.0) -> Fall:
@@ -164,9 +164,9 @@ class Projector:
         model, model_auc = self.model
         model_positives, _, spread, _ = (column[-1] for column in model.level)
         known, usual = self.tables.known_by(firsts, lasts, self.now), model.first(len(model.periods))
-        rates = usual.so_far[:, COUNT] / np.maximum(usual.so_far[:, ROWS], TINY)
-        all_rows = np.maximum(known.so_far[..., ROWS].sum(axis=-1), TINY)
-        share = np.clip(known.so_far[..., ROWS] @ rates / all_rows / max(rates[-1], TINY), 0, 1)  # known by now
+        rates = usual.so_far(COUNT) / np.maximum(usual.so_far(ROWS), TINY)
+        all_rows = np.maximum(known.so_far(ROWS).sum(axis=-1), TINY)
+        share = np.clip(known.so_far(ROWS) @ rates / all_rows / max(rates[-1], TINY), 0, 1)  # known by now
         by_share = known.fall_by_share(usual, rates[-1], model_auc) * (1 - share / 2)
         same_age, same_arrival = (tilt.less(by_share) for tilt in known.tilts(usual, PLAIN, PLAIN))
         count = np.maximum(same_age.positives, 1)

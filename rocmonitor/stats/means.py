@@ -44,11 +44,9 @@ class Sums:
 
     def of_each_column(self, starts: Integers, stops: Integers) -> Floats:
         """Totals with a stretch for each column. The last axis of `starts` and `stops` runs over the columns."""
-        _, width, *others = self._running.shape
-        cells, columns = self._running.reshape(-1, *others), np.arange(width)
-        totals: Floats = cells.take(stops * width + columns, axis=0)
-        totals -= cells.take(starts * width + columns, axis=0)
-        return totals
+        width = self._running.shape[1]
+        columns = np.arange(width)
+        return np.asarray(self._running.take(stops * width + columns) - self._running.take(starts * width + columns))
 
 
 def variance_between(values: Floats, variances: Floats) -> float:
