@@ -1,7 +1,8 @@
-"""A trained fraud model and the ways in which its inputs break, for the benchmark of causes and for the tests."""
+"""Trained models and the ways in which their inputs break, for the benchmark of causes and for the tests."""
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -10,6 +11,7 @@ USED, COMPANIONS, IGNORED = FEATURES[:8], FEATURES[8:16], FEATURES[16:22]
 WEIGHTS = np.array([1.1, -0.9, 0.8, 0.7, -0.6, 0.5, 0.4, 0.3])
 FAULTS = ("null", "units", "stuck", "spike")
 FLAGGED = 0.004
+LEAST_USE = 0.3  # a model uses a feature if shuffling it moves the scores by so many of their standard deviations
 START = np.datetime64("2026-01-05")
 
 
@@ -74,3 +76,43 @@ class World:
         numbers = rows[FEATURES[:22]].fillna(self._medians).to_numpy(copy=True)
         numbers[:, ::2] = np.log(numbers[:, ::2] / 40)
         return np.column_stack([numbers, rows["country"] == "br"])
+
+
+class StreamModel:
+    """Trees that are fitted on the features of a real stream. They take a missing or unknown value for a usual one."""
+
+    def __init__(self, rows, features, rng):
+        self._features, self._rng = features, rng
+        self._rate = rows["label"].mean()
+        self._rates = {name: self._rates_of(rows, name) for name in features if not is_numeric_dtype(rows[name])}
+        self._medians = rows[[name for name in features if name not in self._rates]].median()
+        trees = HistGradientBoostingClassifier(max_iter=40, max_depth=4, random_state=0)
+        self._trees = trees.fit(self._inputs(rows), rows["label"])
+        sample = rows.sample(min(len(rows), 5000), random_state=rng)
+        scores = self.scored(sample)["score"]
+        shuffled = {name: self.scored(sample.assign(**{name: rng.permutation(sample[name])})) for name in features}
+        moves = {name: (each["score"] - scores).std() / scores.std() for name, each in shuffled.items()}
+        self.used = [name for name in features if moves[name] > LEAST_USE]
+
+    def scored(self, rows):
+        return rows.assign(score=self._trees.predict_proba(self._inputs(rows))[:, 1])
+
+    def broken(self, rows, feature, fault, share):
+        """Give the fault's name and the rows. Numbers change their units where texts take a new code."""
+        values, rng = rows[feature], self._rng
+        is_text = feature in self._rates
+        if fault == "units or code":
+            fault = "new code" if is_text else "units"
+        values = values.astype(object if is_text else float)
+        wrong = {"null": np.nan, "stuck": rng.choice(values.dropna().unique()), "new code": "n/k"}.get(fault)
+        wrong = values * rng.choice([0.01, 100]) if fault == "units" else wrong
+        return fault, rows.assign(**{feature: values.mask(rng.random(len(rows)) < share, wrong)})
+
+    def _rates_of(self, rows, name):
+        labels = rows.groupby(name, observed=True)["label"]
+        return ((labels.sum() + 20 * self._rate) / (labels.count() + 20)).to_dict()
+
+    def _inputs(self, rows):
+        rates = {name: rows[name].astype(object).map(of).astype(float) for name, of in self._rates.items()}
+        inputs = rows[self._features].assign(**rates).astype(float)
+        return inputs.fillna(self._medians).fillna(self._rate).to_numpy()

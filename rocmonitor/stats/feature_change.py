@@ -80,6 +80,12 @@ class FeatureChange:
         return any(are_mostly_distinct([side]) for side in self.sides)
 
     @cached_property
+    def is_whole(self) -> bool:
+        """Whether each cell of numbers can hold a whole one, as it does if all the values are whole."""
+        keys = self.keys[self.is_number]
+        return bool((np.ceil(numbers_of(keys)) <= numbers_of(keys + 2**self.shift - 1)).all())
+
+    @cached_property
     def single_numbers(self) -> dict[int, int]:
         """For each wide cell in which one number has nearly all the rows of a side, that number's key."""
         found = {}
@@ -217,30 +223,39 @@ class ScoreEffect:
         offset = overlap @ (means[AFTER] - means[BEFORE]) / (overlap.sum() + PRIOR_ROWS)
         self.curve = (sums.sum(axis=0) - offset * counts[AFTER]) / (counts.sum(axis=0) + PRIOR_ROWS)
         self._shares = counts / change.rows[:, None]
+        self.move = float(np.diff(self._shares @ self.curve)[0])  # of the mean of what it adds
+        self.widening = float(np.diff(self._variance(self._shares))[0])  # of the variance of that
         self.score_move = float(sums[AFTER].sum() / change.rows[AFTER])
         # The correlation ratio, less what chance gives it. A broken feature may bear more now than it ever did.
         between = (sums * means).sum(axis=1) - sums.sum(axis=1) ** 2 / change.rows - np.count_nonzero(counts, axis=1)
         self.bearings: Floats = np.sqrt(np.maximum(between, 0) / change.rows)
 
-    def weigh(self, periods: Sequence[FeatureCounts], length: int) -> tuple[float, bool]:
-        """The effect beyond what any `length` of the reference's `periods` show, and whether the change is unusual.
-
-        So a weekend, which every week has, is no cause.
-        """
-        change = self._change
+    def weigh(self, periods: Sequence[FeatureCounts], length: int) -> float:
+        """The effect beyond what any `length` of the reference's `periods` show, so that a weekend is no cause."""
         move, reshaping = self._distance(self._shares[AFTER])
         # A move counts as far as the scores did move so. A mere companion of the true cause foretells a wrong one.
         confirmed = max(abs(self.score_move) - abs(self.score_move - move), 0)
         effect = float(np.hypot(min(confirmed, 3 * self.bearings.max()), reshaping))
         if len(periods) < 2:
-            return effect, True
-        each = [np.bincount(change.fine_bands, change.aligned(period, period.counts)) for period in periods]
+            return effect
+        each = [self._in_bands(period) for period in periods]
         length = min(length, len(each) // 2)
         stretches = np.add.reduceat(each, np.arange(0, len(each), length))
         stretches /= stretches.sum(axis=1, keepdims=True)
         usual = np.quantile([np.hypot(*self._distance(shares)) for shares in stretches], 0.9)
-        *usual_gaps, gap = np.abs(np.vstack([stretches, self._shares[AFTER]]) - self._shares[BEFORE]).sum(axis=1)
-        return float(np.sqrt(max(effect**2 - usual**2, 0))), bool(gap > 1.2 * np.quantile(usual_gaps, 0.9))
+        return float(np.sqrt(max(effect**2 - usual**2, 0)))
+
+    def variance_within(self, periods: Sequence[FeatureCounts]) -> float:
+        """The variance of what the feature adds to the scores of one period, which is what can rank its rows."""
+        counts = np.array([self._in_bands(period) for period in periods])
+        rows = counts.sum(axis=1)
+        return float(np.average(self._variance(counts / rows[:, None]), weights=rows))
+
+    def _variance(self, shares: Floats) -> Floats:
+        return np.asarray(shares @ self.curve**2 - (shares @ self.curve) ** 2)
+
+    def _in_bands(self, period: FeatureCounts) -> Floats:
+        return np.asarray(np.bincount(self._change.fine_bands, self._change.aligned(period, period.counts)), float)
 
     def _distance(self, shares: Floats) -> tuple[float, float]:
         """How far these `shares` move the mean of what the feature adds, and how far they change its spread besides.

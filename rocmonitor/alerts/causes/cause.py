@@ -1,15 +1,24 @@
 """One cause, and all that was found for a range."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rocmonitor.config import ALL
+from rocmonitor.periods import Calendar
 from rocmonitor.stats.means import arcsine
 
 CAUSE = "Likely cause:"
-SURELY = 4  # standard errors, as many features and segments are tried
+
+
+class Question(NamedTuple):
+    """What is to be explained: a rule's finding in a segment, or with no rule whatever has changed."""
+
+    rule: str | None = None
+    segment: str = ALL
+    figures: Mapping[str, float] = {}
 
 
 class Bar(NamedTuple):
@@ -32,7 +41,13 @@ class Cause:
     is_likely: bool  # whether it accounts for a fair part of the change
     measure: str  # what the bars show
     bars: Sequence[Bar]
-    is_break: bool = False  # a feature went missing, stuck or took other values at once, and did not merely drift
+    is_break: bool = False  # a feature that matters went missing, stuck or took alien values, and did not just drift
+    is_harmful: bool = False  # that break by itself accounts for a fair part of the change
+    began: int | None = None  # the period. None if that is unknown, or lies further back than was read
+
+    def dated(self, calendar: Calendar) -> str:
+        """Its text, and when the change began."""
+        return self.text if self.began is None else f"{self.text} Since {calendar.show_period(self.began)}."
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,8 @@ class Explanation:
     periods: range
     causes: Sequence[Cause] = ()
     note: str = ""  # what the scores themselves show, or why nothing could be compared
+    of_inputs: str = ""  # after a fall for which no feature accounts, the sentence that says so
+    question: Question = field(default_factory=Question)
 
     @property
     def likely(self) -> list[Cause]:
@@ -52,10 +69,10 @@ class Explanation:
     def verdict(self) -> str:
         """The likeliest cause of each kind, or else the note, or that nothing stands out."""
         if not self.likely:
-            return self.note or "No feature or segment stands out."
+            return self.note or self.of_inputs or "No feature or segment stands out."
         first = self.likely[0]
-        other = next((f" Also: {cause.text}" for cause in self.likely if cause.kind != first.kind), "")
-        return f"{CAUSE} {first.text}{other}"
+        other = next((f"Also: {cause.text}" for cause in self.likely if cause.kind != first.kind), self.of_inputs)
+        return f"{CAUSE} {first.text} {other}".rstrip()
 
 
 def sureness(before: Any, after: Any, rows: Any) -> Any:

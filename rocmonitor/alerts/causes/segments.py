@@ -1,16 +1,18 @@
 """Segments as causes: one that is new, and one that holds far more than its share of a change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from rocmonitor.alerts.causes.cause import SURELY, Bar, Cause, sureness
+from rocmonitor.alerts.causes.cause import Bar, Cause, sureness
 from rocmonitor.alerts.wording import label_words, show_share
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import Floats, Integers, union
 from rocmonitor.stats.auc_split import split_auc
+from rocmonitor.stats.feature_course import SURELY
 from rocmonitor.stats.histogram import EMPTY
 
 SLICES = np.arange(512) / 512  # of the positives, by which scores are put in bands
@@ -19,6 +21,7 @@ FAIR_PART = 0.25  # of a change, beyond a segment's share
 SMALLEST_FALL, SMALLEST_FACTOR = 0.003, 1.25  # of the AUC and of the flag rate
 FALL_SURELY = 3  # standard errors
 ROWS, POSITIVES, NEGATIVES = range(3)
+Bars = tuple[str, Bar, Bar]  # what they show, and the two
 
 
 class Claim(NamedTuple):
@@ -27,7 +30,7 @@ class Claim(NamedTuple):
     weight: float = 0.0
     text: str = ""
     figures: Mapping[str, float | None] = {}
-    bars: tuple[str, Bar, Bar] | None = None
+    bars: Bars | None = None
 
 
 class SegmentChanges:
@@ -38,6 +41,7 @@ class SegmentChanges:
         ages: How old the labels of each young period of the range are, in periods.
         periods: How many periods the range has.
         is_biased: Whether some of those have only their early labels, which mislead unless their ages are known.
+        aucs_of: Gives a segment's AUC in the reference and in the range, as pages show them. None if it has none yet.
     """
 
     def __init__(
@@ -47,8 +51,10 @@ class SegmentChanges:
         ages: Integers,
         periods: int,
         is_biased: bool,
+        aucs_of: Callable[[str], tuple[float | None, float | None]],
         config: MonitorConfig,
     ) -> None:
+        self._aucs_of, self._is_biased = aucs_of, is_biased
         self._sides, self._ages, self._periods, self._config = sides, np.sort(ages), periods, config
         self._rising = config.higher_is == "positive"
         marks = [side[ALL].positives.quantiles(SLICES) for side in sides if side[ALL].positives.weight]
@@ -60,8 +66,8 @@ class SegmentChanges:
         self._others_are_negative = config.labels.missing_is_negative or is_young
         self._whole = self._weights(ALL)
 
-    def causes(self) -> Iterator[Cause]:
-        """Yield the segments that stand out, column by column."""
+    def causes(self, *, of_ranking: bool, of_flags: bool) -> Iterator[Cause]:
+        """Yield the segments that are new, or stand out in a change that is asked about, column by column."""
         names = sorted((self._sides[0].keys() | self._sides[1].keys()) - {ALL})
         for column in {name.partition("=")[0] for name in self._sides[0]} & set(self._config.segments):
             own = [name for name in names if name.startswith(f"{column}=")]
@@ -72,7 +78,8 @@ class SegmentChanges:
             shares = rows / rows.sum(axis=1, keepdims=True)
             claims = zip(self._auc_claims(weights, own), self._flag_claims(weights[ROWS], own), strict=True)
             for name, (before, after), of_segment in zip(own, shares.T.tolist(), claims, strict=False):
-                best = max(of_segment, key=lambda claim: claim.weight)
+                asked = compress(of_segment, (of_ranking, of_flags))
+                best = max(asked, key=lambda claim: claim.weight, default=Claim())
                 is_new = name not in self._sides[0] and after >= SMALLEST_NEW
                 if best.weight or is_new:
                     figures = {"share": after, "reference_share": before, "is_new": is_new}
@@ -81,7 +88,7 @@ class SegmentChanges:
                     text = f"{name}, which {' and '.join([*clauses, best.text] if best.text else clauses)}."
                     measure, *bars = best.bars or ("Share of rows", Bar(name, before, after))
                     weight = max(best.weight, 0.5 if is_new else 0)
-                    yield Cause("segment", name, text, figures, weight, True, measure, bars)
+                    yield Cause("segment", name, text, figures, weight, best.weight > 0, measure, bars)
 
     def _weights(self, name: str) -> Floats:
         """The weights of all rows, the positives and the negatives, by side and band, the least risky first."""
@@ -115,20 +122,28 @@ class SegmentChanges:
         for at, name in enumerate(names):
             before, after = (None if np.isnan(auc) else float(auc) for auc in split.aucs[:, at])
             figures = {"auc": after, "reference_auc": before, "auc_change": change}
+            if self._is_biased:  # these are of the labels so far, and would pass for the AUC
+                figures |= {"auc": None, "reference_auc": None}
             figures |= {part: float(getattr(split, part)[at]) for part in ("mix", "within", "between")}
             part, share = parts[at] / (change or 1), max(split.shares[at], in_segment[0, :, at].mean())
             is_sure = (share - part) * change > FALL_SURELY * errors[at]
             if not (has_fallen and self._stands_out(name, part, share, is_sure)):
                 claims.append(Claim(figures=figures))
                 continue
-            how, bars = "", ("AUC", Bar(name, before, after), Bar("All rows", *whole.tolist()))
+            how, (usual, now), (all_usual, all_now) = "", self._aucs_of(name), self._aucs_of(ALL)
+            bars: Bars = "AUC", Bar(name, usual, now), Bar("All rows", all_usual, all_now)
+            if now is None:
+                bars = "Share of the fall", Bar(name, None, min(part, 1)), Bar("The others", None, max(1 - part, 0))
             if split.mix[at] < parts[at] / 2:
                 label = int(np.abs(np.diff(in_segment[:, :, at])).argmax())
                 how, bars = _mix(name, f"{label_words(self._config)[label]}s", *in_segment[label, :, at].tolist())
             elif before and after and before - after < -change / 2:
                 how = ": its scores have moved against those of the other segments"
-            elif after is not None:
-                how = f": its AUC is {after:.3f}" + (f", against {before:.3f}" if before else "")
+            elif usual and now and all_usual and all_now and usual - now <= all_usual - all_now:
+                claims.append(Claim(figures=figures))  # it fell only in the pool, where periods rank against each other
+                continue
+            elif now is not None:
+                how = f": its AUC is {now:.3f}" + (f", against {usual:.3f} in the reference" if usual else "")
             claims.append(Claim(_weight(part, share), f"holds {_much(part)} of the fall in AUC{how}", figures, bars))
         return claims
 
@@ -165,7 +180,7 @@ class SegmentChanges:
         return is_sure and part - share > FAIR_PART * (1 - share)
 
 
-def _mix(name: str, nouns: str, was: float, now: float) -> tuple[str, tuple[str, Bar, Bar]]:
+def _mix(name: str, nouns: str, was: float, now: float) -> tuple[str, Bars]:
     how = f" by a change of mix: it has {show_share(now)} of the {nouns}, against {show_share(was)}"
     return how, (f"Share of {nouns}", Bar(name, was, now), Bar("The others", 1 - was, 1 - now))
 
