@@ -4,6 +4,7 @@ from urllib.parse import quote, urlencode
 
 from rocmonitor.config import ALL
 from rocmonitor.queries import Row
+from rocmonitor.queries.tables import by_fault
 from rocmonitor.report.sections.subject import Subject, Values
 
 MOST_SHOWN = 50
@@ -11,10 +12,11 @@ MOST_UNFOLDED = 3  # on the dashboard, where the charts come next
 
 
 def read(subject: Subject) -> Values | None:
-    incidents = [row | {"link": link_to(subject, row)} for row in subject.review.incidents]
+    incidents = [row | {"link": link_to(subject, row), "parts": []} for row in subject.review.incidents]
     if not incidents and not (subject.is_report and subject.review.history):
         return None
     alerts, notices = ([row for row in incidents if row["level"] == level] for level in ("alert", "notice"))
+    alerts = _with_segments_folded(alerts)
     unfolded = MOST_SHOWN if subject.is_report else MOST_UNFOLDED
     return {
         "unfolded": alerts[:unfolded],
@@ -22,6 +24,16 @@ def read(subject: Subject) -> Values | None:
         "notices": notices[:MOST_SHOWN],
         "more": len(alerts[MOST_SHOWN:]) + len(notices[MOST_SHOWN:]),
     }
+
+
+def _with_segments_folded(alerts: list[Row]) -> list[Row]:
+    """Name the segments that share a fault of the whole under it. Their own figures, of other dates, would confuse."""
+    folded = set()
+    for chief, *others in by_fault(alerts):
+        if chief["segment"] == ALL:
+            chief["parts"] = [row for row in others if row["segment"] != ALL and row["state"] == chief["state"]]
+            folded |= {row["id"] for row in chief["parts"]}
+    return [row for row in alerts if row["id"] not in folded]
 
 
 def link_to(subject: Subject, incident: Row) -> str:
