@@ -57,7 +57,7 @@ def read_projections(snapshot: Snapshot) -> dict[str, Auc]:
     falls = [record for record in incidents.firing(connection, snapshot.name) if record.rule in OF_RANKING]
     found = {}
     for segment in history.tables:
-        own = [record for record in falls if record.segment in (segment, ALL)]
+        own = [record for record in falls if record.segment == segment] or [e for e in falls if e.segment == ALL]
         if projected := current_auc(history.context(segment, range(last, last + 1)), own):
             found[segment] = projected
     return found

@@ -260,6 +260,17 @@ class Review:
             return {}
         return {name: auc for name, auc in self.projections.items() if name != ALL}
 
+    @property
+    def firing_segments(self) -> set[str]:
+        """Those in which a rule about the AUC fired at the end of the selected dates."""
+        return {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
+
+    @property
+    def is_pooled_before_trouble(self) -> bool:
+        """Whether every alert that fires began after the pooled periods, which are those that have their labels."""
+        onsets = [row["onset"] for row in self.incidents if row["level"] == "alert" and self.fires_at_end(row)]
+        return bool(onsets) and min(onsets) >= self.span[1]
+
     @cached_property
     def segments(self) -> list[SegmentAuc]:
         """The segments with enough labels, the largest drop first. Those with no reference follow, the lowest first."""
@@ -267,7 +278,7 @@ class Review:
         if not (known := segments.names(connection, name)):
             return []
         of_era = baselines.of_era(connection, name, self.baselines.era_before(self.span[1]), config)
-        firing = {row["segment"] for row in self._all_incidents if row["rule"] in AUC_RULES and self.fires_at_end(row)}
+        firing = self.firing_segments
         found, projected = [], self.projected_segments
         for segment, series in summaries.series(connection, name, self._pooled_range).items():
             ranked, baseline = series[has_auc(series.summaries)], of_era.get(segment)

@@ -1,5 +1,6 @@
 """A stretch of periods taken together: its ROC curve, what a threshold does, its segments and its scores."""
 
+from rocmonitor.config import ALL
 from rocmonitor.plots.roc_plot import roc_chart
 from rocmonitor.report.charts.distributions import score_charts
 from rocmonitor.report.charts.segments import segments_chart
@@ -23,6 +24,8 @@ def read(subject: Subject) -> Values:
     return {
         "heading": f"{heading}, pooled" if len(review.pooled_periods) > 1 else heading,
         "roc": roc,
+        "is_all_young": bool(review.pooled.young_periods) and not review.pooled.fair.row_count,
+        "is_before_trouble": review.is_pooled_before_trouble,
         "window": review.history[0] if len(review.history) == 1 and review.selection.window > 1 else None,
         "young": sum(not period.settled for period in review.pooled_periods) - len(review.pooled.young_periods),
         "notes": review.pooled.notes(subject.snapshot.config),
@@ -45,6 +48,8 @@ def _segment_figures(subject: Subject) -> list[Figure]:
         note = (
             f"Each one’s current AUC, from the young labels of {subject.snapshot.calendar.show_periods(first, last)}."
         )
+    if unknown := sorted(subject.review.firing_segments - {ALL, *(each.segment for each in segments)}):
+        note += f" Firing, with too few labels for a figure: {', '.join(unknown[:SEGMENTS_SHOWN])}."
     if len(segments) > SEGMENTS_SHOWN:
         note += f" The first {SEGMENTS_SHOWN} of {len(segments):,}."
     chart = segments_chart(segments[:SEGMENTS_SHOWN], subject.words.positive)
