@@ -1,5 +1,6 @@
 """Adding to what a rule has found its likely cause, and the next step that this calls for."""
 
+from itertools import product
 from math import ceil
 
 import numpy as np
@@ -13,7 +14,7 @@ from rocmonitor.config import ALL
 from rocmonitor.errors import escaped
 from rocmonitor.evaluation.job import Job
 from rocmonitor.queries.cause_search import EXPLAINED_RULES, OF_A_FALL, CauseSearch
-from rocmonitor.stats import Histogram
+from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import sign_of
 
 WIDEST_DOUBT = 0.1  # the ranking is said to hold only if a fall of the AUC by so much is ruled out
@@ -78,11 +79,8 @@ def _step_after_a_move(search: CauseSearch, rule: str, finding: Finding) -> tupl
     usual, check = baseline.auc if baseline else None, fill(RULES[rule].step, finding, config)
     if usual and now and now.high < usual - config.alerts.min_drop:
         return "" if rule == "threshold_drift" else "The ranking is worse too.", check
-    restoring = _restoring_threshold(search, finding)
-    advice = f"a threshold of {restoring} would flag the usual share" if restoring else ""
     holds = bool(usual and now and now.low > usual - WIDEST_DOUBT)
-    if advice and (holds or rule == "threshold_drift") and (best := _best_threshold(search, finding)):
-        advice += f"; the best one, by TPR − FPR, is about {best}"
+    advice = _threshold_advice(search, finding, with_best=holds or rule == "threshold_drift")
     if holds:
         return "The ranking holds, and no feature broke." if search.features else "The ranking holds.", advice
     if rule == "threshold_drift":
@@ -95,7 +93,7 @@ def _what_would_settle(search: CauseSearch) -> str:
     config, baseline = search.config, search.baseline(ALL)
     if not (baseline and baseline.labels):
         return "Only labels can show whether the ranking holds, and the reference has too few."
-    rows_a_positive = baseline.counters.row_count / baseline.labels.positives
+    rows_a_positive = baseline.counters.row_count / max(baseline.counters.positives.count, 1)
     rows_a_period = np.mean([row.row_count for row in search.outline])
     last = max(search.periods.start + ceil(LABELS_NEEDED * rows_a_positive / rows_a_period) - 1, search.periods[-1])
     is_late = not all(row.is_complete or not row.unlabelled for row in search.outline)
@@ -104,38 +102,45 @@ def _what_would_settle(search: CauseSearch) -> str:
     return f"Labels will show whether the ranking holds by about {config.calendar.show_period(due)}, with {positives}."
 
 
-def _restoring_threshold(search: CauseSearch, finding: Finding) -> str:
-    """The threshold that flags the usual share of these periods' rows, in as few digits as do so.
-
-    It is empty if none is configured, if that one still flags about the usual share, or if tied scores leave none.
-    """
-    config = search.config
-    if (threshold := config.threshold_in(finding.period)) is None or search.counters is None:
+def _threshold_advice(search: CauseSearch, finding: Finding, *, with_best: bool) -> str:
+    """Advise on the version whose flags lie furthest from the usual share. Empty if no threshold is configured."""
+    config, baseline = search.config, search.baseline(ALL)
+    if search.counters is None or baseline is None or (in_reference := search.threshold_of(baseline.counters)) is None:
         return ""
     sign = sign_of(config.higher_is)
-    before, after = (side[ALL].with_barred_as_unlabelled().scores for side in search.counters)
-    before, after = (scores if sign > 0 else scores.mirrored() for scores in (before, after))
-    usual = finding.figures.get("reference_flag_rate", _share_from(before, sign * threshold))
-
-    def is_within(factor: float, score: float) -> bool:
-        return usual / factor <= _share_from(after, score) <= usual * factor
-
-    if not usual or is_within(NEAR_SHARE, sign * threshold):
+    usual = finding.figures.get("reference_flag_rate", _flag_rate(baseline.counters, in_reference, sign))
+    versions = search.counters[1][ALL].with_barred_as_unlabelled().versions
+    rates = {
+        name: _flag_rate(rows, threshold, sign)
+        for name, rows in versions.items()
+        if rows.scores.weight and (threshold := search.threshold_of(rows)) is not None
+    }
+    version = max(rates, key=lambda name: abs(rates[name] - usual) * versions[name].row_count, default=None)
+    if version is None or not usual or 1 / NEAR_SHARE <= rates[version] / usual <= NEAR_SHARE:
         return ""
-    seen = after.bins.low
-    exact = float(seen[np.abs(after.ranks.at_least(seen) / after.weight - usual).argmin()])
-    rounded = [float(f"{exact:.{digits}g}") for digits in range(2, 18)]
-    fitting = (score for factor in (SAME_SHARE, NEAR_SHARE) for score in rounded if is_within(factor, score))
-    return next((str(sign * score + 0.0).removesuffix(".0") for score in fitting), "")
-
-
-def _best_threshold(search: CauseSearch, finding: Finding) -> str:
+    if (restoring := _threshold_for(versions[version], usual, sign)) is None:
+        return ""
+    whose = f" for {config.segment_of(version)}" if version else ""
+    advice = f"a threshold of {str(restoring).removesuffix('.0')}{whose} would flag the usual share"
     best = finding.figures.get("best_threshold")
-    if best is None and search.counters and all(row.is_fair for row in search.outline):
-        point = search.counters[1][ALL].roc(search.config.higher_is).best()
-        best = point.threshold if point else None
-    return "" if best is None else show_scores({"best": best})["best"]
+    if best is None and all(row.is_fair for row in search.outline):
+        best = point.threshold if (point := versions[version].roc(config.higher_is).best()) else None
+    if best is None or not with_best:
+        return advice
+    return f"{advice}; the best one, by TPR − FPR, is about {show_scores({'best': best})['best']}"
 
 
-def _share_from(scores: Histogram, threshold: float) -> float:
-    return float(scores.weight_between([threshold, np.inf])[0] / scores.weight)
+def _threshold_for(rows: Counters, share: float, sign: float) -> float | None:
+    """The threshold that flags this `share`, in as few digits as do so. None where tied scores leave none near it."""
+    scores = rows.scores if sign > 0 else rows.scores.mirrored()
+    nearest = np.abs(scores.ranks.at_least(scores.bins.low) / scores.weight - share).argmin()
+    rounded = [float(f"{sign * scores.bins.low[nearest]:.{digits}g}") + 0.0 for digits in range(2, 18)]
+    for factor, threshold in product((SAME_SHARE, NEAR_SHARE), rounded):
+        if 1 / factor <= _flag_rate(rows, threshold, sign) / share <= factor:
+            return threshold
+    return None
+
+
+def _flag_rate(rows: Counters, threshold: float, sign: float) -> float:
+    scores = rows.scores if sign > 0 else rows.scores.mirrored()
+    return float(scores.weight_between([sign * threshold, np.inf])[0] / (scores.weight or 1))

@@ -71,10 +71,10 @@ class CauseSearch:
             return None
         earlier_periods, count = range(self._era.start, self.periods.start), learning_periods(self.config)
         earlier, (reference, is_of_batches) = features.periods(connection, name, earlier_periods), self._reference
-        before = list(features.totals(connection, name, reference, is_of_batches))
+        before = self._features_of(reference, is_of_batches)
         if not before:  # the reference was stored without them
             reference, is_of_batches = earlier[:count], False
-            before = list(features.totals(connection, name, reference))
+            before = self._features_of(reference)
         if not before:
             return None
         steps = self._steps(own)
@@ -101,10 +101,25 @@ class CauseSearch:
         """What a segment's periods are judged against."""
         return baselines.of_segment(self.connection, self.state.monitor, segment, self.config).get(self._era.start)
 
+    def threshold_of(self, rows: Counters) -> float | None:
+        """The threshold that the settings give for some rows of the range."""
+        return rows.threshold if self.config.threshold_column else self.config.threshold_in(self.periods[-1])
+
     def _steps(self, periods: Sequence[int]) -> dict[int, Features]:
         """The features of each period, or of as many neighbours as leave few enough, by the first."""
         groups = in_groups(periods, ceil(len(periods) / MOST_STEPS) or 1)
-        return {each[0]: Features.merge(features.totals(self.connection, self.state.monitor, each)) for each in groups}
+        return {group[0]: Features.merge(self._features_of(group)) for group in groups}
+
+    def _features_of(self, periods: Sequence[int], is_of_batches: bool = False) -> list[Features]:
+        """Across versions the scores' level and spread say nothing, so only a break can then be a cause."""
+        found = features.totals(self.connection, self.state.monitor, periods, is_of_batches)
+        return [each if self.has_one_scale else each.standardised() for each in found]
+
+    @cached_property
+    def has_one_scale(self) -> bool:
+        """Whether one version of the model scored all the rows of the reference and of the range."""
+        sides = self.counters if self.config.version else None
+        return len({version for side in sides or () for version in side[ALL].versions}) < 2
 
     def _fall(self, question: Question) -> Fall | None:
         """The fall in AUC that is asked about. A question with no rule is about one if the periods surely show it."""
@@ -169,19 +184,20 @@ class CauseSearch:
         if not (self.config.segments and self.counters):
             return []
         config, current = self.config, self.config.calendar.period_of(self.now)
-        threshold = config.threshold_in(self.outline[-1].period)
+        threshold = self.threshold_of(self.counters[1][ALL])
         if threshold is None:
             share = 1 - RISKIEST[0] if config.higher_is == "positive" else RISKIEST[0]
             threshold = float(self.counters[0][ALL].scores.quantiles([share])[0])
         ages = np.array([max(current - 1 - row.period, 0) for row in self.outline if not row.settled], np.int64)
         is_biased = not all(row.is_fair for row in self.outline)
+        threshold = threshold if self.has_one_scale else None
         changes = SegmentChanges(self.counters, threshold, ages, len(self.outline), is_biased, self._aucs_of, config)
         return changes.causes(of_ranking=question.rule in (None, *OF_A_FALL), of_flags=question.rule not in OF_A_FALL)
 
     @cached_property
     def _cap(self) -> str:
         """A sentence if the scores of the range, or of its last period, pile up at a limit that they used to pass."""
-        if self.counters is None:
+        if self.counters is None or not self.has_one_scale:
             return ""
         last = rollups.pooled(self.connection, self.state.monitor, ALL, [self.outline[-1].period], self.config)
         rising = self.config.higher_is == "positive"

@@ -83,19 +83,20 @@ def read_feature_courses(
 
 
 def _explain(snapshot: Snapshot, periods: range, question: Question, records: list[IncidentRecord]) -> Explanation:
-    """A segment whose own alert fires while the whole monitor's does not stands out, however small it is."""
+    """Weigh the features and segments, and add those segments that their own `records` single out."""
     found = _search(snapshot, periods).explain(question)
-    own = {each.segment: each for each in reversed(records) if each.segment != ALL}
+    own = {each.segment: each for each in reversed(records) if each.segment != ALL and each.since < periods.stop}
     causes = [replace(each, began=own[each.name].since) if each.name in own else each for each in found.causes]
-    named, rules_of_all = {each.name for each in found.likely}, {each.rule for each in records if each.segment == ALL}
-    alone = []
+    likely, rules_of_all = causes[: len(found.likely)], {each.rule for each in records if each.segment == ALL}
     for name, record in reversed(own.items()):
-        is_asked = name == question.segment or (record.level == "alert" and record.rule not in rules_of_all)
-        if is_asked and name not in named and record.since < periods.stop:
+        is_version = record.rule == "auc_drop" and snapshot.config.version_of(name) is not None
+        is_alone = name == question.segment or (record.level == "alert" and record.rule not in rules_of_all)
+        if (is_version or is_alone) and name not in {each.name for each in likely}:
             what = "whose AUC has fallen" if record.rule in OF_A_FALL else f"which has its own {record.rule} incident"
-            alone.append(Cause("segment", name, f"{name}, {what}.", {}, 0, True, "", (), began=record.since))
-    others = [each for each in causes[len(found.likely) :] if each.name not in {cause.name for cause in alone}]
-    causes = [*causes[: len(found.likely)], *alone, *others]
+            what = "which ranks worse than other versions" if is_version else what
+            cause = Cause("segment", name, f"{name}, {what}.", {}, 0, True, "", (), began=record.since)
+            likely = [cause, *likely] if is_version else [*likely, cause]
+    causes = [*likely, *(each for each in causes if each.name not in {cause.name for cause in likely})]
     return replace(found, question=question, causes=[_with_date(cause, snapshot) for cause in causes])
 
 

@@ -301,6 +301,16 @@ class Features:
         rows, total = self.moments[0], float(plain(self.moments[1], self.moments[0]))
         return Features(counts, False, (rows, total, total**2 / max(rows, 1)))
 
+    def standardised(self) -> "Features":
+        """The same rows, with scores that have a mean of 0 and a variance of 1, whatever their scale was."""
+        rows, total, squares = self.moments
+        mean, spread = total / rows, max(squares / rows - (total / rows) ** 2, 0) ** 0.5 or 1
+        counts = {
+            name: replace(of, score_sums=(of.score_sums - mean * of.counts) / spread)
+            for name, of in self.counts.items()
+        }
+        return Features(counts, False, (rows, 0, rows))
+
     def only_names(self) -> "Features":
         """No rows, but the names of the texts, which a merge gives to the parts that have too few rows to keep them."""
         none = np.zeros(0, np.int64)

@@ -221,6 +221,36 @@ def test_a_cause_gives_no_auc_of_a_segment_whose_labels_are_young(rng):
     assert not any(figures.get("auc") for figures in causes["figures"])
 
 
+def released(rows):
+    """From day 35 on, a second version gives the same ranks on another scale. Day 35 has both."""
+    is_new = (rows["time"] > day(35)) | ((rows["time"] == day(35)) & (rows["channel"] == "app"))
+    rows = rows.assign(model=np.where(is_new, "v2", "v1"), used=np.where(is_new, 300 + 100 * 0.6**0.2, 0.6))
+    return rows.assign(score=rows["score"].mask(is_new, 300 + 100 * rows["score"] ** 0.2))
+
+
+VERSIONED = {"version": "model", "threshold": "used", "segments": ["channel", "trade"]}
+
+
+def test_a_new_scale_blames_no_feature_and_no_segment(rng):
+    rows = inputs(rng, range(42))
+    rows = labelled(rng, rows.assign(weather=rows["weather"] + (rows["time"] >= day(35))))
+    monitor = evaluated(released(rows), **VERSIONED)
+    for until in (day(36), None):
+        causes = monitor.explain(since=day(35), until=until)
+        assert (causes["name"].tolist(), causes["is_likely"].any()) == (["weather"], False)
+
+
+def test_a_break_and_a_segment_that_falls_are_found_on_a_new_scale(rng):
+    rows = labelled(rng, inputs(rng, range(50)))
+    before, later = rows[rows["time"] < day(43)], rows[rows["time"] >= day(43)]
+    for spoilt, name in (
+        (broken(rng, later, "null"), "distance"),
+        (with_labels_shuffled(rng, later, later["trade"] == "travel"), "trade=travel"),
+    ):
+        monitor = evaluated(released(pd.concat([before, spoilt])), **VERSIONED)
+        assert monitor.explain(since=day(43)).query("is_likely")["name"].tolist()[0] == name
+
+
 def test_bands_of_whole_numbers_are_whole_and_long_names_are_not_cut(rng, tmp_path):
     name = "days_between_the_booking_and_the_arrival_of_the_guest"
     rows = inputs(rng, range(34), per_day=500)

@@ -15,7 +15,7 @@ from rocmonitor.stats.auc_split import split_auc
 from rocmonitor.stats.feature_course import SURELY
 from rocmonitor.stats.histogram import EMPTY
 
-SLICES = np.arange(512) / 512  # of the positives, by which scores are put in bands
+SLICES = np.arange(512) / 512  # the shares by which scores are put in bands
 SMALLEST_NEW = 0.005  # of the rows
 FAIR_PART = 0.25  # of a change, beyond a segment's share
 SMALLEST_FALL, SMALLEST_FACTOR = 0.003, 1.25  # of the AUC and of the flag rate
@@ -37,7 +37,8 @@ class SegmentChanges:
     """The counters of the reference and of a range, by segment, on shared bands of scores.
 
     Args:
-        threshold: The score from which a row is flagged.
+        threshold: The score from which a row is flagged. It is None where several versions scored the rows. The bands
+            are then of ranks within each version, and only the ranking is compared.
         ages: How old the labels of each young period of the range are, in periods.
         periods: How many periods the range has.
         is_biased: Whether some of those have only their early labels, which mislead unless their ages are known.
@@ -47,7 +48,7 @@ class SegmentChanges:
     def __init__(
         self,
         sides: tuple[Mapping[str, Counters], Mapping[str, Counters]],
-        threshold: float,
+        threshold: float | None,
         ages: Integers,
         periods: int,
         is_biased: bool,
@@ -57,10 +58,15 @@ class SegmentChanges:
         self._aucs_of, self._is_biased = aucs_of, is_biased
         self._sides, self._ages, self._periods, self._config = sides, np.sort(ages), periods, config
         self._rising = config.higher_is == "positive"
-        marks = [side[ALL].positives.quantiles(SLICES) for side in sides if side[ALL].positives.weight]
-        cuts = union(np.array([threshold]), *marks)
-        self._edges = union(cuts, np.nextafter(cuts, np.inf), np.array([-np.inf, np.inf]))
-        self._is_flagged = self._edges[:-1] >= threshold if self._rising else (self._edges[:-1] <= threshold)[::-1]
+        if threshold is None:
+            self._edges = [{name: _rank_edges(rows) for name, rows in side[ALL].versions.items()} for side in sides]
+            self._is_flagged = np.zeros(len(SLICES), bool)
+        else:
+            marks = [side[ALL].positives.quantiles(SLICES) for side in sides if side[ALL].positives.weight]
+            cuts = union(np.array([threshold]), *marks)
+            edges = union(cuts, np.nextafter(cuts, np.inf), np.array([-np.inf, np.inf]))
+            self._edges = [dict.fromkeys(side[ALL].versions, edges) for side in sides]
+            self._is_flagged = edges[:-1] >= threshold if self._rising else (edges[:-1] <= threshold)[::-1]
         is_young = len(ages) > 0 and bool((sides[0][ALL].changes["age"] > 0).any())
         self._has_fair_labels = is_young or not is_biased
         self._others_are_negative = config.labels.missing_is_negative or is_young
@@ -69,7 +75,9 @@ class SegmentChanges:
     def causes(self, *, of_ranking: bool, of_flags: bool) -> Iterator[Cause]:
         """Yield the segments that are new, or stand out in a change that is asked about, column by column."""
         names = sorted((self._sides[0].keys() | self._sides[1].keys()) - {ALL})
-        for column in {name.partition("=")[0] for name in self._sides[0]} & set(self._config.segments):
+        for column in {name.partition("=")[0] for name in self._sides[0]} & set(self._config.segments) - {
+            self._config.version
+        }:
             own = [name for name in names if name.startswith(f"{column}=")]
             weights = np.stack([self._weights(name) for name in own], axis=2)
             rest = self._whole - weights.sum(axis=2)  # the values that are too small to be read
@@ -92,18 +100,20 @@ class SegmentChanges:
 
     def _weights(self, name: str) -> Floats:
         """The weights of all rows, the positives and the negatives, by side and band, the least risky first."""
-        sides = []
-        for side, counters in enumerate(each.get(name, Counters()) for each in self._sides):
-            positives, negatives, unlabelled = (part.weight_between(self._edges) for part in counters.histograms)
-            rows, late = positives + negatives + unlabelled, counters.late_positives
-            barred = (counters.barred or EMPTY).weight_between(self._edges)
-            if side == 0:  # like with like: the reference's positives as they were known at the range's ages
-                awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
-                bands = self._edges.searchsorted(late["score"], "right") - 1
-                positives = positives - np.bincount(bands, awaited, len(rows))
-            sides.append([rows + barred, positives, rows - positives if self._others_are_negative else negatives])
-        weights = np.array(sides).swapaxes(0, 1)
+        weights = np.zeros((3, 2, len(self._is_flagged)))
+        for side, segments in enumerate(self._sides):
+            for version, rows in segments[name].versions.items() if name in segments else ():
+                weights[:, side] += self._weights_between(self._edges[side][version], rows, is_reference=side == 0)
         return weights if self._rising else weights[..., ::-1]
+
+    def _weights_between(self, edges: Floats, counters: Counters, *, is_reference: bool) -> list[Floats]:
+        positives, negatives, unlabelled = (part.weight_between(edges) for part in counters.histograms)
+        rows, late = positives + negatives + unlabelled, counters.late_positives
+        if is_reference:  # like with like: its positives as they were known at the range's ages
+            awaited = late["weight"] * self._ages.searchsorted(late["age"]) / self._periods
+            positives = positives - np.bincount(edges.searchsorted(late["score"], "right") - 1, awaited, len(rows))
+        barred = (counters.barred or EMPTY).weight_between(edges)
+        return [rows + barred, positives, rows - positives if self._others_are_negative else negatives]
 
     def _auc_claims(self, weights: Floats, names: list[str]) -> list[Claim]:
         labels = weights[POSITIVES:].sum(axis=(2, 3))
@@ -156,7 +166,7 @@ class SegmentChanges:
         claims = []
         for at, name in enumerate(names):
             before, after = (float(flagged[side, at] / rows[side, at]) if rows[side, at] else None for side in range(2))
-            figures = {"flag_rate": after, "reference_flag_rate": before}
+            figures = {"flag_rate": after, "reference_flag_rate": before} if self._is_flagged.any() else {}
             was, now = (rows[:, at] / totals).tolist()
             usual = whole[0] * now if before is None else parts[0, at]  # a new segment is held against the whole
             part, share = (parts[1, at] - usual) / (whole[1] - whole[0] or 1), usual / (whole[0] or 1)
@@ -178,6 +188,10 @@ class SegmentChanges:
         if name not in self._sides[0] and part > 0.5:
             return True
         return is_sure and part - share > FAIR_PART * (1 - share)
+
+
+def _rank_edges(rows: Counters) -> Floats:
+    return np.concatenate([[-np.inf], np.nan_to_num(rows.scores.quantiles(SLICES[1:])), [np.inf]])
 
 
 def _mix(name: str, nouns: str, was: float, now: float) -> tuple[str, Bars]:

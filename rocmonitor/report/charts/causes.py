@@ -75,9 +75,10 @@ def _ranked(dataset: str) -> alt.Chart:
 
 
 def _name_layer() -> alt.Chart:
-    names = _ranked("names").encode(text="lines:N", x=alt.value(-6))
     rise = alt.expr(f"-{LINE_HEIGHT} * datum.rise")
-    return names.mark_text(align="right", color=SOFT_INK, fontSize=12, lineHeight=LINE_HEIGHT, dy=rise)
+    names = _ranked("names").mark_text(align="right", color=SOFT_INK, fontSize=12, lineHeight=LINE_HEIGHT, dy=rise)
+    layer: alt.Chart = names.encode(text="lines:N", x=alt.value(-6))
+    return layer
 
 
 @lru_cache
