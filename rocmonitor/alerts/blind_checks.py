@@ -140,7 +140,7 @@ class LabelsStopped(Check):
 
 def labels_stopped(context: Context) -> Iterator[Check]:
     """Positives used to come among the riskiest scores. Where every row has its label, a fall there is the model's."""
-    labels = context.baseline.labels if context.baseline and context.segment == ALL else None
+    labels = context.baseline.labels if context.baseline and context.is_whole_model else None
     if labels and labels.positives >= MANY_EXPECTED and context.history.summaries["unlabelled_past"].any():
         yield LabelsStopped(context, list(labels.grid))
 

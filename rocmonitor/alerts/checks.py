@@ -16,7 +16,7 @@ from rocmonitor.alerts.reference import RANGE
 from rocmonitor.alerts.signals import Estimate, Signal
 from rocmonitor.alerts.summaries import Series
 from rocmonitor.alerts.young import Projector, YoungContrast
-from rocmonitor.config import MonitorConfig
+from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.periods import DAY, EVER
 from rocmonitor.stats.arrays import Flags, Floats, Integers
 from rocmonitor.stats.means import Sums, arcsine, rate_at, rate_per_angle
@@ -58,6 +58,21 @@ class Context:
     def threshold(self) -> float | None:
         """The configured threshold of these periods."""
         return self.config.threshold_in(self.stretch.start)
+
+    @property
+    def has_threshold(self) -> bool:
+        """Whether the settings say which rows were flagged, by a number or by a column."""
+        return self.config.has_threshold_in(self.stretch.start)
+
+    @property
+    def has_one_scale(self) -> bool:
+        """Whether its scores can be held against the reference's, which those of another version cannot."""
+        return self.config.has_one_scale(self.segment)
+
+    @property
+    def is_whole_model(self) -> bool:
+        """Whether it holds all the rows of one model: those of a version, or of a monitor that has no versions."""
+        return self.has_one_scale and (self.segment == ALL or self.config.version is not None)
 
     @property
     def threshold_from(self) -> int:

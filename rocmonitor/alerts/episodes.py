@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rocmonitor.alerts.clock_rules import AlertMemory, Trouble
 from rocmonitor.alerts.incidents import MUCH_WORSE, RECOVERED, Announced, IncidentRecord, State
 from rocmonitor.alerts.messages import Event, importance
-from rocmonitor.alerts.rules import OF_SCORES, RULES
+from rocmonitor.alerts.rules import OF_SCORES, RULES, blames_a_version
 from rocmonitor.config import ALL, MonitorConfig
 
 RELAPSE = timedelta(days=14)  # a trouble that is back within so long is the same one
@@ -39,7 +39,7 @@ class Episode:
 
     def news(self) -> News:
         """Decide who is told what."""
-        records = sorted(self.records, key=importance)
+        records = sorted(self.records, key=lambda each: (not self._blames_a_version(each), importance(each)))
         if self.memory.is_upgraded:
             return self._after_upgrade(records)
         trouble, events, known = self.memory.trouble, [], [each for each in records if each.is_known_to_fire]
@@ -54,6 +54,7 @@ class Episode:
                 trouble = self._joining(trouble, record) if record.level == "alert" else trouble
                 records[at] = _told(record, "firing", trouble if record.level == "alert" else None)
                 events.append(Event.firing(records[at], is_relapse=is_back))
+                known += [records[at]] if self._blames_a_version(record) else []
             elif (is_over and record.is_known_to_fire and not self._is_sent(record)) or self._came_and_went(record):
                 records[at] = _told(record, "resolved", None)
                 started_at = trouble.started_at if trouble and _is_part_of(record, trouble) else record.started_at
@@ -104,7 +105,7 @@ class Episode:
     def _is_explained(self, record: IncidentRecord, known: Sequence[IncidentRecord]) -> bool:
         """Whether people would learn nothing from it, given the incidents that they know to fire."""
         rule = RULES[record.rule]
-        for other in known:
+        for other in () if self._blames_a_version(record) else known:  # that there is one to roll back is always news
             has_ended = other.resolved_at is not None and (self.now - other.resolved_at > RELAPSE or not rule.checks)
             if other.id == record.id or has_ended or (record.is_known_to_fire and other.segment == record.segment):
                 continue
@@ -112,11 +113,15 @@ class Episode:
             if other.rule == record.rule or other.rule in rule.follows:
                 # A later step of the whole monitor's scores is a fault of its own, and may be the worse one.
                 is_own_fault = record.rule in OF_SCORES and record.segment == ALL and other.rule != record.rule
-                if other.segment in (ALL, record.segment) and (began_with_it or not is_own_fault):
+                is_as_wide = other.segment in (ALL, record.segment) or self._blames_a_version(other)
+                if is_as_wide and (began_with_it or not is_own_fault):
                     return True
                 if ALL not in (other.segment, record.segment) and began_with_it:
                     return True
         return False
+
+    def _blames_a_version(self, record: IncidentRecord) -> bool:
+        return blames_a_version(record.rule, record.segment, self.config)
 
     def _is_relapse(self, trouble: Trouble | None) -> bool:
         return trouble is not None and trouble.ended_at is not None and self.now - trouble.ended_at <= RELAPSE

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocmonitor.alerts import version_checks
 from rocmonitor.alerts.account import Habits
 from rocmonitor.alerts.ages import AgeTables
 from rocmonitor.alerts.baseline import Baseline
@@ -26,9 +27,10 @@ from rocmonitor.alerts.incidents import (
     reconcile,
 )
 from rocmonitor.alerts.reference import BATCHES, FIRST_ERA, learning_periods
-from rocmonitor.alerts.rules import OF_RANKING, RULES, Rule, describe, fill, level_of
+from rocmonitor.alerts.rollout import Lineup
+from rocmonitor.alerts.rules import OF_RANKING, RULES, Rule, describe, fill, is_judged, level_of
 from rocmonitor.alerts.summaries import Series
-from rocmonitor.alerts.transitions import follow
+from rocmonitor.alerts.transitions import SHORTEST_CALM, follow
 from rocmonitor.alerts.wording import show_span
 from rocmonitor.alerts.young import reference_by_age
 from rocmonitor.config import ALL, MonitorConfig
@@ -83,6 +85,11 @@ class History:
         whole = self.series.get(ALL, Series.empty()) + self.ongoing
         return int(whole.periods[-1]) if len(whole) else None
 
+    @cached_property
+    def lineup(self) -> Lineup:
+        """The versions of the model."""
+        return Lineup(self.config, self.series, self.tables)
+
     def stretches(self, since: int) -> Iterator[range]:
         """Split the periods from `since` on wherever the era, the threshold or the memory changes."""
         periods = (self.series.get(ALL, Series.empty()) + self.ongoing).within(since, FIRST_ERA.stop).periods
@@ -110,7 +117,7 @@ class History:
             series,
             self.ongoing.within(stretch.start, stretch.stop) if segment == ALL else Series.empty(),
             tables.within(self.memory.start(stretch.start), stretch.stop) if tables else None,
-            self._reference_by_age(segment, era),
+            self._reference_by_age(segment, era) if self.config.version_of(segment) is None else None,
             self._sharers if segment != ALL else lambda _: 1,
             guard if segment == ALL else None,
         )
@@ -181,22 +188,51 @@ def find_incidents(
     """Go on from each rule's `earlier` incidents, as they stood before `since`. Return those and all later ones."""
     config, found = history.config, defaultdict(list, {key: list(each) for key, each in earlier.items()})
     rules = [rule for rule in RULES.values() if rule.checks and rule.name not in config.alerts.off]
-    segments = sorted({*history.series, *(segment for segment, _ in earlier), ALL}, key=lambda each: each == ALL)
+    names = {*history.series, *(segment for segment, _ in earlier), ALL}
+    versions = sorted(name for name in names if config.version_of(name) is not None)
+    segments = sorted(names.difference(versions), key=lambda each: each == ALL)
     for stretch in history.stretches(since):
         guard, of_segments = guard_of(history.era_of(stretch.start)), {}
         for segment in segments:
             context = history.context(segment, stretch, guard)
-            gone = _retirements(context.series, history.series.get(ALL, context.series), stretch, config)
-            for rule in rules:
+            gone = _retirements(
+                context.series, history.series.get(ALL, context.series), stretch, learning_periods(config)
+            )
+            for rule in (each for each in rules if is_judged(each.name, segment, config)):
                 assert rule.checks
                 checks, incidents = list(rule.checks(context)), found[segment, rule.name]
                 _follow_rule(rule, checks, incidents, context, gone, found[ALL, "auc_drop"])
                 if rule.name == "auc_drop" and segment != ALL:
                     of_segments[segment] = checks, [incident.stretch for incident in incidents]
         found[ALL, "auc_drop"] = [_with_worst_segment(each, of_segments, stretch) for each in found[ALL, "auc_drop"]]
+        for segment in versions:
+            _follow_version(history, segment, stretch, rules, found)
     return {
         key: [_ended_with_era(each, history) for each in incidents] for key, incidents in found.items() if incidents
     }
+
+
+def _follow_version(
+    history: History, segment: str, stretch: range, rules: Sequence[Rule], found: dict[Key, list[Incident]]
+) -> None:
+    """Follow the rules in a version's segment. Its incidents end soon after it has been taken out of service."""
+    config, lineup = history.config, history.lineup
+    own, version = history.series.get(segment, Series.empty()), config.version_of(segment)
+    is_firing = any(each.resolved is None for rule in rules for each in found.get((segment, rule.name), ()))
+    if not (is_firing or own.within(stretch.start, stretch.stop)):
+        return
+    context, job, falls = history.context(segment, stretch), history.context(ALL, stretch), found[ALL, "auc_drop"]
+    gone = _retirements(context.series, job.series, stretch, max(SHORTEST_CALM // config.calendar.length, 1))
+    for rule in (each for each in rules if is_judged(each.name, segment, config)):
+        assert rule.checks
+        incidents = found[segment, rule.name]
+        if rule.name == "auc_drop" and version in lineup.periods:
+            earlier = [each.stretch for each in falls if each.started < lineup.periods[version][0]]
+            checks = list(version_checks.auc_drop(lineup, version, job, earlier, history.memory.start(stretch.start)))
+            _follow_rule(rule, checks, incidents, context, gone, falls)
+            version_checks.add_blame(incidents, falls, lineup, version)
+        else:
+            _follow_rule(rule, list(rule.checks(context)), incidents, context, gone, falls)
 
 
 def _follow_rule(
@@ -231,12 +267,12 @@ def _ended_with_era(incident: Incident, history: History) -> Incident:
     )
 
 
-def _retirements(segment: Series, whole: Series, stretch: range, config: MonitorConfig) -> list[int]:
-    """The periods at which a segment has had no rows for as long as a reference takes, while the monitor has."""
+def _retirements(segment: Series, whole: Series, stretch: range, patience: int) -> list[int]:
+    """The periods at which a segment has had no rows for so many periods, while the monitor has."""
     periods = whole.within(stretch.start, stretch.stop).periods
     own = np.concatenate([[FIRST_ERA.start], segment.periods])
     newest_own = own[own.searchsorted(periods, side="right") - 1]
-    is_gone = periods >= newest_own + learning_periods(config)
+    is_gone = periods >= newest_own + patience
     return list(periods[is_gone][np.unique(newest_own[is_gone], return_index=True)[1]].tolist())
 
 
@@ -342,9 +378,11 @@ class Judge:
         """A cause is sought once for a finding."""
         *others, last = incident.findings
         old = known.get((last.since, last.period))
+        if last.cause is not None:
+            return incident
         if old and old.cause is not None and old.figures.get("rows") == last.figures.get("rows"):
             last = last._replace(cause=old.cause, step=old.step, has_broken_feature=old.has_broken_feature)
-        elif last.cause is None:
+        else:
             last = self.explain(rule, segment, last)
         return replace(incident, findings=(*others, last))
 

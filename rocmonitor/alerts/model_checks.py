@@ -22,7 +22,6 @@ from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS, learning_periods
 from rocmonitor.alerts.signals import Estimate
 from rocmonitor.alerts.summaries import Series, Summaries, label_counts
 from rocmonitor.alerts.young import reference_by_age
-from rocmonitor.config import ALL
 from rocmonitor.stats.arrays import Flags, Floats, Integers, weight_below
 from rocmonitor.stats.means import TINY, Z_95, arcsine, rate_at
 
@@ -88,7 +87,8 @@ def _settled_auc(context: Context, ranked: Series, judged_from: int, smallest: f
         own, level = (float(rate_at(each.value)) for each in (signal.over(start, stop), signal.read(usual)))
         lookback = ranked[start:stop]
         at_threshold = lookback.within(context.threshold_from, context.stretch.stop)
-        figures = _threshold_figures(context, at_threshold) if labels and highest <= 1 else {}
+        has_reference = labels and highest <= 1 and context.config.version is None  # on the same scale
+        figures = _threshold_figures(context, at_threshold) if has_reference else {}
         return {"auc": own, "reference_auc": level, **figures, **_label_figures(lookback.summaries)}
 
     usual = labels.auc if labels else 0.5
@@ -106,7 +106,7 @@ def auc_floor(context: Context) -> Iterator[Check]:
 
 def fpr_ceiling(context: Context) -> Iterator[Check]:
     """The false-positive rate at the threshold in use against `max_fpr`."""
-    has_threshold = context.threshold is not None or (context.baseline and context.baseline.labels)
+    has_threshold = context.has_threshold or (context.has_one_scale and context.baseline and context.baseline.labels)
     if (limit := context.config.alerts.max_fpr) is not None and has_threshold:
         series = _with_negatives(context)
         negatives = label_counts(series.summaries)[1]
@@ -188,7 +188,7 @@ def _threshold_figures(context: Context, lookback: Series) -> Figures:
 
 def calibration(context: Context) -> Iterator[Check]:
     """The odds of a positive against those that the same scores had, in labelled rows of settled periods."""
-    if not (context.baseline and context.baseline.labels and context.segment == ALL):
+    if not (context.baseline and context.baseline.labels and context.is_whole_model):
         return
     config, labelled = context.config, context.history.labelled
     labelled = labelled[np.add(*label_counts(labelled.summaries)) > 0]
@@ -216,22 +216,31 @@ def calibration(context: Context) -> Iterator[Check]:
 
 def flag_rate(context: Context) -> Iterator[Check]:
     """The share of all rows past the threshold, or past each tail. And, where positives hide it, that of negatives."""
-    if context.baseline is None:
+    if context.baseline is None or not (context.has_threshold or context.has_one_scale):
         return
-    scored = (context.history_at_threshold + context.ongoing).scored
-    judged_from = max(context.baseline.scores_judged_from, context.threshold_from)
-    for place, score in enumerate(context.baseline.tails if context.threshold is None else [context.threshold]):
+    every = (context.history_at_threshold + context.ongoing).scored
+    scored, known_from = _with_threshold(every), context.threshold_from
+    if len(scored) < len(every):  # what is usual must first be learnt from rows that have a threshold
+        known_from = int(np.append(scored.periods, context.stretch.stop)[: learning_periods(context.config) + 1][-1])
+    judged_from = max(context.baseline.scores_judged_from, known_from)
+    for place, score in enumerate([context.threshold] if context.has_threshold else context.baseline.tails):
         shares, rows = scored.summaries["flagged"][:, place], scored.summaries["effective_rows"]
         yield _share_check(context, scored, shares, rows, judged_from, "flag_rate", score)
-    if context.threshold is not None and context.baseline.labels:
+    if context.has_threshold and context.baseline.labels:
         series = _with_negatives(context)
         shares, rows = series.summaries["fpr"][:, 0], series.summaries["effective_negatives"]
-        judged_from = max(context.first_judged, context.threshold_from)
+        judged_from = max(context.first_judged, known_from)
         yield _share_check(context, series, shares, rows, judged_from, "fpr", context.threshold)
 
 
 def _share_check(
-    context: Context, series: Series, shares: Floats, rows: Floats, judged_from: int, figure: str, threshold: float
+    context: Context,
+    series: Series,
+    shares: Floats,
+    rows: Floats,
+    judged_from: int,
+    figure: str,
+    threshold: float | None,
 ) -> RangeCheck:
     def describe(start: int, stop: int, usual: Floats) -> Figures:
         low, high, flagged, usual_rows = usual.tolist()
@@ -243,7 +252,7 @@ def _share_check(
             f"reference_{figure}": flagged / usual_rows,
             "usual_low": float(rate_at(low)),
             "usual_high": float(rate_at(high)),
-            "threshold": threshold,
+            **({} if threshold is None else {"threshold": threshold}),
             "rows": int(summaries["rows"].sum()),
         }
 
@@ -280,8 +289,13 @@ def score_shift(context: Context) -> Iterator[Check]:
     yield RangeCheck(context, signal, context.baseline.scores_judged_from, describe, limits, rows)
 
 
+def _with_threshold(series: Series) -> Series:
+    """Leave out the periods that were counted before `threshold` named a column."""
+    return series[~np.isnan(series.summaries["flagged"][:, 0])]
+
+
 def _with_negatives(context: Context) -> Series:
-    labelled = context.history_at_threshold.labelled
+    labelled = _with_threshold(context.history_at_threshold.labelled)
     return labelled[labelled.summaries["effective_negatives"] > 0]
 
 

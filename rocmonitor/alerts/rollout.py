@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rocmonitor.alerts.ages import AMONG_ALL, COLUMNS, COUNT, LEVELLED, PLAIN, ROWS, AgeTables, Tilt, tilt_between
-from rocmonitor.alerts.contrast import LOOKBACKS, bar, periods_a_day
+from rocmonitor.alerts.checks import CLEARLY
+from rocmonitor.alerts.contrast import LOOKBACKS, MONTH, bar, periods_a_day
 from rocmonitor.alerts.reference import FEWEST_LABELS, learning_periods
 from rocmonitor.alerts.signals import USUAL_SPREADS
 from rocmonitor.alerts.summaries import Series, label_counts
@@ -94,13 +95,15 @@ class Lineup:
         # Early labels show a fall mostly in how few of them are reviews. So would fewer reviews, but then the later
         # labels would rank higher than before, and not lower.
         same_age, same_arrival = fall.sureness
-        has_fallen: Flags = (same_age > bar(days)) & (same_arrival > 0) & (days <= LOOKBACKS[-1]) & (fall.size > 0)
+        evidence = np.maximum(same_age, 0) ** 2 / 2 + _of_fewer_labels(own, whole, lasts)  # a log-likelihood ratio
+        has_fallen: Flags = (evidence > bar(MONTH) ** 2 / 2) & (same_arrival > 0) & (fall.size > 0)
+        has_fallen &= days <= LOOKBACKS[-1]
         with_time, variations = YoungContrast(whole, before, ()), np.broadcast_to(variation, len(lasts))
         for row in np.flatnonzero(has_fallen):
             onsets = np.arange(max(first - month, before.periods[0] + 1), lasts[row] + 1)
             of_days = with_time.fall(onsets, np.full(len(onsets), lasts[row]), variations[row]).sureness[0]
             likelihood = np.logaddexp.reduce(np.maximum(of_days, 0) ** 2 / 2) - np.log(month)
-            has_fallen[row] = same_age[row] ** 2 / 2 - likelihood > np.log(ODDS)
+            has_fallen[row] = evidence[row] - likelihood > np.log(ODDS)
         return has_fallen
 
     def rival_of(self, version: str, periods: range) -> str | None:
@@ -145,6 +148,20 @@ class Lineup:
         periods = union(whole.periods, with_versions)
         frame = AgeTables(periods, np.zeros((len(periods), 1, len(COLUMNS))))
         return own, _added([*own.values(), whole[~np.isin(whole.periods, with_versions)]], frame)
+
+
+def _of_fewer_labels(own: AgeTables, whole: AgeTables, lasts: Integers) -> Floats:
+    """The evidence that a version has had fewer labels than its share of the rows, as when its reviews find less.
+
+    It is the log-likelihood ratio of a shortfall of one standard error. The rows may not have been split at random,
+    so it is capped, and cannot blame a version by itself.
+    """
+    ages = lasts[:, None] - whole.periods
+    known = np.arange(len(whole)), whole.class_at(ages)
+    labels, all_labels = (np.maximum(each.cumulative[..., COUNT][known], 0) * (ages >= 0) for each in (own, whole))
+    share = np.clip(own.tables[:, 0, ROWS] / np.maximum(whole.tables[:, 0, ROWS], TINY), 0, 1)
+    shortfall = (all_labels @ share - labels.sum(axis=1)) / np.sqrt(all_labels @ (share * (1 - share)) + 1)
+    return np.asarray(np.clip(shortfall, 0, CLEARLY) - 0.5)
 
 
 def _at_once(series: Series) -> AgeTables:

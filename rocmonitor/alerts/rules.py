@@ -43,6 +43,8 @@ class Rule(NamedTuple):
 
 
 def _auc_text(figures: Figures, has_threshold: bool) -> str:
+    if "other_auc" in figures:
+        return "The {positive}s have ranked lower than those of other versions {when} ({positives:,} {positive}s)."
     if "label_age" not in figures:
         fall = "AUC fell to {auc:.3f} {when}; {reference_auc:.3f} is usual ({positives:,} {positive}s)."
         return f"{fall} {_catch_text(figures) if has_threshold else BEST_THRESHOLD}" if "regret" in figures else fall
@@ -78,7 +80,7 @@ def _drift_text(figures: Figures, has_threshold: bool) -> str:
 
 def _flags_text(figures: Figures, _: bool) -> str:
     share = "{fpr} of {negative}s" if "fpr" in figures else "{flag_rate} of rows"
-    return share + " scored {threshold} or {riskier} {when}; {usual_range} is usual."
+    return share + " {were_flagged} {when}; {usual_range} is usual."
 
 
 def _unscored_text(figures: Figures, _: bool) -> str:
@@ -174,7 +176,7 @@ _ROWS = (
         "flag_rate",
         model_checks.flag_rate,
         text=_flags_text,
-        today="{flag_rate} of rows scored {threshold} or {riskier} {when}.",
+        today="{flag_rate} of rows {were_flagged} {when}.",
         step="check the model's inputs and its last deployment",
         chart="flag_rate",
         follows=(*OF_RANKING, "score_shift"),
@@ -226,13 +228,25 @@ _ROWS = (
 RULES = {rule.name: rule for rule in _ROWS}
 
 
+def is_judged(rule: str, segment: str, config: MonitorConfig) -> bool:
+    """Whether a rule is for a segment. A limit is the job's, and scores are compared only within a version."""
+    if config.version_of(segment) is not None:
+        return rule not in ("auc_floor", "fpr_ceiling")
+    return config.version is None or rule not in ("threshold_drift", "score_shift")
+
+
+def blames_a_version(rule: str, segment: str, config: MonitorConfig) -> bool:
+    """Whether an incident of this rule and segment says that a version of the model is at fault."""
+    return rule == "auc_drop" and config.version_of(segment) is not None
+
+
 def level_of(rule: str, segment: str, finding: Finding, config: MonitorConfig, *, has_labels: bool) -> Level:
     """Whether someone should act today. `has_labels` is whether the labels can say if the ranking holds."""
     if rule in ("threshold_drift", "calibration"):
         return "alert" if segment == ALL else "notice"
     if rule not in OF_SCORES:
         return "alert"
-    if rule == "flag_rate" and config.threshold_in(finding.period) is not None:
+    if rule == "flag_rate" and config.has_threshold_in(finding.period):
         have_vanished = finding.figures["flag_rate"] == 0
         return "alert" if segment == ALL or have_vanished or finding.has_broken_feature else "notice"
     return "alert" if segment == ALL and (finding.has_broken_feature or not has_labels) else "notice"
@@ -241,7 +255,7 @@ def level_of(rule: str, segment: str, finding: Finding, config: MonitorConfig, *
 def describe(rule: str, finding: Finding, config: MonitorConfig) -> str:
     """What was found. It gives dates, not "the last days", as it is read while the incident lasts."""
     text = RULES[rule].text
-    has_threshold = config.threshold_in(finding.period) is not None
+    has_threshold = config.has_threshold_in(finding.period)
     return fill(text if isinstance(text, str) else text(finding.figures, has_threshold), finding, config)
 
 
@@ -265,6 +279,8 @@ def _words(finding: Finding, config: MonitorConfig) -> dict[str, object]:
         "riskier": "more" if config.higher_is == "positive" else "less",
         "exact_fpr": figures.get("fpr"),
     }
+    is_own = "threshold" not in figures  # each version has its own
+    words["were_flagged"] = "were flagged" if is_own else f"scored {words['threshold']} or {words['riskier']}"
     if "best_threshold" in figures:
         before, after = words["reference_best_threshold"], words["best_threshold"]
         words["best_move"] = f"stayed near {before}" if before == after else f"moved from {before} to about {after}"

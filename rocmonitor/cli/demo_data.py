@@ -1,4 +1,4 @@
-"""A made-up fraud model with two faults, sent through the real ingest and evaluation as the days pass."""
+"""A made-up fraud model with three faults, sent through the real ingest and evaluation as the days pass."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
@@ -13,11 +13,12 @@ from rocmonitor.deployment import config_file
 from rocmonitor.monitor import Monitor
 
 NAME = "fraud"
-DAYS, BROKEN_DAY, NEW_FRAUD_DAY = 85, 48, 73
+BROKEN_DAY, NEW_FRAUD_DAY, RELEASE_DAY, DAYS = 40, 57, 73, 89
 PAYMENTS_A_DAY = 5000
 FRAUD_RATE = 0.015
 LONGEST_DELAY = 30  # of a chargeback, in days
 SETTINGS = {
+    "version": "model",
     "segments": ["channel"],
     "features": ["amount", "distance", "card_age", "country"],
     "positive": ["fraud"],
@@ -29,21 +30,21 @@ SETTINGS = {
 class Demo:
     """The stream ends yesterday. Times are counted in days from its start."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, seed: int = 1) -> None:
         config = folder / "rocmonitor.toml"
         config_file.add_monitor(config, NAME, SETTINGS)
         self.monitor = Monitor.open(NAME, config)
         self._start = datetime.combine(datetime.now(UTC).date() - timedelta(days=DAYS), time(), UTC)
-        self._payments, self._scored, self._reported = _payments(np.random.default_rng(1))
+        self._payments, self._scored, self._reported = _payments(np.random.default_rng(seed))
 
     def moment(self, day: float) -> datetime:
         """The time so many days in."""
         return self._start + timedelta(days=day)
 
     def play(self) -> Iterator[tuple[float, Event]]:
-        """Let the days pass, the quiet ones in long steps, and yield each alert on all payments with its time."""
-        previous = 0.0
-        for now in (BROKEN_DAY, BROKEN_DAY + 0.5, *range(NEW_FRAUD_DAY + 2, DAYS + 1, 2)):
+        """Let the days pass, the quiet ones in long steps, and yield the first alert on each fault with its time."""
+        previous, untold = 0.0, [("flag_rate", ALL), ("auc_drop", ALL), ("auc_drop", "model=v2")]
+        for now in (BROKEN_DAY, BROKEN_DAY + 0.5, *range(NEW_FRAUD_DAY + 4, DAYS + 1, 4)):
             new, until = (previous <= self._scored) & (self._scored < now), f"{self.moment(now):%Y-%m-%dT%H}"
             rows = {name: column[new] for name, column in self._payments.items()}
             self.monitor.ingest(rows | {"time": self._times(self._scored[new])}, f"payments until {until}")
@@ -51,11 +52,14 @@ class Demo:
             labels = {"id": self._payments["id"][new], "label": ["fraud"] * new.sum()}
             self.monitor.add_labels(labels | {"reported_at": self._times(self._reported[new])}, f"fraud until {until}")
             events, previous = self.monitor.evaluate(self.moment(now)).events, now
-            yield from ((now, event) for event in events[:1] if (event.state, event.segment) == ("firing", ALL))
+            for event in events:
+                if event.state == "firing" and (event.rule, event.segment) in untold:
+                    untold.remove((event.rule, event.segment))
+                    yield now, event
 
-    def reported_share(self, now: float) -> float:
-        """The share of the chargebacks since the new fraud began that had come by then."""
-        reported = self._reported[(self._scored >= NEW_FRAUD_DAY) & (self._scored < now)]
+    def reported_share(self, since: float, now: float) -> float:
+        """The share of the chargebacks of the payments `since` some day that had come by `now`."""
+        reported = self._reported[(self._scored >= since) & (self._scored < now)]
         return float(np.mean(reported[np.isfinite(reported)] < now))
 
     def _times(self, days: Any) -> Any:
@@ -68,13 +72,17 @@ def _payments(random: np.random.Generator) -> tuple[dict[str, Any], Any, Any]:
     scored = np.sort(random.uniform(0, DAYS, count))
     channel = random.choice(["app", "web", "store"], count, p=(0.45, 0.35, 0.2))
     is_fraud = random.random(count) < FRAUD_RATE
-    telltale = np.where((scored >= NEW_FRAUD_DAY) & (channel == "app"), 0.3, 1.1)
+    telltale = np.where((scored >= NEW_FRAUD_DAY) & (channel == "app"), 0.1, 1.1)
     amount, distance, newness = random.normal(size=(3, count)) + np.where(is_fraud, telltale, 0)
     in_metres = (scored.astype(int) == BROKEN_DAY) & (random.random(count) < 0.03)
     distance[in_metres] += np.log(1000)
+    is_v2 = (scored >= RELEASE_DAY) & (random.random(count) < 0.5)
+    risk = amount + distance + newness
+    risk[is_v2] = random.permutation(risk[is_v2])  # it joins its inputs to the wrong payments
     columns = {
         "id": np.arange(count),
-        "score": (1 / (1 + np.exp(5.9 - 1.1 * (amount + distance + newness)))).round(5),
+        "score": (1 / (1 + np.exp(5.9 - 1.1 * risk))).round(5),
+        "model": np.where(is_v2, "v2", "v1"),
         "channel": channel,
         "amount": (40 * np.exp(amount)).round(2),
         "distance": (8 * np.exp(distance)).round(1),

@@ -41,35 +41,35 @@ SEGMENTS_SHOWN = 20
 
 
 def demo() -> None:
-    """Watch a made-up fraud model break, and then meet a new kind of fraud."""
-    from rocmonitor.cli.demo_data import BROKEN_DAY, LONGEST_DELAY, NEW_FRAUD_DAY, PAYMENTS_A_DAY, Demo
+    """Watch a made-up fraud model break, meet a new kind of fraud, and get a bad release."""
+    from rocmonitor.cli.demo_data import LONGEST_DELAY, NEW_FRAUD_DAY, RELEASE_DAY, Demo
 
     logging.getLogger("rocmonitor").addHandler(logging.NullHandler())  # the alerts are printed below
     folder = Path(tempfile.mkdtemp(prefix="rocmonitor-demo-"))
-    _tell(
-        f"A made-up fraud model scores {PAYMENTS_A_DAY:,} payments a day. Chargebacks take up to {LONGEST_DELAY} days."
-    )
+    print(f"A made-up fraud model scores payments. Chargebacks take up to {LONGEST_DELAY} days.")
     story = Demo(folder)
     for now, event in story.play():
-        if now < NEW_FRAUD_DAY:
-            fault = f"On {story.moment(BROKEN_DAY):%Y-%m-%d}, a bug sends some distances in metres."
-            _tell(f"{fault} At {story.moment(now):%H:%M} that day, with no labels:", event.text)
-        else:
-            fault = f"From {story.moment(NEW_FRAUD_DAY):%Y-%m-%d}, fraud in the app looks more honest."
-            delay = f"After {now - NEW_FRAUD_DAY:.0f} days, with {story.reported_share(now):.0%} of the chargebacks in:"
-            _tell(f"{fault} {delay}", event.text)
+        if event.rule == "flag_rate":
+            _tell("A bug sends some distances in metres. By noon, with no labels:", event.text)
+            continue
+        since, fault = NEW_FRAUD_DAY, "Fraud in the app turns subtle."
+        if event.segment != "all":
+            since, fault = RELEASE_DAY, "A bad v2 gets half the rows."
+        _tell(
+            f"{fault} {now - since:.0f} days on, {story.reported_share(since, now):.0%} of chargebacks are in:",
+            event.text,
+        )
     print(f"""{_demo_report(story.monitor, folder / "report.html")}
 Try next:  cd {shlex.quote(str(folder))}
            rocmonitor status, explain fraud, history fraud, or serve
 Your own:  rocmonitor replay FILE --score COLUMN --label COLUMN --time COLUMN""")
 
 
-def _tell(story: str, alert: str = "") -> None:
+def _tell(story: str, alert: str) -> None:
     width = min(shutil.get_terminal_size().columns, 100)
     print(textwrap.fill(story, width, break_on_hyphens=False))
-    if alert:
-        lines = textwrap.wrap(f"fraud: {alert}", width - 4, break_on_hyphens=False)
-        typer.secho("\n".join(f"  | {line}" for line in lines), bold=True)
+    lines = textwrap.wrap(f"fraud: {alert}", width - 4, break_on_hyphens=False)
+    typer.secho("\n".join(f"  | {line}" for line in lines), bold=True)
     print(flush=True)
 
 

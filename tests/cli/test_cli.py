@@ -140,9 +140,10 @@ def test_the_demo_shows_an_incident_and_touches_nothing_of_the_users(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path), "ROCMONITOR_CONFIG": "absent.toml"}
     result = run("demo", cwd=tmp_path / "home", env=environment)
     assert result.returncode == 0
-    broken, new_fraud = " ".join(result.stdout.replace("|", "").split()).split("fraud: ")[1:]
+    broken, new_fraud, release = " ".join(result.stdout.replace("|", "").split()).split("fraud: ")[1:]
     assert "Likely cause: distance" in broken
-    assert "so far" in new_fraud and "Likely cause: channel=app" in new_fraud
+    assert "so far" in new_fraud and "channel=app" in new_fraud
+    assert "Next: roll v2 back." in release
     assert len(result.stdout.splitlines()) <= 24
     assert [path.name for path in (tmp_path / "home").iterdir()] == ["rocmonitor.toml"]
 
