@@ -16,6 +16,7 @@ PARTS = (
     "small_batches",
     "late_labels",
     "interfaces",
+    "releases",
     "dashboard",
     "fleet",
     "posting",
