@@ -3,8 +3,10 @@ import socket
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
+import requests
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 from support.alert_streams import START, generator
@@ -112,6 +114,20 @@ def hook():
     with Hook() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def service(hook, monkeypatch):
+    """The hook, to which every HTTP request now goes, whatever host it names."""
+    send = requests.Session.request
+
+    def send_to_hook(session, method, url, **options):
+        local = urlsplit(url)._replace(scheme="http", netloc=f"127.0.0.1:{hook.server_port}")
+        return send(session, method, local.geturl(), **options)
+
+    monkeypatch.setattr(requests.Session, "request", send_to_hook)
+    monkeypatch.setattr("rocmonitor.alerts.channels.PAGERDUTY_SECONDS_APART", 0)
+    return hook
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -5,16 +5,14 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
-import requests
 from support import scored
-from support.channels import NOW, degraded
+from support.channels import NOW, PAGERDUTY, degraded
 
 from rocmonitor import Monitor
 from rocmonitor.alerts import channels
 from rocmonitor.deployment import fleet
 from rocmonitor.errors import ConfigError
 
-PAGERDUTY = "pagerduty://routingkey@apikey"
 FEISHU_REFUSAL, REFUSAL = {"code": 19002, "msg": "params error"}, {"errcode": 40008, "errmsg": "invalid message type"}
 ROBOTS = [
     ("https://open.feishu.cn/open-apis/bot/v2/hook/ab12-cd34", "msg_type", FEISHU_REFUSAL),
@@ -22,20 +20,6 @@ ROBOTS = [
     ("https://oapi.dingtalk.com/robot/send?access_token=ab12cd34", "msgtype", REFUSAL),
     ("https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=ab12-cd34", "msgtype", REFUSAL),
 ]
-
-
-@pytest.fixture
-def service(hook, monkeypatch):
-    """The hook, to which every HTTP request now goes, whatever host it names."""
-    send = requests.Session.request
-
-    def send_to_hook(session, method, url, **options):
-        local = urlsplit(url)._replace(scheme="http", netloc=f"127.0.0.1:{hook.server_port}")
-        return send(session, method, local.geturl(), **options)
-
-    monkeypatch.setattr(requests.Session, "request", send_to_hook)
-    monkeypatch.setattr(channels, "PAGERDUTY_SECONDS_APART", 0, raising=False)
-    return hook
 
 
 def message(text="Something fell."):

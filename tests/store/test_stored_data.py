@@ -1,5 +1,6 @@
 """What one version stored, every later one opens."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from operator import itemgetter
 
 import alembic.command
 import alembic.config
@@ -17,6 +19,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sklearn.metrics import roc_auc_score
 from stored_sample import AWAITING, HERE, KEYS, NOW, PLAIN, build, stated
+from support.channels import PAGERDUTY
 
 from rocmonitor import Monitor, RocMonitorError
 from rocmonitor.config import MonitorConfig
@@ -46,17 +49,22 @@ def copy_to_server(dump, url, revision):
         for name, table in schema.metadata.tables.items():
             if not sa.inspect(source).has_table(name):
                 continue
-            columns = [table.c[column["name"]] for column in sa.inspect(source).get_columns(name)]
-            for row in source.execute(sa.select(*columns)).mappings():
-                server.execute(table.insert().values({key: value for key, value in row.items() if value is not None}))
+            columns = [
+                sa.column(each["name"], table.c[each["name"]].type if each["name"] in table.c else each["type"])
+                for each in sa.inspect(source).get_columns(name)
+            ]
+            as_it_was = sa.table(name, *columns)
+            for row in source.execute(as_it_was.select()).mappings():
+                server.execute(as_it_was.insert().values({key: of for key, of in row.items() if of is not None}))
             if "id" in table.c and server.dialect.name == "postgresql":
                 server.exec_driver_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), 1000)")
 
 
 def assert_holds(found, expected):
-    """Later versions may add columns and rules."""
-    rules = {row["rule"] for row in expected["alerts"]}
-    found = found | {"alerts": [row for row in found["alerts"] if row["rule"] in rules or row["rule"] != "flag_rate"]}
+    """Later versions may add columns, and find more incidents."""
+    ids = {row["id"] for row in expected["alerts"]}
+    found = found | {"alerts": sorted((row for row in found["alerts"] if row["id"] in ids), key=itemgetter("id"))}
+    expected = expected | {"alerts": sorted(expected["alerts"], key=itemgetter("id"))}
     for table, rows in expected.items():
         for row, expected_row in zip(found[table], rows, strict=True):
             assert {name: row[name] for name in expected_row} == pytest.approx(expected_row, abs=1e-9)
@@ -75,8 +83,8 @@ def test_its_counters_give_the_same_history_again(dumped):
     url, expected = dumped
     monitor = Monitor("fraud", database=url, **KEYS | {"windows": [2, 3]})
     assert monitor.evaluate(NOW).periods == 3
-    alerts = [{key: value for key, value in row.items() if key != "message"} for row in expected["alerts"]]
-    assert_holds(stated(monitor), expected | {"alerts": alerts})  # a message is written anew, in today's words
+    alerts = [{key: row[key] for key in ("id", "segment", "rule", "state")} for row in expected["alerts"]]
+    assert_holds(stated(monitor), expected | {"alerts": alerts})  # today's rules give them their dates and words
 
 
 def test_its_batches_and_ids_are_recognised(dumped):
@@ -97,6 +105,20 @@ def test_its_first_pass_repeats_no_message_and_sends_the_one_that_waited(dumped,
     monitor.ingest({"id": ["never scored"], "score": [0.9], "amount": [1], "channel": ["web"]}, at="2025-03-05")
     monitor.evaluate(NOW)
     assert (monitor.history()["positives"].iloc[-1], monitor.status(NOW).unmatched_labels) == (1, 0)
+
+
+@pytest.mark.parametrize("dumped", ["0002"], indirect=True)
+def test_an_upgrade_sends_nothing_but_closes_what_a_pager_holds_and_no_longer_fires(dumped, service):
+    keys = KEYS | {"notify": [service.url, PAGERDUTY], "alerts": {"off": ["auc_drop"]}}
+    with sa.create_engine(dumped[0], poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql(f"DELETE FROM {schema.outbox.name}")
+    monitor = Monitor("fraud", database=dumped[0], **keys)
+    told = monitor.alerts().query("rule == 'auc_drop'")
+    assert monitor.evaluate(NOW).events == ()
+    assert [body.get("event_action") for body in service.bodies] == ["resolve"] * len(told)
+    # These are the keys under which the release before opened them.
+    keys = [repr(["fraud", each.segment, each.rule, each.id]).encode() for each in told.itertuples()]
+    assert {body["dedup_key"] for body in service.bodies} == {hashlib.sha256(key).hexdigest() for key in keys}
 
 
 @pytest.mark.parametrize("dumped", ["0001"], indirect=True)

@@ -16,6 +16,7 @@ from aiosmtpd.controller import Controller
 from rocmonitor import Monitor
 from support import eventually, scored
 
+PAGERDUTY = "pagerduty://routingkey@apikey"
 NOW = datetime(2026, 1, 4, 1)
 SECRET = "s3cr3t-t0ken"
 
