@@ -375,12 +375,12 @@ class Judge:
     def _explained(
         self, segment: str, rule: str, incident: Incident, known: Mapping[tuple[int, int], Finding]
     ) -> Incident:
-        """A cause is sought once for a finding."""
+        """A cause is sought once for a finding, unless its figures are restated."""
         *others, last = incident.findings
         old = known.get((last.since, last.period))
         if last.cause is not None:
             return incident
-        if old and old.cause is not None and old.figures.get("rows") == last.figures.get("rows"):
+        if old and old.cause is not None and old.figures == last.figures:
             last = last._replace(cause=old.cause, step=old.step, has_broken_feature=old.has_broken_feature)
         else:
             last = self.explain(rule, segment, last)

@@ -33,7 +33,7 @@ def test_rules_that_the_same_fault_sets_off_later_are_recorded_but_not_told(rng,
     assert {"flag_rate", "score_shift", "threshold_drift"} <= set(monitor.alerts()["rule"])
     (body,) = hook.bodies
     assert body["title"] == "m: flag_rate firing"
-    assert "is usual. Also firing: score_shift. Next: check" in body["text"]
+    assert ". Also firing: score_shift. Next: check" in body["text"]
     monitor.ingest(frame(rng, range(36, 50)))
     assert "threshold_drift" not in {event.rule for event in monitor.evaluate(day(50)).events}
     assert set(monitor.alerts()["state"]) == {"resolved"}

@@ -263,3 +263,15 @@ def test_bands_of_whole_numbers_are_whole_and_long_names_are_not_cut(rng, tmp_pa
     monitor.report(tmp_path / "report.html")
     chart = (tmp_path / "report.html").read_text().partition('id="features"')[2].partition("</svg>")[0]
     assert name in re.sub("<[^>]*>", "", chart)
+
+
+def test_a_cause_is_sought_again_when_its_rows_are_replaced(rng):
+    monitor = evaluated(labelled(rng, inputs(rng, range(35))))
+    later = labelled(rng, inputs(rng, [35], per_day=10_000))
+    for spoilt, is_blamed in (
+        (broken(rng, later, "null"), True),
+        (with_labels_shuffled(rng, later, later.index >= 0), False),
+    ):
+        monitor.ingest(spoilt, "day 35", replace=True)
+        monitor.evaluate(day(36))
+        assert ("mend the feature distance" in incident(monitor, "auc_drop")["message"]) is is_blamed
