@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from rocmonitor.alerts.outlook import Outlook
+from rocmonitor.alerts.rules import OF_RANKING
+from rocmonitor.config import ALL
 from rocmonitor.deployment import Deployment
 from rocmonitor.errors import RocMonitorError, StoreError
 from rocmonitor.periods import Calendar, Moment
 from rocmonitor.queries.current_auc import DatedAuc, read_latest
 from rocmonitor.queries.snapshot import Snapshot
 from rocmonitor.queries.state import read_baseline, read_state
-from rocmonitor.store import batches, monitors, newest, open_items, outbox, pending, rollups, source_files
+from rocmonitor.store import batches, incidents, monitors, newest, open_items, outbox, pending, rollups, source_files
 from rocmonitor.store.open_items import OpenItems
 from rocmonitor.store.schema import Record
 
@@ -69,7 +71,8 @@ class Status:
         deleted_rows: The rows that were deleted from the source's table, and stay counted.
         projected_start: The start of the periods of `projected_auc`.
         projected_end: Their end, exclusive.
-        current_auc: The figure that every list and page leads with: `projected_auc`, or else `latest_auc`.
+        current_auc: The figure that every list and page leads with: `projected_auc`, or else `latest_auc`. None
+            while a fall is firing that began after the periods of `latest_auc`, and has no projection yet.
         barred_labels: The labels that came for rows which `labels.never` names. They are in no rate.
         applies_from: For each key that applies only to later batches, the time of the last row counted without it.
         period: The monitor's period, such as "day".
@@ -137,7 +140,7 @@ class Status:
     @property
     def current(self) -> DatedAuc | None:
         """`current_auc` with its interval and dates."""
-        return self.projected or self.latest
+        return None if self.current_auc is None else self.projected or self.latest
 
 
 def _dated(*fields: Any) -> DatedAuc | None:
@@ -174,17 +177,18 @@ def read_status(snapshot: Snapshot, items: OpenItems | None = None) -> Status:
         period=config.period,
         timezone=config.timezone,
         **counts,
-        **_aucs(snapshot, outlook),
+        **_aucs(snapshot, outlook, may_fire=bool(items.alerts)),
     )
     return _if_evaluation_stopped(status, snapshot)
 
 
-def _aucs(snapshot: Snapshot, outlook: Outlook) -> dict[str, Any]:
+def _aucs(snapshot: Snapshot, outlook: Outlook, *, may_fire: bool) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if latest := read_latest(snapshot):
         found |= {"latest_auc": latest.auc, "latest_auc_ci_low": latest.low, "latest_auc_ci_high": latest.high}
         found |= {"latest_period": snapshot.local(latest.start), "latest_period_end": snapshot.local(latest.end)}
-        found |= {"latest_settled": latest.settled, "current_auc": latest.auc}
+        found |= {"latest_settled": latest.settled}
+        found |= {} if may_fire and _has_fallen_since(snapshot, latest.end) else {"current_auc": latest.auc}
     if young := outlook.projected:
         start, end = snapshot.calendar.start(young.first), snapshot.calendar.end(young.last)
         found |= {"projected_auc": young.auc, "projected_auc_low": young.low, "projected_auc_high": young.high}
@@ -194,6 +198,11 @@ def _aucs(snapshot: Snapshot, outlook: Outlook) -> dict[str, Any]:
             "current_auc": young.auc,
         }
     return found
+
+
+def _has_fallen_since(snapshot: Snapshot, moment: datetime) -> bool:
+    falls = (each for each in incidents.firing(snapshot.connection, snapshot.name) if each.rule in OF_RANKING)
+    return any(each.segment == ALL and snapshot.calendar.start(each.since) >= moment for each in falls)
 
 
 def _if_evaluation_stopped(status: Status, snapshot: Snapshot) -> Status:

@@ -56,7 +56,7 @@ def status_facts(status: Status) -> dict[str, str | None]:
         evaluated += ". New data waits for `rocmonitor evaluate`."
     return {
         "Why": status.reason,
-        "Projected AUC": projected,
+        "Projected AUC": projected or ("too early for a figure" if latest and status.current is None else None),
         "Latest AUC": latest,
         "Reference": status.reference,
         "Can detect": f"a drop of {', '.join(detectable)}" if detectable else None,

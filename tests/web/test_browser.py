@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from support import eventually
@@ -56,8 +57,8 @@ def line_of(page, chart):
     return page.locator(f"#{chart} .mark-line.role-mark path").last.get_attribute("d")
 
 
-def assert_charts_are_drawn(page, causes=("cause-1",)):
-    charts = [*causes, *CHARTS]
+def assert_charts_are_drawn(page):
+    charts = ["cause-1", *CHARTS]
     assert page.locator("figure").evaluate_all("figures => figures.map(figure => figure.id)") == charts
     for chart in charts:
         assert page.locator(f"#{chart} svg.marks:visible .role-mark path").count() > 0
@@ -95,7 +96,7 @@ def test_the_controls_change_the_charts_and_stay_in_the_url(page, rows):
 def test_on_a_phone_the_slider_counts_the_rows_and_times_are_the_monitors(page, rows):
     page.set_viewport_size({"width": 360, "height": 700})
     change(page, lambda: page.goto("/monitors/fraud?since=2020-01-01"))
-    assert_charts_are_drawn(page, causes=())
+    assert_charts_are_drawn(page)
     assert page.inner_text("[data-shows=label]") == "0.5"
     markers = set()
     for stop in ("0", "60", page.get_attribute("#slider", "max")):
@@ -155,6 +156,45 @@ def test_and_so_they_do_in_firefox(url, require, closed_port):
         eventually(lambda: browser.read(shown) == ["channel=web", "channel=web, day by day"])
         browser.back()
         assert eventually(lambda: browser.read(shown)) == ["all", "All rows, day by day"]
+
+
+def test_in_firefox_and_on_postgresql_one_click_leads_from_an_incident_to_its_cause(
+    new_database, rows, require, closed_port
+):
+    require(FIREFOX and GECKODRIVER, "firefox-esr or geckodriver is not on the PATH")
+    keys = {"segments": ["channel"], "windows": [1], "timezone": "Asia/Tokyo"}
+    monitor = Monitor("m", database=new_database("postgresql"), **keys)
+    monitor.ingest(rows)
+    monitor.evaluate()
+    monitor.silence("2999-01-01", by="<b>risk</b>")
+    text_of = 'document.querySelector("body[data-drawn]") && document.querySelector("{}").innerText'.format
+    with serving(lambda: monitor.deployment, "127.0.0.1", 0) as address, firefox(closed_port) as browser:
+        browser.open(f"{address}/monitors/m")
+        assert "by <b>risk</b>" in eventually(lambda: browser.read(text_of("#log")))
+        browser.click("#incidents p a")
+        eventually(lambda: browser.read(text_of("#to-auc + h2")) == f"{SCRIPT}, day by day")
+        assert (
+            abs(pd.Timestamp(browser.read("controls.since.value")) - pd.Timestamp(rows["time"].iloc[-8 * 600])).days
+            <= 2
+        )
+        assert browser.read(text_of("#to-causes + h2")).startswith("Likely causes")
+
+
+def test_the_slider_keeps_the_kind_of_target_and_its_link_after_back(page):
+    change(page, lambda: page.goto("/monitors/fraud?target=fpr&value=1%25"))
+    at_one_percent = cutoff_of(page)
+    page.locator("nav").get_by_text("ROC and threshold").click()
+    page.fill("#slider", "60")
+    moved = cutoff_of(page)
+    page.go_back()
+    eventually(lambda: parse_qs(urlsplit(page.url).query)["value"] == [page.inner_text("[data-shows=label]")], 5)
+    assert cutoff_of(page) == moved != at_one_percent
+    page.fill("[name=value]", "1%")
+    change(page, lambda: page.press("[name=value]", "Enter"))
+    assert cutoff_of(page) == at_one_percent
+    page.fill("#slider", "60")
+    change(page, page.locator("[name=log_fpr]").click)
+    assert cutoff_of(page) == moved
 
 
 def cutoff_of(page):

@@ -24,7 +24,7 @@ def read(subject: Subject) -> Values:
         "label": state_text(status),
         "reason": status.reason,
         "headline": status.current,
-        "settled": status.latest if status.projected and status.latest_settled else None,
+        "settled": status.latest if status.latest != status.current and status.latest_settled else None,
         "reference_auc": status.reference_auc,
         "notes": status_notes(status),
         "is_selected": is_selected,
