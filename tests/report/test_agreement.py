@@ -66,7 +66,8 @@ def test_every_view_gives_the_same_state_auc_and_cause(
     config = tmp_path / "rocmonitor.toml"
     # Only the AUC's rules are left to fire, so that chance cannot change the state.
     off = ["flag_rate", "score_shift", "calibration", "threshold_drift", "no_data"]
-    config_file.add_monitor(config, "m", {**keys, "windows": [1], "alerts": {"off": off, "min_drop": 0.05}})
+    alerts = {"off": off} | ({} if case == "fallen" else {"min_drop": 0.05})
+    config_file.add_monitor(config, "m", {**keys, "windows": [1], "alerts": alerts})
     monitor = Monitor.open("m", config)
     monitor.ingest(rows)
     monitor.evaluate()
