@@ -15,15 +15,18 @@ import pytest
 import sqlalchemy as sa
 import typer.main
 from support import COMMAND, eventually, scored
+from typer.testing import CliRunner
 
 from rocmonitor import Monitor, config
+from rocmonitor.alerts.rules import RULES
 from rocmonitor.cli import app
 from rocmonitor.deployment import config_file
-from rocmonitor.queries.tables import ALERT_COLUMNS, HISTORY_COLUMNS
+from rocmonitor.queries.tables import ALERT_COLUMNS, HISTORY_COLUMNS, LOG_COLUMNS
 from rocmonitor.store import schema
+from rocmonitor.web import metrics
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 COMMANDS = typer.main.get_command(app).commands
 
@@ -33,7 +36,7 @@ def blocks(text, language):
 
 
 def section(page, heading):
-    return TEXTS[page].partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    return TEXTS[page].partition(f"## {heading}\n")[2].partition("\n##")[0]
 
 
 def command_lines(text):
@@ -78,17 +81,46 @@ def test_every_command_and_option_is_documented():
     assert unmentioned([*COMMANDS, *(flag for flag in options if flag.startswith("--"))], "cli.md") == []
 
 
+def config_keys():
+    sections = {
+        "labels.": config.LabelSettings,
+        "source.": config.SourceSettings,
+        "alerts.": config.AlertSettings,
+        "": config.MonitorConfig,
+    }
+    keys = {prefix + key for prefix, model in sections.items() for key in model.model_fields}
+    return keys | {*config.Config.model_fields, *config.ReferenceRange.model_fields}
+
+
 def test_every_config_key_is_documented():
-    sections = {"labels.": config.LabelSettings, "source.": config.SourceSettings, "alerts.": config.AlertSettings}
-    keys = [prefix + key for prefix, model in sections.items() for key in model.model_fields]
-    keys += [*config.Config.model_fields, *config.MonitorConfig.model_fields, *config.ReferenceRange.model_fields]
-    assert unmentioned(keys, "configuration.md") == []
+    assert unmentioned(config_keys(), "configuration.md") == []
+
+
+def test_the_full_example_has_every_key():
+    example = tomllib.loads((ROOT / "config" / "full.toml").read_text(encoding="utf-8"))
+    keys = set(example)
+    for monitor in [example["defaults"], *example["monitors"].values()]:
+        keys |= {*monitor, *monitor.get("reference", ())}
+        keys |= {f"{name}.{key}" for name in config.SECTIONS for key in monitor.get(name, ())}
+    assert keys == config_keys()
+
+
+def test_every_rule_and_gauge_is_documented():
+    assert unmentioned(RULES, "alerts.md") == []
+    assert unmentioned(metrics.HELP, "dashboard.md") == []
+
+
+def test_the_guide_introduces_every_term():
+    terms = re.findall(r"^\| ([a-z][^|]*) \|", section("concepts.md", "Glossary"), re.MULTILINE)
+    in_bold = [" ".join(words.split()).lower() for words in re.findall(r"\*\*([^*]+)\*\*", TEXTS["guide.md"])]
+    assert terms
+    assert [term for term in terms if term.lower() not in in_bold and f"{term}s" not in in_bold] == []
 
 
 def test_every_column_table_and_page_is_documented():
-    assert unmentioned([*HISTORY_COLUMNS, *ALERT_COLUMNS], "tables.md") == []
+    assert unmentioned([*HISTORY_COLUMNS, *ALERT_COLUMNS, *LOG_COLUMNS], "tables.md") == []
     assert unmentioned([name.removeprefix("rocmonitor_") for name in schema.metadata.tables], "architecture.md") == []
-    assert [page for page in PAGES if page != "README.md" and f"docs/{page}" not in TEXTS["README.md"]] == []
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in TEXTS["README.md"]] == []
 
 
 def test_the_sql_example_runs(database):
@@ -119,8 +151,9 @@ def chargebacks(rows, text):
 
 def credit_scorecard(rows, text):
     rows = rows.assign(points=(700 - 250 * rows["score"]).round(), status=np.where(rows["label"], "Bad", "Good"))
+    rows = rows.assign(decision="approved")
     rows[["points", "status"]][::2].to_excel("development.xlsx")
-    rows[["time", "points", "status"]].to_csv("applications.csv")
+    rows[["time", "points", "status", "decision"]].to_csv("applications.csv")
 
 
 def model_server(rows, text):
@@ -133,18 +166,45 @@ def model_server(rows, text):
 
 
 def own_data(rows, text):
-    rows.rename(columns={"score": "p", "label": "is_fraud", "time": "scored_at"}).to_csv("scores.csv", index=False)
-    rows[:50].rename(columns={"label": "is_fraud"})[["id", "is_fraud"]].to_csv("outcomes.csv", index=False)
+    rows = rows.rename(columns={"score": "p", "label": "is_fraud", "time": "scored_at"})
+    rows = rows.assign(amount=rows["p"] * 100, p_new=rows["p"].round(1), decision="allow")
+    rows.to_csv("scores.csv", index=False)
+    rows.drop(columns="is_fraud").to_csv("payments.csv", index=False)
+    frauds = rows[rows["is_fraud"] == 1].rename(columns={"scored_at": "reported_at"})
+    frauds[["id", "is_fraud", "reported_at"]].to_csv("chargebacks.csv", index=False)
+
+
+def two_versions(rows, text):
+    rows.assign(model_version=np.where(rows.index % 2, "v1", "v2"), threshold_used=0.5).to_csv("scores.csv")
 
 
 RECIPES = {
-    ("recipes.md", "Nightly files"): nightly_files,
-    ("recipes.md", "A warehouse table"): warehouse_table,
-    ("recipes.md", "Chargebacks"): chargebacks,
-    ("recipes.md", "A credit scorecard"): credit_scorecard,
-    ("recipes.md", "A model server"): model_server,
-    ("README.md", "On your own data"): own_data,
+    ("guide.md", "Nightly files"): nightly_files,
+    ("guide.md", "A warehouse table"): warehouse_table,
+    ("guide.md", "Chargebacks"): chargebacks,
+    ("guide.md", "A model server"): model_server,
+    ("guide.md", "When you retrain"): two_versions,
+    ("guide.md", "A credit scorecard"): credit_scorecard,
+    ("README.md", "From a replay to production"): own_data,
 }
+STORY = [
+    "Replay your history",
+    "Say how your labels come",
+    "Say what the model does",
+    "Start a monitor",
+    "When an alert comes",
+]
+
+
+def test_the_guide_can_be_followed(tmp_path):
+    commands = [words for heading in STORY for words in command_lines(section("guide.md", heading))]
+    with chdir(tmp_path):
+        own_data(scored(4, 300, ids=True), "")
+        for words in commands:
+            result = CliRunner().invoke(app, words)
+            assert result.exit_code == (4 if words[0] == "status" else 0), (words, result.output)
+        assert {"silence", "accept"} <= set(Monitor.open("fraud").log()["kind"])
+    assert (tmp_path / "replay.html").exists()
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe[1])
