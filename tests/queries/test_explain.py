@@ -237,3 +237,16 @@ def test_the_winter_of_the_hotels_is_told_as_its_rows_have_it(shared_data):
     assert lead_time.startswith(f"lead_time, whose middle half of values is {now}, against {usual[:-1]}")
     now, usual = ((rows["country"] == "PRT").mean() for rows in (winter, summer))
     assert country == f"country, where {now:.0%} of values are PRT, against {usual:.0%}."
+
+
+def test_no_feature_is_blamed_for_the_fall_of_that_winter(shared_data):
+    """The countries and the lead times move, but the AUC is as low without the rows that they bring."""
+    rows = pd.concat(pd.read_parquet(shared_data / f"hotel_{part}.parquet") for part in ("reference", "monitored"))
+    keys = {"score": "y_pred_proba", "label": "is_canceled", "time": "timestamp"}
+    monitor = Monitor("hotel", database="sqlite://", features=["lead_time", "country", "adr", "agent"], **keys)
+    monitor.ingest(rows[rows["timestamp"] < "2017-02"])
+    monitor.evaluate("2017-02")
+    message, causes = monitor.alerts().query("rule == 'auc_drop'")["message"].iloc[-1], monitor.explain()
+    assert "country" in causes["name"].tolist()
+    assert causes.attrs["verdict"].startswith("The inputs look as before")
+    assert causes.attrs["verdict"] in message
