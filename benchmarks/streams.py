@@ -28,7 +28,7 @@ FALLS_THAT_HAPPENED = {"hotel": ("2016-12-01", "2017-02-15"), "complaints": ("20
 PAUSES = {"falls": 45, "breaks": 14}  # days without an alarm, after which a prototype's next one is a new incident
 # The constants that were chosen on these streams, the values that were tried, and the incidents a year allowed.
 TUNED = {
-    "falls": ({"BAR": (3.4, 3.6, 3.8, 4.0, 4.2)}, 0.5),
+    "falls": ({"BAR": (4.0, 4.1, 4.2), "OVERLAP": (1.1, 1.25)}, 0.5),
     "breaks": ({"STEP": (1.5, 2.0), "DRIFT": (2.0, 2.5, 3.0), "OF_THE_RANGE": (0.2, 0.3, 0.4, 0.5)}, 1.0),
 }
 TUNED_MODULES = (contrast, transitions, blind_checks, model_checks)

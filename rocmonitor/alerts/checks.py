@@ -161,8 +161,8 @@ class SignalCheck(Check):
         normal = self.normal(troubled)
         return self._describe(start, stop, normal.sums(normal.count_before(np.array(start))))
 
-    def _bar(self, starts: Integers, stops: Integers) -> Floats:
-        return bar((stops - starts) / self._per_day, self._context.sharers(self.periods[stops - 1]))
+    def _bar(self, starts: Integers, stops: Integers, checks: int = 1) -> Floats:
+        return bar((stops - starts) / self._per_day, checks * self._context.sharers(self.periods[stops - 1]))
 
 
 class Effect(NamedTuple):
@@ -175,6 +175,7 @@ class Effect(NamedTuple):
     has_enough: Callable[[Floats], Flags] = signals.has_enough_labels
     is_seasonal: bool = False  # the signal swings for months, so it must also go well past its usual periods
     limit: float | None = None  # the user's. Where what is normal is already past it, being past it is enough
+    checks: int = 1  # that share the rule's allowance of false incidents
 
 
 class SpreadCheck(SignalCheck):
@@ -205,14 +206,14 @@ class SpreadCheck(SignalCheck):
         return float(np.sqrt(sampling + level.variance + self.variation(np.array(rows), np.array(length), troubled)))
 
     def _read(self, starts: Integers, stops: Integers, troubled: Stretches, *, with_variation: bool) -> Reading:
-        side, matters, calm, _, has_enough, is_seasonal, limit = self._effect
+        side, matters, calm, _, has_enough, is_seasonal, limit, checks = self._effect
         normal, sums = self.normal(troubled), self._sums(starts, stops)
         own, level = self._signal.read(sums), normal.level(normal.count_before(starts))
         distance = np.where(has_enough(sums), own.value - level.value, np.nan)
         effect = side * distance if side else np.abs(distance)
         variation = self.variation(starts, stops - starts, troubled) if with_variation else 0.0
         error = np.sqrt(own.variance + np.where(np.isnan(level.value), 0, level.variance) + variation)
-        is_sure = effect > self._bar(starts, stops) * error
+        is_sure = effect > self._bar(starts, stops, checks) * error
         if is_seasonal and with_variation:
             low, high = normal.range(normal.count_before(starts), np.array(self._per_day))
             is_sure &= effect > PAST_THE_SWING * np.maximum(high - level.value, level.value - low)

@@ -18,8 +18,8 @@ from rocmonitor.stats.means import FEW_PERIODS, TINY, Sums
 
 LOOKBACKS = np.array([1, 2, 3, 4, 7, 11, 16, 23, 32, 45, 64, 91])  # each about √2 times the last, up to a quarter
 MONTH = 32  # periods: the lookback from which one is so like the next that the bar falls no further
-BAR = 3.8  # standard errors, for a lookback of one period
-OVERLAP = 1.1  # how fast the bar falls as lookbacks grow, to 2.6 at a month
+BAR = 4.0  # standard errors, for a lookback of one period
+OVERLAP = 1.25  # how fast the bar falls as lookbacks grow, to 2.7 at a month
 PRIOR_STRETCHES = 4  # as so many stretches of history does the spread count that is expected of a length
 SLOW_SHARE = 1 / 3  # of the assumed variation: the part that no lookback averages out
 BURSTS = 2  # neighbouring periods move together, so a mean keeps this many times what independent ones would leave

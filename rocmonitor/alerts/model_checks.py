@@ -93,7 +93,10 @@ def _settled_auc(context: Context, ranked: Series, judged_from: int, smallest: f
 
     usual = labels.auc if labels else 0.5
     calm = float(arcsine(usual) - arcsine(usual - smallest / 2))
-    return SpreadCheck(context, signal, judged_from, describe, Effect(-1, matters, calm, AUC_VARIATION))
+    effect = Effect(
+        -1, matters, calm, AUC_VARIATION, checks=2 if context.tables else 1
+    )  # the other is of young periods
+    return SpreadCheck(context, signal, judged_from, describe, effect)
 
 
 def auc_floor(context: Context) -> Iterator[Check]:

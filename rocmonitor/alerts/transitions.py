@@ -15,7 +15,8 @@ from rocmonitor.periods import EVER
 from rocmonitor.stats.arrays import Flags, Integers
 from rocmonitor.stats.means import TINY
 
-SHORTEST_CALM = timedelta(days=3)  # figures must stay normal for so long, and for longer after a long trouble
+SHORTEST_CALM = timedelta(days=3)  # figures must stay normal for so long
+CALM_SHARE = 1 / 3  # and for this share of the time that the trouble lasted, as a long one has its good weeks
 PATIENCE = 1.5  # times the length of a reference: so long near normal ends an incident, however slight it was
 
 
@@ -117,10 +118,10 @@ def _recovery(
     to believe and be near normal. It must also be either surely better than the incident's earlier periods, or long.
     """
     check, starts, stops = lookbacks
-    lengths, per_period = stops - starts, config.calendar.length
+    lengths = stops - starts
     onset = max(check.first, int(check.periods.searchsorted(incident.findings[0].since)))
-    lasted = 0 if check.is_outage else np.maximum(starts - onset, 0) * (per_period / SHORTEST_CALM)
-    needed = np.sqrt(np.maximum(lasted, 1)) * (SHORTEST_CALM / per_period)  # 3 days after 3, and a month after a year
+    lasted = 0 if check.is_outage else np.maximum(starts - onset, 0)
+    needed = np.maximum(SHORTEST_CALM / config.calendar.length, CALM_SHARE * lasted)
     is_after = check.periods[starts] > incident.findings[-1].period
     is_after &= ~np.logical_or.accumulate(now.fires, axis=1) & (lengths >= np.minimum(needed, check.lengths[-1]))
     is_near = is_after & (now.effect < now.calm + CLEARLY * now.error)

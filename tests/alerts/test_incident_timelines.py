@@ -79,7 +79,7 @@ TIMELINES = {
     ),
     "a drop is told again each time that it gets much worse": (
         "555999XXX",
-        "!==!==!==",
+        "!===!=!==",
     ),
     "a good day or two in a long fall are no recovery": (
         "55555555555555555555..5555.55..555",
