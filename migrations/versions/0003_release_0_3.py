@@ -266,7 +266,8 @@ def _convert_rollups() -> None:
     flags = ("has_new_rows", "is_dated", "is_fair", "is_complete")
     added: dict[str, Any] = dict.fromkeys(flags, sa.Boolean)
     added |= dict.fromkeys(["barred_labels", "flipped"], sa.BigInteger)
-    for name, kind in (added | {"stage": sa.SmallInteger, "summary": Blob}).items():
+    added |= {"stage": sa.SmallInteger, "summary": Blob}
+    for name, kind in added.items():
         _add_column("rollups", sa.Column(name, kind))
     op.execute(
         "UPDATE rocmonitor_rollups SET stale = TRUE, has_new_rows = TRUE, ages = NULL, barred_labels = 0, flipped = 0, "
