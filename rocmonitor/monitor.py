@@ -366,13 +366,13 @@ class Monitor:
         """Name the features and segments that differ from the reference, the likeliest cause first.
 
         Args:
-            since: The start of the first period. By default it is when the change behind the newest incident that
-                fires began, or else a week before the end.
+            since: The start of the first period. By default the periods are those of the foremost incident that
+                fires, or else the last week.
             until: The start of the first period to leave out.
 
         Returns:
-            A row for each: its `kind` ("feature" or "segment"), `name`, `text`, `figures` and `is_likely`. The frame's
-            `attrs["verdict"]` names the likeliest, or says that nothing stands out.
+            A row for each: its `kind` ("feature" or "segment"), `name`, `text`, `figures` and `is_likely`. Among the
+            figures, `began` dates the change. The frame's `attrs["verdict"]` names the likeliest cause, if any.
         """
         with self._read() as snapshot:
             explanation = read_explanation(snapshot, since, until)

@@ -223,7 +223,13 @@ _ROWS = (
         follows=(*OF_RANKING, *OF_SCORES, *OF_LABELS),
     ),
     Rule("no_data", at_present=clock_rules.no_data, today="Rows and labels are on time again.", chart="row_count"),
-    Rule("source_error", at_present=clock_rules.source_error, today="The sources can be read again.", chart=None),
+    Rule(
+        "source_error",
+        at_present=clock_rules.source_error,
+        today="The sources can be read again.",
+        step="mend the source or its settings, and the next pass will catch up",
+        chart=None,
+    ),
 )
 RULES = {rule.name: rule for rule in _ROWS}
 
