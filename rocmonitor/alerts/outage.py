@@ -44,7 +44,7 @@ class Outage(BaseModel):
 
     def resolved(self, monitor: str, now: datetime, text: str | None = None) -> Message:
         """The message that tells of its end."""
-        mended = f"passes work again after {show_duration(now - self.since)}. Nothing that came meanwhile is lost."
+        mended = f"passes work again after {show_duration(now - self.since)}. All that is stored has been judged."
         return self._message(monitor, text or mended, now)
 
     def _found(self, what: str, cause: str) -> str:

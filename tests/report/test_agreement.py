@@ -96,7 +96,7 @@ def test_every_view_gives_the_same_state_auc_and_cause(
             assert first_auc[0] == f"{status.current.auc:.3f}", name
     if case == "fallen":
         assert status.current.high < status.reference_auc
-        assert ("Likely cause: channel=app" if kind is with_late_labels else "AUC fell") in reason
+        assert ("Likely cause: channel=app" if kind is with_late_labels else "Version v3") in reason
 
 
 def test_no_view_leads_with_a_figure_from_before_a_fall(cli, client_for, tmp_path):
