@@ -33,6 +33,7 @@ calibrate: .venv-bench/peers.done
 	.venv-bench/bin/python benchmarks/calibration.py
 	.venv-bench/bin/python benchmarks/young_labels.py
 	.venv-bench/bin/python benchmarks/flag_rate.py
+	.venv-bench/bin/python benchmarks/versions.py
 	.venv-bench/bin/python benchmarks/outcomes.py
 
 drills: .venv-bench/peers.done .venv-nannyml/peer.done

@@ -453,7 +453,7 @@ class Monitor:
         by: str | None = None,
         note: str | None = None,
     ) -> datetime:
-        """Take the periods from some time on as the new normal, as after a retraining.
+        """Take the periods from some time on as the new normal. With the setting `version`, a release needs none.
 
         Earlier periods keep their reference and their history. The next evaluation resolves what is firing.
 

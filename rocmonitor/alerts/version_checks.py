@@ -31,7 +31,7 @@ def auc_drop(lineup: Lineup, version: str, job: Context, falls: Stretches, remem
     before = [range(fall.start, min(fall.stop, first)) for fall in falls if fall.start < first]
     checks = list(model_checks.auc_drop(context))
     settled = next((check for check in checks if isinstance(check, SpreadCheck)), None)
-    steady_from = max([remembered, *(fall.stop if fall.stop < first else fall.start for fall in before)])
+    steady_from = max([remembered, job.era.start, *(fall.stop if fall.stop < first else fall.start for fall in before)])
     yield from (UnderTheNormal(check, beside_others, before, steady_from, settled) for check in checks)
 
 
@@ -44,7 +44,8 @@ class BesideOthers(Check):
     def __init__(self, lineup: Lineup, version: str, job: Context) -> None:
         self.lineup, self.version, self._config = lineup, version, job.config
         own = lineup.periods[version]
-        self.periods, self.first, self.lengths = own[own < job.stretch.stop], 0, lookbacks_in(job.config.calendar)
+        self.periods, self.lengths = own[own < job.stretch.stop], lookbacks_in(job.config.calendar)
+        self.first = int(own.searchsorted(job.era.start))
         self.opens_before = lineup.newer_from(version) or self.opens_before
 
     def is_worse(self, firsts: Integers, lasts: Integers) -> Flags:

@@ -41,7 +41,7 @@ def accept(
     note: Note = None,
     config: ConfigPath = None,
 ) -> None:
-    """Accept a new normal from a date, as after a retraining."""
+    """Accept a new normal from a date. With `version` set, a release needs none."""
     monitor = open_monitor(name, config)
     validation_set = input_named(reference) if reference else None
     start = monitor.config.calendar.show(monitor.accept(since, reference=validation_set, undo=undo, by=by, note=note))

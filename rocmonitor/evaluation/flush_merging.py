@@ -82,12 +82,12 @@ def _fuse_chunks(connection: sa.Connection, monitor: str, batch: int) -> None:
     """Counting a period again costs more for each chunk of kept rows than for a hundred of its rows."""
     small = kept.small_chunks(connection, batch, CHUNK_ROWS // 2)
     groups: list[dict[int, KeptRows]] = []
-    room, columns = 0, set[str]()
+    room, columns = 0, None
     for chunk in small:
         rows = unpack_rows(chunk.packed)
-        if len(rows) > room or rows.segments.keys() != columns:
+        if len(rows) > room or rows.coded_columns != columns:
             groups.append({})
-            room, columns = CHUNK_ROWS, set(rows.segments)
+            room, columns = CHUNK_ROWS, rows.coded_columns
         groups[-1][chunk.id] = rows
         room -= len(rows)
     for group in groups:

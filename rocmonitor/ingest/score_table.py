@@ -83,7 +83,7 @@ def _kept_rows(connection: sa.Connection, stored: Record, rows: Rows) -> list[Ke
     if rows.ids is None:
         return None
     chunks = [unpack_rows(chunk.packed) for chunk in kept.read(connection, batch_id=stored.id)]
-    if sum(map(len, chunks)) != stored.row_count or any(old.segments.keys() != rows.segments.keys() for old in chunks):
+    if sum(map(len, chunks)) != stored.row_count or any(old.coded_columns != rows.coded_columns for old in chunks):
         return None
     return chunks
 

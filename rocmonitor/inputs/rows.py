@@ -41,6 +41,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.scores)
 
+    @property
+    def coded_columns(self) -> tuple[set[str], bool]:
+        """Its segments, and whether it has versions. Only chunks that agree in these can be stored as one."""
+        return set(self.segments), self.versions is not None
+
     def take(self, index: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Self:
         """The rows that a slice, a mask or an array of positions picks."""
         arrays: dict[str, Any] = {name: of[index] for name, of in vars(self).items() if isinstance(of, np.ndarray)}

@@ -11,6 +11,7 @@ from rocmonitor.queries.causes import cause_rows, read_explanation
 from rocmonitor.queries.pooled_range import pool_range
 from rocmonitor.queries.status import Status, read_status, read_statuses, worst_first
 from rocmonitor.queries.tables import read_alerts, read_batches, read_history, read_log
+from rocmonitor.queries.versions import read_versions
 from rocmonitor.report.json_text import to_json
 from rocmonitor.web import metrics
 from rocmonitor.web.bodies import receive
@@ -72,6 +73,12 @@ def curve(
         rows = pool_range(snapshot, segment, since, until, version, with_pending=False)
     points = rows.fair.roc(snapshot.config.higher_is).curve()
     return json_response((points.assign(version=rows.version) if rows.version else points).to_dict("records"))
+
+
+@router.get(f"{OF_MONITOR}/versions")
+def versions(name: str, deployment: Current) -> Response:
+    with reading(deployment, name) as snapshot:
+        return json_response(read_versions(snapshot))
 
 
 @router.get(f"{OF_MONITOR}/alerts")

@@ -52,6 +52,16 @@ def test_labels_find_rows_whose_flushes_were_merged_during_the_day(database, mon
     assert (monitor.status().kept_rows, monitor.status().ambiguous_labels) == (100, 0)
 
 
+def test_flushes_from_before_and_after_version_was_set_are_merged(sqlite):
+    rows = scored(1, ids=True).assign(model="v1")
+    for start, version in ((0, None), (25, None), (50, "model"), (75, "model")):
+        monitor = Monitor("m", database=sqlite, version=version)
+        monitor.ingest(rows[start : start + 25], f"recorded-{uuid.uuid4().hex}", append=True)
+    monitor.evaluate()
+    assert monitor.batches()["row_count"].tolist() == [100]
+    assert monitor.versions()["row_count"].tolist() == [50]
+
+
 def test_the_next_pass_merges_what_a_failed_pass_left(database, monkeypatch):
     rows, monitor = scored(2), Monitor("m", database=database)
     for start in range(0, 200, 20):

@@ -1,10 +1,10 @@
 """What people hear when models are retrained and rolled out. Each case is too clear for chance to decide it."""
 
 import pytest
+from support.versions import DAY, KEYS, START, known_by, monthly, versioned_rows, with_delays
 
 from rocmonitor import Monitor
 from rocmonitor.store import baselines
-from tests.support.versions import DAY, KEYS, START, known_by, monthly, versioned_rows, with_delays
 
 # Chance would open an incident about once a year, so only a fall of a size that it cannot reach is asked for.
 CLEAR = {"alerts": {"min_drop": 0.08}, "windows": [1]}
@@ -72,6 +72,16 @@ def test_new_fraud_that_hits_all_versions_blames_none(onset):
     monitor, _ = told(rows, [55])
     assert set(falls(monitor)["segment"]) == {"all"}
     assert "roll" not in falls(monitor)["message"].item()
+
+
+def test_a_release_that_was_accepted_is_not_named_again():
+    rows = versioned_rows(110, lambda day: {1 + (day >= 40): 1}, lambda number, day: 1.14 - 0.22 * number, rows=1000)
+    monitor, (events,) = told(rows[rows["time"] < START + 48 * DAY], [48])
+    assert events[0].segment == "model=v2"
+    monitor.accept(START + 48 * DAY)
+    monitor.ingest(rows[rows["time"] >= START + 48 * DAY])
+    monitor.evaluate(START + 110 * DAY)
+    assert set(falls(monitor)["resolution"]) == {"accepted"}
 
 
 def test_a_better_successor_is_no_fault_of_the_old_version():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from support import COUNTS, assert_history_is, scored
 from support.features import stored_values, values_in
+from support.versions import KEYS, versioned_rows
 
 from rocmonitor import Monitor, RocMonitorError
 
@@ -67,6 +68,19 @@ def test_repeated_rows_count_once_and_late_labels_replace_the_batch(spark, sqlit
     monitor.ingest(scores.join(frame.select("id", "label"), "id", "left"), "day", replace=True)
     monitor.evaluate()
     assert_history_is(monitor.history(), rows)
+
+
+def test_versions_are_counted_apart_and_held_to_their_limit(spark, sqlite, tmp_path):
+    rows = versioned_rows(2, lambda day: {1: 0.6, 2: 0.4})
+    alone, spread = (Monitor(name, database=sqlite, **KEYS) for name in ("alone", "spread"))
+    alone.ingest(rows)
+    frame = spark.read.parquet(saved(rows, tmp_path / "a.parquet")).repartition(3)
+    spread.ingest(frame)
+    assert [spread.counters(version=name) for name in ("v1", "v2")] == [
+        alone.counters(version=name) for name in ("v1", "v2")
+    ]
+    with pytest.raises(RocMonitorError, match="over 50 versions"):
+        spread.ingest(spark.range(90, numPartitions=3).selectExpr("0.5 AS score", "id AS model", "1 AS used"))
 
 
 def test_a_bad_row_refuses_the_batch_in_our_words(spark, sqlite):

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from support.sources import Warehouse
+from support.versions import DAY, KEYS, START, known_by, monthly, versioned_rows, with_delays
 from typer.testing import CliRunner
 
 from rocmonitor import Monitor, Recorder, RocMonitorError
 from rocmonitor.cli import app
 from rocmonitor.config import MonitorConfig
 from rocmonitor.stats import Counters, Roc
-from tests.support.versions import DAY, KEYS, START, known_by, monthly, versioned_rows, with_delays
 
 LATE = {"missing": "negative", "known_at": "known", "wait": "40d"}
 
@@ -174,6 +175,23 @@ def test_the_recorder_takes_both_columns():
     assert monitor.history()["auc"].item() == pytest.approx(mean_auc(rows))
 
 
+def test_a_sql_source_and_pruning_keep_the_versions(tmp_path):
+    rows, url = versioned_rows(2, two_live), f"sqlite:///{tmp_path / 'warehouse.db'}"
+    Warehouse(url).put(rows.assign(id=rows.index), "scores")
+    monitor = Monitor("m", database="sqlite://", source={"url": url, "table": "scores"}, **KEYS)
+    monitor.evaluate()
+    assert monitor.prune().rows == len(rows)
+    monitor.ingest(rows[:1].assign(score=np.nan))  # so that its period is restated
+    monitor.evaluate()
+    assert monitor.history(7)["auc"].iloc[-1] == pytest.approx(mean_auc(rows))
+
+
+def test_a_replay_names_a_bad_release():
+    rows = versioned_rows(5, two_live, lambda number, day: 0.9 if number == 1 else 0.55, rows=1000)
+    sent = Monitor("m", database="sqlite://", **KEYS).replay(rows)
+    assert sent["segment"].tolist() == ["model=v2"]
+
+
 def test_versions_are_listed_against_their_predecessors():
     rows = versioned_rows(75, monthly, lambda number, day: 0.7 if number == 3 else 0.9, rows=600)
     listed = monitor_of(known_by(with_delays(rows, 10), 75), START + 75 * DAY, labels=LATE | {"wait": "10d"}).versions()
@@ -208,6 +226,7 @@ def test_commands_pages_and_packs_say_which_version_they_show(tmp_path, monkeypa
     assert best["threshold"] > 21  # which few scores of the other versions reach
     assert "version v2" in run("compare", "m", "--version", "v3", "--other-version", "v2")
     run("report", "m", "--out", "page.html")
+    assert "A release" in (tmp_path / "page.html").read_text()
     run("report", "m", "--out", "pack.html", "--since", "2025-02-10")
     pack = (tmp_path / "pack.html").read_text()
     assert "are of version v2" in pack

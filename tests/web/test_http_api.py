@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
+from support.versions import KEYS, versioned_rows
 
 from rocmonitor import Monitor
 from rocmonitor.config import Config
@@ -74,6 +75,18 @@ def test_a_bad_request_is_told_why(reader, path, status, words):
     assert response.status_code == status
     assert words in response.json()["error"]
     assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_versions_come_in_and_a_curve_says_which_it_is_of(client_for, tmp_path):
+    deployment = Deployment(Config(monitors={"m": KEYS}), tmp_path)
+    client, rows = client_for(deployment, token=TOKEN), versioned_rows(1, lambda day: {1: 0.7, 2: 0.3})
+    client.headers.update(BEARER)
+    assert client.post(SCORES, content=rows.to_csv(index=False)).is_success
+    Monitor.open("m", deployment).evaluate()
+    assert [row["version"] for row in client.get("/api/monitors/m/versions").json()] == ["v1", "v2"]
+    for query, version in (("", "v1"), ("?version=v2", "v2")):
+        points = client.get(f"/api/monitors/m/roc{query}").json()
+        assert (points[-1]["version"], points[-1]["tp"] + points[-1]["fp"]) == (version, sum(rows["model"] == version))
 
 
 def test_a_browser_gets_the_error_as_a_page_of_text(reader):

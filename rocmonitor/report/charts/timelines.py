@@ -12,6 +12,7 @@ import altair as alt
 from rocmonitor.alerts.model_checks import SHIFTED_PSI
 from rocmonitor.alerts.rules import rules_of_chart
 from rocmonitor.alerts.wording import show_share
+from rocmonitor.errors import escaped
 from rocmonitor.periods import Calendar
 from rocmonitor.plots.chart import (
     AMBER,
@@ -33,9 +34,11 @@ from rocmonitor.plots.chart import (
 from rocmonitor.plots.score_text import show_score
 from rocmonitor.queries import Row
 from rocmonitor.queries.review import Review
+from rocmonitor.queries.versions import read_releases
 from rocmonitor.report.formatting import awaited_estimate, shown_projection, shows_estimates
 
 MOST_DOTS = 50
+MOST_NAMED_RELEASES = 20
 MILLISECOND = timedelta(milliseconds=1)
 # Over a few months, a tick on the first of a month or year is one more day.
 DAY_TICKS = dict.fromkeys(["minutes", "hours"], "%H:%M") | dict.fromkeys(
@@ -86,10 +89,23 @@ class Timeline:
             nearest["tip"] += message.pop("tip")
         marks = {"current": current, "alerts": [each for each in messages if each["is_alert"]]}
         marks["all_clears"] = [each for each in messages if not each["is_alert"]]
+        marks["releases"] = self._releases()
         baselines = (self._review.baselines.before(row["period_end"]) for row in self._rows)
         reference = [baseline.auc if baseline else None for baseline in baselines]
         style = Style("AUC", ".3~f", height=240)
         return self._chart(style, periods, rules_of_chart("auc"), "Reference", reference, marks)
+
+    def _releases(self) -> list[Row]:
+        """Where each version came. Many are left without their names, and too many are left out."""
+        snapshot = self._review.snapshot
+        starts = {name: snapshot.calendar.start(first) for name, first in read_releases(snapshot).items()}
+        times = {name: wall_clock(start.astimezone(snapshot.calendar.zone)) for name, start in starts.items()}
+        shown = {name: time for name, time in times.items() if self._times[0] < time <= self._times[-1]}
+        has_room = len(shown) <= MOST_NAMED_RELEASES
+        marks = [
+            {"start": time - self._step // 2, "name": escaped(name) if has_room else ""} for name, time in shown.items()
+        ]
+        return marks if len(marks) <= MOST_DOTS else []
 
     def _current(self) -> list[Row]:
         """The projection that heads the page, over the periods that it is of."""
@@ -176,6 +192,7 @@ class Timeline:
             "low": Key("95% interval", PALE_BLUE, "area"),
             "estimate": Key("Estimated without labels", AMBER, "dot"),
             "levels": Key(level, GREY, "line"),
+            "releases": Key("A release", GREY, "dashes"),
             "incidents": Key("Alert, from its likely onset", PALE_RED, "area"),
             "notices": Key("Notice", GRID, "area"),
             "alerts": Key("Message: firing", RED, "dot"),
@@ -296,6 +313,10 @@ def _layout(style: Style, drawn: frozenset[str], step: int, is_long: bool) -> La
     if {"alone", "low"} <= drawn:
         drawn |= {"whisker"}
     layers = [layer for part, layer in parts.items() if part in drawn]
+    if "releases" in drawn:
+        releases = rows_of("releases").encode(x("start"))
+        names = releases.mark_text(color=GREY, align="left", baseline="bottom", dx=3, y=style.height - 3, limit=60)
+        layers += [releases.mark_rule(color=GREY, strokeDash=DASH), names.encode(text="name:N")]
     if "current" in drawn:
         layers.append(current.mark_rect(color=AMBER, opacity=0.15).encode(y("low"), y2="high:Q"))
         layers.append(current.mark_rule(color=AMBER, strokeWidth=2.5).encode(y("level")))
