@@ -7,7 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from rocmonitor.alerts import model_checks
-from rocmonitor.alerts.checks import CLEARLY, YOUNG_PACE, Check, Context, Figures, SpreadCheck, YoungCheck
+from rocmonitor.alerts.checks import (
+    AUC_VARIATION,
+    CLEARLY,
+    YOUNG_PACE,
+    Check,
+    Context,
+    Figures,
+    SpreadCheck,
+    YoungCheck,
+)
 from rocmonitor.alerts.contrast import Reading, Stretches, bar, lookbacks_in
 from rocmonitor.alerts.incidents import Finding, Incident
 from rocmonitor.alerts.rollout import Lineup
@@ -15,6 +24,8 @@ from rocmonitor.errors import escaped
 from rocmonitor.periods import DAY
 from rocmonitor.stats.arrays import Flags, Floats, Integers
 from rocmonitor.stats.means import TINY, arcsine
+
+SOUND_VERSIONS = 2 * AUC_VARIATION  # differ by up to so much, on the arcsine-root scale: 0.02 of an AUC of 0.85
 
 
 def auc_drop(lineup: Lineup, version: str, job: Context, falls: Stretches, remembered: int) -> Iterator[Check]:
@@ -93,7 +104,11 @@ class UnderTheNormal(Check):
                 self.periods[starts[fires]], self.periods[stops[fires] - 1]
             )
         is_whole_life = starts == self.first
-        fires |= is_whole_life & (reading.effect > 2 * reading.calm) & self._came_with_it[stops - 1]
+        fires |= (
+            is_whole_life
+            & (reading.effect > np.maximum(2 * reading.calm, SOUND_VERSIONS))
+            & self._came_with_it[stops - 1]
+        )
         return reading._replace(fires=fires)
 
     def figures(self, start: int, stop: int, troubled: Stretches) -> Figures:

@@ -74,6 +74,7 @@ def test_versions_are_counted_apart_and_held_to_their_limit(spark, sqlite, tmp_p
     rows = versioned_rows(2, lambda day: {1: 0.6, 2: 0.4})
     alone, spread = (Monitor(name, database=sqlite, **KEYS) for name in ("alone", "spread"))
     alone.ingest(rows)
+    rows["time"] = rows["time"].dt.tz_localize(None)
     frame = spark.read.parquet(saved(rows, tmp_path / "a.parquet")).repartition(3)
     spread.ingest(frame)
     assert [spread.counters(version=name) for name in ("v1", "v2")] == [

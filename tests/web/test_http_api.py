@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
-from support.versions import KEYS, versioned_rows
+from support.versions import versioned_rows
 
 from rocmonitor import Monitor
 from rocmonitor.config import Config
@@ -78,7 +78,7 @@ def test_a_bad_request_is_told_why(reader, path, status, words):
 
 
 def test_versions_come_in_and_a_curve_says_which_it_is_of(client_for, tmp_path):
-    deployment = Deployment(Config(monitors={"m": KEYS}), tmp_path)
+    deployment = Deployment(Config(monitors={"m": {"version": "model"}}), tmp_path)
     client, rows = client_for(deployment, token=TOKEN), versioned_rows(1, lambda day: {1: 0.7, 2: 0.3})
     client.headers.update(BEARER)
     assert client.post(SCORES, content=rows.to_csv(index=False)).is_success
