@@ -92,7 +92,9 @@ def test_a_pass_that_is_cut_at_each_step_ends_as_a_clean_one(proxy, sqlite, hook
     assert_same_history(monitor, clean)
     assert firing(monitor) == firing(clean) != []
     assert_all_was_told(monitor, hook.bodies)
-    assert len({body["id"] for body in hook.bodies}) == 1
+    assert len({body["id"] for body in hook.bodies if body["rule"] != "pass_failed"}) == 1
+    of_failures = {body["id"]: body["state"] for body in hook.bodies if body["rule"] == "pass_failed"}
+    assert list(of_failures.values()) == ["firing", "resolved"]
     assert (monitor.status().undelivered, monitor.status().kept_rows) == (0, 0)
 
 

@@ -146,7 +146,8 @@ def assert_all_was_told(monitor, bodies):
     """Each announcement arrived, and the last word on each incident is its state. A repeat has its first's id."""
     heard = defaultdict(dict)
     for event in (event for body in bodies if body["monitor"] == monitor.name for event in body["events"]):
-        heard[event["incident"]].setdefault(event["id"], event["state"])
+        if event["rule"] != "pass_failed":  # which is no incident
+            heard[event["incident"]].setdefault(event["id"], event["state"])
     with monitor.deployment.store.read() as connection:
         stored = incidents.every(connection, monitor.name)
     for incident in stored:
