@@ -61,7 +61,7 @@ class Arrivals:
         """Labels are overdue when rows have gone on for three of the usual gaps between their deliveries."""
         calendar, config = self.config.label_calendar, self.config
         late, with_rows = (
-            sorted({row.period for row in deliveries.newest(self.connection, self.name, kind, MOST_DELIVERIES)})
+            deliveries.newest_periods(self.connection, self.name, kind, MOST_DELIVERIES)
             for kind in (deliveries.LATE_LABELS, deliveries.LABELS)
         )
         periods = (

@@ -24,6 +24,7 @@ _IN_PERIOD = _OF_KIND & (deliveries.c.period == sa.bindparam("at"))
 _RECEIPTS = sa.select(*deliveries.c["period", "received_at", "is_seen"]).where(_OF_KIND)
 _AMONG = _RECEIPTS.where(deliveries.c.period.in_(sa.bindparam("periods", expanding=True)))
 _NEWEST = _RECEIPTS.order_by(deliveries.c.period.desc()).limit(sa.bindparam("count"))
+_NEWEST_PERIODS = _NEWEST.with_only_columns(deliveries.c.period)
 _IDS = sa.select(deliveries.c.id, deliveries.c.is_seen).where(_IN_PERIOD)
 _REVISIONS = sa.select(*deliveries.c["segment", "changes"]).where(_IN_PERIOD).order_by(deliveries.c.id)
 _UNSEEN = _OF_MONITOR & (deliveries.c.is_seen == sa.false())
@@ -82,6 +83,11 @@ def live_periods(connection: sa.Connection, monitor: str, periods: Sequence[int]
 def newest(connection: sa.Connection, monitor: str, kind: str, count: int) -> list[Record]:
     """Read so many of the deliveries with the latest periods, oldest first."""
     return list(reversed(connection.execute(_NEWEST, {"name": monitor, "of": kind, "count": count}).all()))
+
+
+def newest_periods(connection: sa.Connection, monitor: str, kind: str, count: int) -> list[int]:
+    """List the distinct periods of those deliveries, in order."""
+    return sorted(set(connection.scalars(_NEWEST_PERIODS, {"name": monitor, "of": kind, "count": count}).all()))
 
 
 def see(connection: sa.Connection, monitor: str, now: datetime, config: MonitorConfig) -> None:

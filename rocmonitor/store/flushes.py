@@ -14,17 +14,21 @@ from rocmonitor.store.statements import in_groups
 NAME_START = "recorded-"
 NAME = re.compile(NAME_START + "[0-9a-f]{32}")
 
+_IS_FLUSH = batches.c.name.between(NAME_START + "0", NAME_START + "g")  # unlike LIKE, this can use the index
+_BEFORE = (
+    sa.select(batches)
+    .where(batches.c.monitor == sa.bindparam("name"), _IS_FLUSH, batches.c.last_time < sa.bindparam("end"))
+    .order_by(batches.c.id.desc())
+)
+
 
 def between(
     connection: sa.Connection, monitor: str, start: datetime | None, end: datetime, last: int | None = None
 ) -> list[Record]:
     """The flushes whose last row lies in this span, in order of arrival. `last` keeps only so many of the newest."""
-    is_flush = batches.c.name.between(NAME_START + "0", NAME_START + "g")  # unlike LIKE, this can use the index
-    query = sa.select(batches).filter_by(monitor=monitor).where(is_flush, batches.c.last_time < end)
-    if start is not None:
-        query = query.where(batches.c.last_time >= start)
-    query = query.order_by(batches.c.id.desc()).limit(last)
-    return [batch for batch in reversed(connection.execute(query).all()) if NAME.fullmatch(batch.name)]
+    query = _BEFORE if start is None else _BEFORE.where(batches.c.last_time >= start)
+    rows = connection.execute(query if last is None else query.limit(last), {"name": monitor, "end": end}).all()
+    return [batch for batch in reversed(rows) if NAME.fullmatch(batch.name)]
 
 
 def name_hash(name: str) -> bytes:

@@ -18,6 +18,8 @@ TABLE_HASHES = "last_pulled"  # what revision 0001 kept of that: only their hash
 
 _IN_PLACE = (labels.c.monitor == sa.bindparam("name")) & (labels.c.place == sa.bindparam("at"))
 _CHUNKS = sa.select(labels.c.id, labels.c.label_count).where(_IN_PLACE).order_by(labels.c.id)
+_SMALL_CHUNKS = _CHUNKS.where(labels.c.label_count < sa.bindparam("limit"))
+_COUNT = sa.select(sa.func.sum(labels.c.label_count)).where(_IN_PLACE)
 _PACKED = sa.select(*labels.c["id", "place", "period", "label_count", "packed"]).order_by(labels.c.id)
 _OF_PERIODS = _PACKED.where(
     labels.c.monitor == sa.bindparam("name"),
@@ -62,7 +64,7 @@ def in_place(connection: sa.Connection, monitor: str, place: str) -> list[int]:
 
 def small_chunks(connection: sa.Connection, monitor: str, place: str, fewer_than: int) -> list[int]:
     """List the ids of the chunks in a place that have few labels."""
-    return list(connection.scalars(_CHUNKS.where(labels.c.label_count < fewer_than), {"name": monitor, "at": place}))
+    return list(connection.scalars(_SMALL_CHUNKS, {"name": monitor, "at": place, "limit": fewer_than}))
 
 
 def with_outcomes_since(connection: sa.Connection, monitor: str, time: int) -> list[int]:
@@ -107,5 +109,4 @@ def all_exist(connection: sa.Connection, chunks: Sequence[int]) -> bool:
 
 def count(connection: sa.Connection, monitor: str, place: str) -> int:
     """Count the labels in a place."""
-    query = sa.select(sa.func.sum(labels.c.label_count)).where(_IN_PLACE)
-    return int(connection.scalar(query, {"name": monitor, "at": place}) or 0)
+    return int(connection.scalar(_COUNT, {"name": monitor, "at": place}) or 0)

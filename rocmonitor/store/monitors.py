@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _FIND = sa.select(monitors).where(monitors.c.monitor == sa.bindparam("name"))
 _LOCK = _FIND.with_for_update()
 _UPDATE = sa.update(monitors).where(monitors.c.monitor == sa.bindparam("name"))
+_UPDATE_IF_LATER = _UPDATE.where(monitors.c.judge_from.is_(None) | (monitors.c.judge_from > sa.bindparam("since")))
 _UNJUDGED = _FIND.with_only_columns(*monitors.c["judge_from", "reference_changed", "alert_memory"])
 _TABLES = [table for table in schema.metadata.tables.values() if "monitor" in table.c]  # so that none is forgotten
 
@@ -112,8 +113,7 @@ def check_meaning(connection: sa.Connection, state: Record, config: MonitorConfi
 
 def mark_unjudged(connection: sa.Connection, monitor: str, period: int) -> None:
     """Have the rules go back at least to this period."""
-    later = sa.or_(monitors.c.judge_from.is_(None), monitors.c.judge_from > period)
-    connection.execute(_UPDATE.where(later), {"name": monitor, "judge_from": period})
+    connection.execute(_UPDATE_IF_LATER, {"name": monitor, "since": period, "judge_from": period})
 
 
 def unjudged(connection: sa.Connection, monitor: str) -> Unjudged:

@@ -33,6 +33,9 @@ _ALL_PARTS = (
     .order_by(parts.c.id)
 )
 _NEW_PARTS = _ALL_PARTS.where(~parts.c.folded)
+_LAST_LOSS = sa.select(sa.func.max(sa.func.coalesce(stale_periods.c.last_chunk, 0))).where(
+    _MARKED, stale_periods.c.lost_ids
+)
 _IDS = sa.bindparam("ids", expanding=True, type_=sa.BigInteger)
 _FOLD = sa.update(parts).where(parts.c.id.in_(_IDS)).values(folded=True)
 _UNMARK = sa.delete(stale_periods).where(stale_periods.c.id.in_(_IDS))
@@ -77,8 +80,7 @@ def tick_off(connection: sa.Connection, part_ids: Sequence[int], mark_ids: Seque
 
 def last_chunk_before_loss(connection: sa.Connection, monitor: str) -> int | None:
     """If kept rows were retracted or replaced since labels were last routed, the newest chunk at the last such time."""
-    query = sa.select(sa.func.max(sa.func.coalesce(stale_periods.c.last_chunk, 0)))
-    chunk: int | None = connection.scalar(query.where(_MARKED, stale_periods.c.lost_ids), {"monitor": monitor})
+    chunk: int | None = connection.scalar(_LAST_LOSS, {"monitor": monitor})
     return chunk
 
 

@@ -66,6 +66,8 @@ _UPDATE = sa.update(rollups).where(OF_SEGMENT, rollups.c.period == sa.bindparam(
 _INSERT = sa.insert(rollups)
 _MARK = sa.update(rollups).where(OF_MONITOR).values(stale=True, has_new_rows=True)
 _MARK_OTHERS = _MARK.where(~rollups.c.stale | rollups.c.has_new_rows.is_not(True))  # a row is costly to write again
+_REACHED = sa.bindparam("reached")
+_SET_STAGE = _MARK.where(~rollups.c.is_reference, IN_PERIODS, rollups.c.stage != _REACHED).values(stage=_REACHED)
 _MARK_IN_RANGE = _MARK_OTHERS.where(OF_SEGMENT, IN_RANGE)
 
 
@@ -105,9 +107,8 @@ def update(
 
 def set_stage(connection: sa.Connection, monitor: str, periods: Sequence[int], stage: Stage) -> None:
     """Bring every segment of these periods to a stage. Those that were at another are left stale."""
-    statement = _MARK.where(~rollups.c.is_reference, IN_PERIODS, rollups.c.stage != int(stage)).values(stage=int(stage))
     for group in in_groups(periods):
-        connection.execute(statement, {"name": monitor, "periods": group})
+        connection.execute(_SET_STAGE, {"name": monitor, "periods": group, "reached": int(stage)})
 
 
 def mark_all_stale(connection: sa.Connection, monitor: str, since: int | None = None) -> None:

@@ -8,11 +8,14 @@ from rocmonitor.store.schema import silences
 
 EVERY_RULE = ""
 
+_ACTIVE = sa.select(silences).where(
+    silences.c.monitor == sa.bindparam("name"), silences.c.ends_at > sa.bindparam("now")
+)
+
 
 def active(connection: sa.Connection, monitor: str, now: datetime) -> dict[str, datetime]:
     """When each silence ends, by its rule or `EVERY_RULE`."""
-    query = sa.select(silences).where(silences.c.monitor == monitor, silences.c.ends_at > now)
-    return {row.rule: row.ends_at for row in connection.execute(query)}
+    return {row.rule: row.ends_at for row in connection.execute(_ACTIVE, {"name": monitor, "now": now})}
 
 
 def lift(connection: sa.Connection, monitor: str, rule: str | None) -> None:
