@@ -129,25 +129,26 @@ class Lineup:
         return series, tables[tables.periods < first] + own if tables and own else None
 
     def _tables_of(self, version: str, like: str | None = None) -> tuple[AgeTables, AgeTables]:
-        """A version's tables and those of all rows, over the same periods."""
-        has_ages = self.config.segment_of(like or version) in self.tables
-        tables, whole = self._by_age if has_ages else self._as_settled
-        own = tables.get(self.config.segment_of(version))
-        return _added([own] if own else [], whole), whole
+        """A version's tables and those of all rows, over the same periods. They are of the same kind as `like`'s."""
+        segment = self.config.segment_of(version)
+        if self.config.segment_of(like or version) in self.tables:
+            whole = self.tables[ALL]
+            return _added([self.tables[segment]] if segment in self.tables else [], whole), whole
+        whole = self._as_settled(like or version)
+        return _added([_at_once(self.series[segment])], whole), whole
 
-    @cached_property
-    def _by_age(self) -> tuple[Mapping[str, AgeTables], AgeTables]:
-        return self.tables, self.tables[ALL]
+    def _as_settled(self, version: str) -> AgeTables:
+        """Where labels have no ages, each complete period stands as one whose labels came at once.
 
-    @cached_property
-    def _as_settled(self) -> tuple[Mapping[str, AgeTables], AgeTables]:
-        """Where labels have no ages, each complete period stands as one whose labels came at once."""
-        own = {segment: _at_once(self.series[segment]) for segment in map(self.config.segment_of, self.periods)}
+        While the version is live the whole is the sum of its parts, so that what is left of it is the others.
+        """
+        first, last = self.periods[version][[0, -1]].tolist()
+        live = (name for name, periods in self.periods.items() if periods[0] <= last and periods[-1] >= first)
+        parts = [_at_once(self.series[self.config.segment_of(name)]).within(first, last + 1) for name in live]
         whole = _at_once(self.series[ALL])
-        with_versions = union(whole.periods[:0], *(each.periods for each in own.values()))
-        periods = union(whole.periods, with_versions)
-        frame = AgeTables(periods, np.zeros((len(periods), 1, len(COLUMNS))))
-        return own, _added([*own.values(), whole[~np.isin(whole.periods, with_versions)]], frame)
+        parts.append(whole[(whole.periods < first) | (whole.periods > last)])
+        periods = union(*(each.periods for each in parts))
+        return _added(parts, AgeTables(periods, np.zeros((len(periods), 1, len(COLUMNS)))))
 
 
 def _of_fewer_labels(own: AgeTables, whole: AgeTables, lasts: Integers) -> Floats:
