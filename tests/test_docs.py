@@ -201,6 +201,8 @@ def test_the_guide_can_be_followed(tmp_path):
     with chdir(tmp_path):
         own_data(scored(4, 300, ids=True), "")
         for words in commands:
+            if words[0] == "silence":  # the guide's date will pass
+                words[words.index("--until") + 1] = "2099-01-01"
             result = CliRunner().invoke(app, words)
             assert result.exit_code == (4 if words[0] == "status" else 0), (words, result.output)
         assert {"silence", "accept"} <= set(Monitor.open("fraud").log()["kind"])
