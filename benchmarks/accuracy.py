@@ -1,4 +1,4 @@
-"""The figures of docs/method.md: the error of binning, and the coverage of the interval."""
+"""The figures of docs/measurements.md: the error of binning, and the coverage of the interval."""
 
 import operator
 from functools import reduce
