@@ -341,7 +341,14 @@ class YoungCheck(Check):
             fall = fall._replace(
                 sureness=np.where(fall.sureness.min(0) > needed, with_variation.sureness, fall.sureness)
             )
-        fires = (fall.sureness.min(axis=0) > needed) & (fall.size >= self._smallest)
+        is_sure = (fall.sureness.min(axis=0) > needed) & ~np.isnan(fall.size)
+        fires = is_sure & (fall.size >= self._smallest)
+        for now in np.unique(
+            lasts[is_sure & ~fires]
+        ).tolist():  # a tilt understates a large fall, so ask the projection
+            projector, own = self._projector(now, troubled), is_sure & ~fires & (lasts == now)
+            assert projector.model
+            fires[own] = projector.model[1] - projector.projected(firsts[own], lasts[own])[0] >= self._smallest
         # Only a lookback that looks normal in both ways may end an incident.
         size = np.where(fires, fall.size, np.maximum(fall.size, fall.sureness[0] * fall.error))
         slope = 1 / rate_per_angle(fall.level, nearest_end=1e-6)
@@ -352,12 +359,15 @@ class YoungCheck(Check):
         first, last = self.periods[[start, stop - 1]].tolist()
         return self.figures_since(first, last, troubled)
 
+    def _projector(self, now: int, troubled: Stretches) -> Projector:
+        contrast = self.contrast(troubled)
+        projector = Projector(self._context.series, contrast.tables, now, self._context.config)
+        return projector if projector.model else replace(projector, early=contrast.reference)
+
     def figures_since(self, first: int, now: int, troubled: Stretches) -> Figures:
         """The current AUC at the end of the period `now`, from the period `first` on. It is left out if unknown."""
-        context, contrast = self._context, self.contrast(troubled)
-        projector, usual = Projector(context.series, contrast.tables, now, context.config), "reference_auc"
-        if projector.model is None:
-            projector, usual = replace(projector, early=contrast.reference), "early_reference_auc"
+        contrast, projector = self.contrast(troubled), self._projector(now, troubled)
+        usual = "early_reference_auc" if projector.early else "reference_auc"
         assert projector.model
         level = projector.model[1]
         if self._settled and usual == "reference_auc":

@@ -50,7 +50,7 @@ class Episode:
             if self._is_firing_news(record) and self._is_explained(record, known):
                 records[at] = _folded(record)
             elif self._is_firing_news(record):
-                is_back = record.level == "alert" and self._is_relapse(self.memory.trouble)
+                is_back = record.level == "alert" and self._is_relapse(trouble, of_rule=record.rule)
                 trouble = self._joining(trouble, record) if record.level == "alert" else trouble
                 records[at] = _told(record, "firing", trouble if record.level == "alert" else None)
                 events.append(Event.firing(records[at], is_relapse=is_back))
@@ -123,8 +123,11 @@ class Episode:
     def _blames_a_version(self, record: IncidentRecord) -> bool:
         return blames_a_version(record.rule, record.segment, self.config)
 
-    def _is_relapse(self, trouble: Trouble | None) -> bool:
-        return trouble is not None and trouble.ended_at is not None and self.now - trouble.ended_at <= RELAPSE
+    def _is_relapse(self, trouble: Trouble | None, of_rule: str | None = None) -> bool:
+        """Whether the trouble has only just ended, and if a rule is given, whether it began with that rule."""
+        if trouble is None or trouble.ended_at is None or of_rule not in (None, trouble.key[1]):
+            return False
+        return self.now - trouble.ended_at <= RELAPSE
 
     def _joining(self, trouble: Trouble | None, record: IncidentRecord) -> Trouble:
         """The trouble that an alert is part of."""

@@ -132,9 +132,9 @@ class Projector:
         is_fair = summaries["positives"] + summaries["negatives"] + summaries["unlabelled"] > 0
         misleading = Sums(~is_fair & (summaries["rows"] > 0))(starts, stops)
         has_no_table = ~np.isin(self.series.periods, self.tables.periods) & (self.series.periods <= self.now)
-        projected = np.where(Sums(has_no_table)(starts, stops), np.nan, self._projected(firsts, lasts))
+        projected = np.where(Sums(has_no_table)(starts, stops), np.nan, self.projected(firsts, lasts))
         auc, low, high, positives = np.where(misleading > 0, projected, self._measured(firsts, lasts))
-        is_known = (positives >= 2 * FEWEST_LABELS) & (high - low <= 2 * WIDEST)
+        is_known = (positives >= 2 * FEWEST_LABELS) & ((misleading > 0) | (high - low <= 2 * WIDEST))
         return np.where(is_known, [auc, low, high, positives], np.nan)
 
     def current(self, earliest: int) -> Auc | None:
@@ -157,7 +157,7 @@ class Projector:
         positives = np.where(signals.has_enough_labels(sums), sums[:, -2], 0)
         return np.array([rate_at(estimate.value), *signals.interval(estimate), positives])
 
-    def _projected(self, firsts: Integers, lasts: Integers) -> Floats:
+    def projected(self, firsts: Integers, lasts: Integers) -> Floats:
         """The positives so far count as they are. Those to come are like the model's, with the tilt of the former."""
         if self.model is None:
             return np.full((4, len(firsts)), np.nan)
@@ -180,4 +180,9 @@ class Projector:
         variance += (TILT_ERROR * inferred) ** 2 + (TILT_ERROR * by_share) ** 2 + spread / max(model_positives, 1)
         reach = Z_95 * np.sqrt(variance)
         angles = arcsine(auc) + np.array([[0], [-1], [1]]) * reach / rate_per_angle(np.clip(auc, 0, 1), 2.5e-4)
-        return np.array([*np.where(reach <= WIDEST, rate_at(angles), np.nan), same_age.positives])
+        return np.array([*np.where(reach <= _widest(auc, model_auc), rate_at(angles), np.nan), same_age.positives])
+
+
+def _widest(auc: Floats, usual: float) -> Floats:
+    """A wider interval still says something where the whole of it lies far under the usual AUC."""
+    return np.asarray(np.clip(usual - auc - WIDEST / 2, WIDEST, 2 * WIDEST))

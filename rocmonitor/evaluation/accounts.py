@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -22,7 +22,7 @@ from rocmonitor.alerts.habits import (
 )
 from rocmonitor.alerts.reference import PeriodCounts
 from rocmonitor.config import ALL
-from rocmonitor.evaluation.job import Job
+from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
 from rocmonitor.periods import EVER, to_micros
 from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.stats import Counters
@@ -33,7 +33,6 @@ from rocmonitor.store.schema import Record
 from rocmonitor.store.statements import in_groups
 
 CELLS_AT_A_TIME = 500
-CLOCK_SKEW = timedelta(minutes=10)  # a pass whose clock is no further behind the last one's takes nothing back
 
 
 def keep_accounts(job: Job) -> None:
@@ -66,8 +65,10 @@ def _mark_what_habits_change(connection: sa.Connection, job: Job, before: Habits
 
 
 def _present(job: Job) -> datetime:
-    last: datetime | None = job.state.evaluated_at
-    return last if last and job.now < last <= job.now + CLOCK_SKEW else job.now
+    """A clock that steps back takes nothing back, unless the last pass was itself ahead of the clock."""
+    reached = [job.state.evaluated_at or job.now]
+    reached += [job.config.calendar.start(Clock(*job.state.clock).open_from)] if job.state.clock else []
+    return max([job.now, *(moment for moment in reached if not is_ahead_of_the_clock(moment))])
 
 
 def _adopt_settings(connection: sa.Connection, job: Job) -> None:

@@ -205,6 +205,13 @@ def test_where_every_label_is_late_the_current_auc_is_that_of_the_fall(rng):
     assert (status.state, status.current_auc) == ("firing", pytest.approx(0.78, abs=0.03))
 
 
+def test_a_young_fall_that_is_larger_than_min_drop_is_told(rng):
+    rows = pd.concat([payments(rng, range(70), rows=600), payments(rng, range(70, 90), rows=600, auc=0.85)])
+    for min_drop, is_told in ((0.05, True), (0.15, False)):
+        monitor = new_monitor(labels=CHARGEBACKS, alerts={"min_drop": min_drop})
+        assert ("auc_drop" in {event.rule for event in backfill(monitor, rows, 89).events}) == is_told
+
+
 def test_more_positives_at_the_same_auc_are_no_fall(rng):
     shapes = [(range(70), 300), (range(70, 100), 510)]
     rows = pd.concat([payments(rng, days, frauds=frauds, rows=2700, auc=0.72) for days, frauds in shapes])
