@@ -150,9 +150,9 @@ class History:
         return Guard(start, None, self.baselines.get(start, {}).get(ALL)) if start < era.start else None
 
     def _sharers(self, periods: Integers) -> Integers:
-        """The segments that have rows in a period share half as many false incidents as the whole monitor may have."""
+        """The segments with rows in a period share a quarter of the whole monitor's allowance of false incidents."""
         known, counts = self._segment_counts
-        return np.asarray(2 * counts[known.searchsorted(periods).clip(max=len(known) - 1)])
+        return np.asarray(4 * counts[known.searchsorted(periods).clip(max=len(known) - 1)])
 
     @cached_property
     def _segment_counts(self) -> tuple[Integers, Integers]:

@@ -150,11 +150,12 @@ def assert_all_was_told(monitor, bodies):
             heard[event["incident"]].setdefault(event["id"], event["state"])
     with monitor.deployment.store.read() as connection:
         stored = incidents.every(connection, monitor.name)
+    goes_on = any(each.state == "firing" and each.level == "alert" for each in stored)  # so no end is told yet
     for incident in stored:
         states = list(heard.pop(incident.id, {}).values())
         assert len(states) == (incident.announced.times if incident.announced else 0)
         if incident.announced and not states:  # the message of another incident told of the same fault
             assert any(other.announced and other.announced.times for other in stored)
-        else:
+        elif incident.level == "alert" and not (incident.state == "resolved" and goes_on):
             assert (states or ["resolved"])[-1] == incident.state
     assert not heard
