@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -26,7 +27,7 @@ Figures = dict[str, float]
 AUC_VARIATION = 0.015  # between periods until it is measured, on the arcsine-root scale: about 0.01 of an AUC of 0.85
 RANGE_LOOKBACKS = np.array([1, 2, 3, 7, 14, MONTH])  # few, as each has a range of its own to be left by chance
 CLEARLY = 2.0  # standard errors, for a lookback that must lie past a limit, or may count as near normal
-PAST_THE_SWING = 1.5  # times the furthest that single periods have been from the level
+PAST_THE_SWING = 1.5  # times the furthest that healthy stretches have been from the level
 YOUNG_PACE = 3  # a young lookback changes so much faster from one period to the next than a settled one
 
 
@@ -173,7 +174,7 @@ class Effect(NamedTuple):
     calm: float
     assumed: float  # the standard deviation between periods, until it is measured
     has_enough: Callable[[Floats], Flags] = signals.has_enough_labels
-    is_seasonal: bool = False  # the signal swings for months, so it must also go well past its usual periods
+    swing: timedelta | None = None  # where the signal swings for months: it must go well past all stretches so long
     limit: float | None = None  # the user's. Where what is normal is already past it, being past it is enough
     checks: int = 1  # that share the rule's allowance of false incidents
 
@@ -206,7 +207,7 @@ class SpreadCheck(SignalCheck):
         return float(np.sqrt(sampling + level.variance + self.variation(np.array(rows), np.array(length), troubled)))
 
     def _read(self, starts: Integers, stops: Integers, troubled: Stretches, *, with_variation: bool) -> Reading:
-        side, matters, calm, _, has_enough, is_seasonal, limit, checks = self._effect
+        side, matters, calm, _, has_enough, swing, limit, checks = self._effect
         normal, sums = self.normal(troubled), self._sums(starts, stops)
         own, level = self._signal.read(sums), normal.level(normal.count_before(starts))
         distance = np.where(has_enough(sums), own.value - level.value, np.nan)
@@ -214,8 +215,9 @@ class SpreadCheck(SignalCheck):
         variation = self.variation(starts, stops - starts, troubled) if with_variation else 0.0
         error = np.sqrt(own.variance + np.where(np.isnan(level.value), 0, level.variance) + variation)
         is_sure = effect > self._bar(starts, stops, checks) * error
-        if is_seasonal and with_variation:
-            low, high = normal.range(normal.count_before(starts), np.array(self._per_day))
+        if swing and with_variation:
+            length = max(swing // self._context.config.calendar.length, 1)
+            low, high = normal.range(normal.count_before(starts), np.array(length))
             is_sure &= effect > PAST_THE_SWING * np.maximum(high - level.value, level.value - low)
         if limit is not None:
             keeps_limit = (side * (level.value - limit) <= 0) & (self.periods[starts] >= self._context.first_judged)

@@ -22,13 +22,14 @@ from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS, learning_periods
 from rocmonitor.alerts.signals import Estimate
 from rocmonitor.alerts.summaries import Series, Summaries, label_counts
 from rocmonitor.alerts.young import reference_by_age
+from rocmonitor.periods import DAY
 from rocmonitor.stats.arrays import Flags, Floats, Integers, weight_below
 from rocmonitor.stats.means import TINY, Z_95, arcsine, rate_at
 
 CLEAR_FALL = 0.03  # of the AUC, against a normal that people chose to leave
 SMALLEST_REGRET, SHORTEST_DRIFT = 0.02, timedelta(days=3)  # nobody moves a threshold for one odd day
 SMALLEST_GAP = np.log(1.35)  # of the odds of a positive
-GAP_VARIATION = 0.6  # of those log-odds between periods, until it is measured. Base rates swing with the seasons
+GAP_VARIATION = 0.4  # of those log-odds between periods, until it is measured. Base rates swing with the seasons
 SHORTEST_GAP = timedelta(days=56)  # half of it is enough for a gap that is twice as large
 SHIFTED_PSI = 0.25
 STEP, DRIFT = 1.5, 2.5  # the odds of a flag must leave their range by the one, and in a slow drift by both
@@ -154,7 +155,7 @@ def threshold_drift(context: Context) -> Iterator[Check]:
     def describe(start: int, stop: int, _: Floats) -> Figures:
         return _threshold_figures(context, ranked[start:stop]) | _label_figures(ranked.summaries[start:stop])
 
-    effect = Effect(1, matters, SMALLEST_REGRET / 2, 2 * AUC_VARIATION, is_seasonal=True)
+    effect = Effect(1, matters, SMALLEST_REGRET / 2, 2 * AUC_VARIATION, swing=DAY)
     yield SpreadCheck(
         context, signals.regret(ranked), max(context.first_judged, context.threshold_from), describe, effect
     )
@@ -213,7 +214,7 @@ def calibration(context: Context) -> Iterator[Check]:
 
     assumed = GAP_VARIATION * min(1.0, (timedelta(days=1) / config.calendar.length) ** 0.25)
     yield SpreadCheck(
-        context, signal, context.first_judged, describe, Effect(0, matters, SMALLEST_GAP / 2, assumed, is_seasonal=True)
+        context, signal, context.first_judged, describe, Effect(0, matters, SMALLEST_GAP / 2, assumed, swing=7 * DAY)
     )
 
 
