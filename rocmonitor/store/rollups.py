@@ -58,7 +58,8 @@ _OUTLINE = sa.select(*rollups.c[PeriodOutline._fields]).where(OF_SEGMENT, IN_RAN
 _HABITS = sa.select(monitors.c.label_habits).where(monitors.c.monitor == sa.bindparam("name"))
 _COUNTERS = sa.select(*rollups.c["period", "stage", "counters"]).where(OF_SEGMENT, IN_PERIODS, HAS_ROWS)
 _STORED = sa.select(*(column for column in rollups.c if column.name not in ("summary", "ages"))).where(_OF_PERIODS)
-_KEYS = sa.select(rollups.c.period, rollups.c.segment).where(_OF_PERIODS)
+# Without the order, SQLite reads the keys of every period.
+_KEYS = sa.select(rollups.c.period, rollups.c.segment).where(_OF_PERIODS).order_by(rollups.c.period)
 _STALE = sa.select(*rollups.c["segment", "is_reference", *Stale._fields]).where(
     OF_MONITOR, rollups.c.stale == sa.true()
 )

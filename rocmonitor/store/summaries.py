@@ -29,7 +29,7 @@ _SUMMARIES = sa.select(*rollups.c["segment", "period", "is_complete", "summary"]
 )
 _TABLES = sa.select(*rollups.c["segment", "period", "ages"]).where(_HISTORY, IN_RANGE, rollups.c.ages.is_not(None))
 _SUMMARIES_OF_ONE, _TABLES_OF_ONE = _SUMMARIES.where(_OF_ONE), _TABLES.where(_OF_ONE)
-_FIRST_TABLES = _TABLES.with_only_columns(rollups.c.segment, sa.func.min(rollups.c.period)).group_by(rollups.c.segment)
+_FIRST_TABLE = _TABLES_OF_ONE.with_only_columns(rollups.c.period).order_by(rollups.c.period).limit(1)
 _HOLDS = {
     "rows": HAS_ROWS,
     "labels": rollups.c.positives + rollups.c.negatives > 0,
@@ -84,8 +84,8 @@ def age_tables(
     present = {row[0] for row in rows} | {ALL}  # segments that have gone, as old versions have, cost nothing
     for span, length in openings:
         if before := range(span.start, min(span.stop, periods.start)):
-            for name, first in connection.execute(_FIRST_TABLES, within(monitor, None, before)).all():
-                if segment == name or (segment is None and name in present):
+            for name in sorted(present) if segment is None else [segment]:
+                if (first := connection.scalar(_FIRST_TABLE, within(monitor, name, before))) is not None:
                     opening = range(first, min(first + length + 1, before.stop))
                     rows += connection.execute(_TABLES_OF_ONE, within(monitor, name, opening)).all()
     by_segment = _by_segment(rows)
