@@ -23,7 +23,7 @@ from rocmonitor.periods import EVER
 from rocmonitor.stats.arrays import Flags, Floats, Integers, union
 from rocmonitor.stats.means import TINY
 
-ODDS = 5  # how much likelier a version must make the labels than a change of the world does, on any day of a month
+ODDS = 10  # how much likelier a version must make the labels than a change of the world does, on any day of a month
 
 
 class SameDays(NamedTuple):
