@@ -67,7 +67,7 @@ _UPDATE = sa.update(rollups).where(OF_SEGMENT, rollups.c.period == sa.bindparam(
 _INSERT = sa.insert(rollups)
 _MARK = sa.update(rollups).where(OF_MONITOR).values(stale=True, has_new_rows=True)
 _MARK_OTHERS = _MARK.where(~rollups.c.stale | rollups.c.has_new_rows.is_not(True))  # a row is costly to write again
-_REACHED = sa.bindparam("reached")
+_REACHED = sa.bindparam("reached", type_=sa.SmallInteger)
 _SET_STAGE = _MARK.where(~rollups.c.is_reference, IN_PERIODS, rollups.c.stage != _REACHED).values(stage=_REACHED)
 _MARK_IN_RANGE = _MARK_OTHERS.where(OF_SEGMENT, IN_RANGE)
 
