@@ -217,7 +217,7 @@ class Monitor:
         return self.evaluate_with(Sender(self.deployment), now)
 
     def evaluate_with(
-        self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None
+        self, sender: Sender, now: Moment | None = None, stop: threading.Event | None = None, *, may_add: bool = True
     ) -> Evaluation:
         """Run `evaluate` for a scheduler, and return the same.
 
@@ -225,8 +225,10 @@ class Monitor:
             sender: Delivers the messages. A scheduler shares one between its monitors.
             now: The time to act on, in place of the clock's.
             stop: Ends the pass once it is set. With it, the pass does not wait for another process.
+            may_add: Whether a monitor that is not in the database is added to it.
         """
-        with noting_failure(self.deployment, self.name, now), open_job(self.deployment, self.name, now, stop) as job:
+        opening = open_job(self.deployment, self.name, now, stop, may_add=may_add)
+        with noting_failure(self.deployment, self.name, now), opening as job:
             return run_pass(job, self.deployment, sender)
 
     def replay(self, rows: Any, labels: Any = None, *, progress: Progress | None = None) -> "pd.DataFrame":

@@ -49,13 +49,19 @@ def evaluate_each(
 
 
 def _start_pass(
-    name: str, deployment: Deployment, sender: Sender, now: str | None = None, stop: threading.Event | None = None
+    name: str,
+    deployment: Deployment,
+    sender: Sender,
+    now: str | None = None,
+    stop: threading.Event | None = None,
+    *,
+    may_add: bool = True,
 ) -> Future[PassResult]:
     """Start a monitor's pass in a thread, and return once it has ended or has had its head start."""
 
     def evaluate() -> PassResult:
         try:
-            return Monitor.open(name, deployment).evaluate_with(sender, now, stop)
+            return Monitor.open(name, deployment).evaluate_with(sender, now, stop, may_add=may_add)
         except RocMonitorError as error:
             return error
         except Exception:
@@ -140,7 +146,8 @@ class Scheduler:
         with self._starting:
             if self._stop.is_set() or self._has_left(name, deployment):
                 return
-            outcome = _start_pass(name, deployment, sender, stop=self._stop)
+            is_new = (deployment.config.database, name) not in self._once_stored
+            outcome = _start_pass(name, deployment, sender, stop=self._stop, may_add=is_new)
         result = outcome.result()
         if isinstance(result, RocMonitorError):
             if not isinstance(result, BusyError | StoppedError):

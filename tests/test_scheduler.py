@@ -10,7 +10,7 @@ from rocmonitor import Monitor
 from rocmonitor.deployment import Deployment
 from rocmonitor.scheduler import evaluate_each
 from rocmonitor.store.lease import Lease, LeaseLostError
-from rocmonitor.store.monitors import update
+from rocmonitor.store.monitors import lock, update
 
 
 @contextmanager
@@ -139,11 +139,15 @@ def test_one_holds_the_lease_and_one_that_lost_it_cannot_write(database):
     monitor = Monitor("m", database=database)
     store = monitor.deployment.store
     first, second = Lease(store, "m"), Lease(store, "m")
-    state = first.acquire(monitor.config)
-    assert state is not None
-    assert second.acquire(monitor.config) is None
+
+    def acquire(lease):
+        with store.write() as connection:
+            return lease.acquire(connection, lock(connection, "m", monitor.config))
+
+    assert acquire(first)
+    assert not acquire(second)
     with store.write() as connection:
         update(connection, "m", lease_until=monitor.config.calendar.moment("2020-01-01"))
-    assert second.acquire(monitor.config) is not None
+    assert acquire(second)
     with pytest.raises(LeaseLostError), first.write():
         pass

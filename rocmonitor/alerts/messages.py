@@ -154,7 +154,7 @@ def _without_step(message: str) -> str:
 def _tell(first: Event, *others: Event) -> str:
     if not others:
         return first.text
-    rules = [other.rule for other in others if other.segment == first.segment]
+    rules = dict.fromkeys(other.rule for other in others if other.segment == first.segment)
     segments = list(dict.fromkeys(other.segment for other in others if other.segment != first.segment))
     if len(segments) > MOST_SEGMENTS:
         segments = [f"{len(segments):,} segments"]

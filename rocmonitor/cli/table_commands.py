@@ -101,9 +101,10 @@ def _print_faults(incidents: Sequence[Row], calendar: "Calendar", *, with_past_n
     shown = [dict(row) for row in incidents if with_past_notices or row["level"] == "alert" or not row["resolved_at"]]
     faults = by_fault(shown)
     rule_width = max((len(fault[0]["rule"]) for fault in faults), default=0)
-    for chief, *others in faults:
-        firing = [row for row in (chief, *others) if row["state"] == "firing" and row["level"] == chief["level"]]
-        state, start = incident_word(firing[0] if firing else chief), calendar.show(chief["started_at"])
+    for first, *others in faults:
+        firing = [row for row in (first, *others) if row["state"] == "firing" and row["level"] == first["level"]]
+        chief = firing[0] if firing else first  # a line that says "firing" must tell of what still does
+        state, start = incident_word(chief), calendar.show(chief["started_at"])
         end = "" if firing else f"to {calendar.show(chief['resolved_at'])}"
         is_notice = chief["level"] == "notice"
         more = f"[+{len(others):,}] " if others else ""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -22,7 +21,7 @@ from rocmonitor.alerts.habits import (
 )
 from rocmonitor.alerts.reference import PeriodCounts
 from rocmonitor.config import ALL
-from rocmonitor.evaluation.job import Job, is_ahead_of_the_clock
+from rocmonitor.evaluation.job import Job
 from rocmonitor.periods import EVER, to_micros
 from rocmonitor.queries.arrivals import Arrivals
 from rocmonitor.stats import Counters
@@ -41,7 +40,7 @@ def keep_accounts(job: Job) -> None:
         _adopt_settings(connection, job)
         changed = [each.period for each in rollups.stale(connection, job.name).get(ALL, {}).get(False, [])]
         before, job.habits = job.habits, _derive_habits(connection, job, changed)
-        clock = Clock.at(_present(job), job.config, job.habits)
+        clock = Clock.at(job.present, job.config, job.habits)
         last_clock = Clock(*job.state.clock) if job.state.clock else None
         _mark_what_habits_change(connection, job, before, clock)
         if (job.habits, clock) != (before, last_clock):
@@ -62,13 +61,6 @@ def _mark_what_habits_change(connection: sa.Connection, job: Job, before: Habits
         rollups.mark_all_stale(connection, job.name)
     elif starts := [each.start for each in moved] + ([clock.awaited_from] if now.flips != before.flips else []):
         rollups.mark_all_stale(connection, job.name, since=min(starts))
-
-
-def _present(job: Job) -> datetime:
-    """A clock that steps back takes nothing back, unless the last pass was itself ahead of the clock."""
-    reached = [job.state.evaluated_at or job.now]
-    reached += [job.config.calendar.start(Clock(*job.state.clock).open_from)] if job.state.clock else []
-    return max([job.now, *(moment for moment in reached if not is_ahead_of_the_clock(moment))])
 
 
 def _adopt_settings(connection: sa.Connection, job: Job) -> None:

@@ -36,7 +36,7 @@ def judge(job: Job, source_errors: Sequence[str], channels: Sequence[str], pager
         present = replace(present, memory=with_label_totals(present))
         history, judged = None, before.judged
         if since is not None:
-            open_from = config.calendar.period_of(job.now)
+            open_from = config.calendar.period_of(job.present)
             history = read_rule_history(connection, job.state, config, job.habits, since, open_from)
             judged = _newest_judged(connection, job)
         stored = _stored_records(connection, job, before, since, history)
@@ -93,7 +93,7 @@ def _outlook(rules: Judge, records: Sequence[IncidentRecord]) -> Outlook:
 
 
 def _newest_judged(connection: sa.Connection, job: Job) -> NewestJudged:
-    ended = range(EVER.start, job.config.calendar.period_of(job.now))
+    ended = range(EVER.start, job.config.calendar.period_of(job.present))
     return NewestJudged(
         scores=summaries.newest_with(connection, job.name, "rows", ended),
         settled=summaries.newest_with(connection, job.name, "complete", ended),

@@ -9,13 +9,13 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from rocmonitor.alerts.account import Habits
+from rocmonitor.alerts.account import Clock, Habits
 from rocmonitor.config import MonitorConfig
 from rocmonitor.deployment import Deployment
 from rocmonitor.periods import Moment
 from rocmonitor.store import monitors
 from rocmonitor.store.database import Store
-from rocmonitor.store.lease import BusyError, Lease
+from rocmonitor.store.lease import BusyError, Lease, StoppedError
 from rocmonitor.store.schema import Record
 
 PATIENCE_SECONDS = 600
@@ -45,6 +45,13 @@ class Job:
     habits: Habits
     states_history: bool = True
 
+    @property
+    def present(self) -> datetime:
+        """The time by which periods end and settle. A clock that steps back takes nothing back."""
+        reached = [self.state.evaluated_at or self.now]
+        reached += [self.config.calendar.start(Clock(*self.state.clock).open_from)] if self.state.clock else []
+        return max([self.now, *(moment for moment in reached if not is_ahead_of_the_clock(moment))])
+
     def read(self) -> AbstractContextManager[sa.Connection]:
         """Open a transaction that only reads."""
         return self.store.read()
@@ -56,14 +63,20 @@ class Job:
 
 @contextmanager
 def open_job(
-    deployment: Deployment, name: str, now: Moment | None = None, stop: threading.Event | None = None
+    deployment: Deployment,
+    name: str,
+    now: Moment | None = None,
+    stop: threading.Event | None = None,
+    *,
+    may_add: bool = True,
 ) -> Iterator[Job]:
     """Take the monitor's lease. A scheduler, which passes `stop`, does not wait for it but tries again next time."""
     store = deployment.store
     lease, deadline = Lease(store, name, stop), time.monotonic() + (0 if stop else PATIENCE_SECONDS)
     while True:
         with store.write() as connection:  # the settings are read under the lock, so that none are put back
-            monitors.hold(connection, name)
+            if monitors.hold(connection, name) is None and not may_add:
+                raise StoppedError(f'"{name}" was deleted or renamed as its pass began.')
             config = deployment.settings(name, connection)
             deployment.check_settings_are_known(connection, name, config)
             moment, state = config.calendar.now(now), monitors.lock(connection, name, config)

@@ -19,7 +19,7 @@ def project_young_periods(job: Job) -> None:
     """Work the projections out again, if any period has changed."""
     if not job.habits.has_ages:
         return
-    config, clock = job.config, Clock.at(job.now, job.config, job.habits)
+    config, clock = job.config, Clock.at(job.present, job.config, job.habits)
     before = max(LONGEST_LEARNING * learning_periods(config), config.window_sizes[-1])
     periods = range(clock.awaited_from - before, clock.open_from)
     with job.read() as connection:
@@ -41,7 +41,7 @@ def project_young_periods(job: Job) -> None:
 
 def _changed_rows(connection: sa.Connection, job: Job, segment: str, projector: Projector) -> Iterator[dict[str, Any]]:
     calendar = job.config.calendar
-    since = calendar.start(Clock.at(job.now, job.config, job.habits).awaited_from)
+    since = calendar.start(Clock.at(job.present, job.config, job.habits).awaited_from)
     young = history.projections(connection, job.name, segment, job.config.window_sizes, since)
     if not young:
         return

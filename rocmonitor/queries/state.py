@@ -74,6 +74,8 @@ def _firing(snapshot: Snapshot) -> State | None:
     reason = first.message
     if more := len(others) - len(stopped):
         reason = _before_step(reason, "1 more alert is firing." if more == 1 else f"{more:,} more alerts are firing.")
+    if not any(record.rule == "no_data" for record in alerts) and (overdue := _overdue(snapshot)):
+        reason = _before_step(reason, overdue[1].partition(" Next: ")[0])
     return "firing", " ".join([reason, *stopped])
 
 

@@ -67,6 +67,7 @@ def test_the_end_gives_todays_figure_and_how_long_it_lasted_and_a_relapse_is_the
 def test_rows_that_stop_during_a_fall_are_told_and_are_in_the_verdict(rng):
     monitor = monitor_with(frame(rng, range(35)))
     then(monitor, frame(rng, range(35, 38), auc=0.7))
+    assert "Rows are overdue" in monitor.status(day(42)).reason  # before any pass has told of it
     assert [event.rule for event in monitor.evaluate(day(42)).events] == ["no_data"]
     reason = monitor.status(day(42)).reason
     assert "AUC fell" in reason

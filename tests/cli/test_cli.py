@@ -70,7 +70,7 @@ def test_tables_fit_80_columns_and_csv_holds_every_column(cli):
     cli("ingest", "m", f"{'long-' * 20}.csv")
     cli("evaluate")
     for command, status in {"history": 0, "roc": 0, "alerts": 0, "batches": 0, "status": 3}.items():
-        table = cli(command, "m", status=status).stdout
+        table = cli(command, "m", *["--all"] * (command == "alerts"), status=status).stdout
         assert 0 < max(map(len, table.splitlines())) <= 80
         assert "…" not in table
         in_csv = list(csv.DictReader(io.StringIO(cli(command, "m", "--format", "csv", status=status).stdout)))

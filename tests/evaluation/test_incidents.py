@@ -176,7 +176,7 @@ def test_the_message_names_the_worst_segment_and_stays_short(new_monitor, rng, m
 def test_a_changed_reference_is_announced_but_not_the_first(monitor, rng, caplog):
     with caplog.at_level(logging.INFO, "rocmonitor"):
         assert "reference" not in caplog.text
-        monitor.ingest(frame(rng, [0], positives=1000), reference=True)
+        monitor.ingest(frame(rng, [0], positives=1000, negatives=4000), reference=True)
         monitor.evaluate(day(35))
         monitor.evaluate(day(35))
     assert caplog.text.count("The reference is now the reference batches, AUC 0.8") == 1

@@ -103,10 +103,10 @@ def test_no_view_leads_with_a_figure_from_before_a_fall(cli, client_for, tmp_pat
     config, rng = tmp_path / "rocmonitor.toml", generator()
     config_file.add_monitor(config, "m", {"labels": LATE | {"known_at": "reported_at"}, "windows": [1]})
     monitor = Monitor.open("m", config)
-    rows = pd.concat([payments(rng, range(60), rows=500), payments(rng, range(60, 72), rows=500, auc=0.6)])
-    backfill(monitor, rows, 71)
-    status, client = monitor.status(day(72)), client_for(config)
+    rows = pd.concat([payments(rng, range(60), rows=500), payments(rng, range(60, 67), rows=500, auc=0.6)])
+    backfill(monitor, rows, 66)
+    status, client = monitor.status(day(67)), client_for(config)
     assert (status.state, status.current, status.projected) == ("firing", None, None)
     assert f"{status.latest_auc:.3f}" not in text_of(client.get("/").text)
     assert re.findall(r'class="number">\s*<small>(\w+)', client.get("/monitors/m").text) == ["Reference", "Settled"]
-    assert "too early for a figure" in cli("status", "--now", day(72).isoformat(), config=config, status=3).stdout
+    assert "too early for a figure" in cli("status", "--now", day(67).isoformat(), config=config, status=3).stdout

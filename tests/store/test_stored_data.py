@@ -83,8 +83,9 @@ def test_its_counters_give_the_same_history_again(dumped):
     url, expected = dumped
     monitor = Monitor("fraud", database=url, **KEYS | {"windows": [2, 3]})
     assert monitor.evaluate(NOW).periods == 3
-    alerts = [{key: row[key] for key in ("id", "segment", "rule", "state")} for row in expected["alerts"]]
-    assert_holds(stated(monitor), expected | {"alerts": alerts})  # today's rules give them their dates and words
+    alerts = [{key: row[key] for key in ("id", "segment", "rule")} for row in expected["alerts"]]
+    assert monitor.status(NOW).state == "firing"
+    assert_holds(stated(monitor), expected | {"alerts": alerts})  # today's rules judge each of them anew
 
 
 def test_its_batches_and_ids_are_recognised(dumped):
