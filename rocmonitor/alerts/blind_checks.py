@@ -14,7 +14,7 @@ from rocmonitor.alerts.model_checks import CLEAR_FALL
 from rocmonitor.alerts.reference import BATCHES, FEWEST_LABELS, FIRST_ERA, LABELS_NEEDED, learning_periods
 from rocmonitor.alerts.summaries import has_auc
 from rocmonitor.config import ALL
-from rocmonitor.stats.arrays import Floats, Integers
+from rocmonitor.stats.arrays import Flags, Floats, Integers
 from rocmonitor.stats.means import Sums, arcsine, rate_at, rate_per_angle, variance_between
 
 UNSCORED_MARGIN = 0.25  # on the arcsine-root scale: from none to 6% of the rows, from 1% to 12%, or from 20% to 43%
@@ -49,6 +49,11 @@ def missing_scores(context: Context) -> Iterator[Check]:
     yield check
 
 
+def _is_too_long(run: Integers, empty: Floats, earlier: Integers | int) -> Flags:
+    """Whether a run of periods without positives is too long for chance, if so many of the earlier ones had none."""
+    return np.asarray(((empty + 1) / (earlier + 2)) ** run < UNLIKELY)
+
+
 class NoPositives(Check):
     """Fires when positives stop, judged by the periods just before, so that it works while the monitor is learning.
 
@@ -73,7 +78,7 @@ class NoPositives(Check):
         positives, labelled, expected, earlier, empty = self._counts(starts, stops)
         span = (self.periods[stops - 1] - self.periods[starts] + 1) * self._config.calendar.length.total_seconds()
         has_stopped = (positives <= STRAYS * expected) & (span >= SHORTEST_STOP.total_seconds())
-        unlikely = (expected >= MANY_EXPECTED) & (((empty + 1) / (earlier + 2)) ** (stops - starts) < UNLIKELY)
+        unlikely = (expected >= MANY_EXPECTED) & _is_too_long(stops - starts, empty, earlier)
         unheard_of = (expected >= 2 * LABELS_NEEDED) & (empty == 0) & (earlier >= SURELY)
         is_long = stops - starts >= learning_periods(self._config)
         never_any = (empty == earlier) & is_long & (labelled >= 10 * LABELS_NEEDED)
@@ -99,7 +104,10 @@ def no_positives(context: Context) -> Iterator[Check]:
 
 
 class LabelsStopped(Check):
-    """Fires when rows still come past a score of the grid, and positives before it, but next to none past it."""
+    """Fires when rows still come past a score of the grid, and positives before it, but next to none past it.
+
+    Where positives come in bursts, ordinary periods have none there either, and the run must be too long for that.
+    """
 
     def __init__(self, context: Context, grid: list[float]) -> None:
         series = context.history[context.history.is_complete]
@@ -113,6 +121,8 @@ class LabelsStopped(Check):
         unlabelled = 0 if context.config.labels.missing_is_negative else usual["unlabelled_past"].sum(axis=0)
         self._rates = positives / np.maximum(positives + negatives + unlabelled, 1)
         self._odds = positives / np.maximum(usual["positives"].sum() - positives, 1)
+        past = usual["tpr"][:, 1:] * usual["positives"][:, None]
+        self._empty, self._earlier = (past <= OVERRIDES * past.mean(axis=0)).sum(axis=0), len(usual)
 
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
         found, expected = self._counts(starts, stops)
@@ -121,6 +131,7 @@ class LabelsStopped(Check):
         # A model that has merely fallen to chance still has the overall rate of positives there.
         by_chance = positives * self._unlabelled_past(starts, stops) / self._rows(starts, stops).clip(1)
         has_stopped = (expected >= MANY_EXPECTED) & (missing >= 1 - OVERRIDES) & (found <= UNDER_CHANCE * by_chance)
+        has_stopped &= (self._empty == 0) | _is_too_long((stops - starts)[..., None], self._empty, self._earlier)
         fires = np.asarray(has_stopped.any(axis=-1))
         effect = np.where((positives[..., 0] >= 2 * MANY_EXPECTED) | fires, missing.max(axis=-1), np.nan)
         return Reading(effect, np.zeros(effect.shape), fires, 0.5)

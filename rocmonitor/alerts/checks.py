@@ -16,7 +16,7 @@ from rocmonitor.alerts.contrast import MONTH, Normal, Reading, Stretches, bar, l
 from rocmonitor.alerts.reference import RANGE
 from rocmonitor.alerts.signals import Estimate, Signal
 from rocmonitor.alerts.summaries import Series
-from rocmonitor.alerts.young import Projector, YoungContrast
+from rocmonitor.alerts.young import WIDEST_DOUBT, Projector, YoungContrast
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.periods import DAY, EVER
 from rocmonitor.stats.arrays import Flags, Floats, Integers
@@ -234,6 +234,7 @@ class Ordinary(NamedTuple):
     high: Floats
     lowest_day: Floats
     highest_day: Floats
+    lengths: Integers
     is_for_drift: Flags
 
 
@@ -265,7 +266,7 @@ class RangeCheck(SignalCheck):
         own, (counts, like) = self._signal.read(self._sums(starts, stops)), self._held_against(starts, stops, normal)
         (low, high), usual = normal.range(counts, like), normal.level(counts)
         level, of_days = np.nan_to_num(usual.value), normal.range(counts, np.array(self._per_day))
-        lowest, highest = self._limits(Ordinary(low, high, *of_days, is_for_drift=lengths >= self.lengths[-1]))
+        lowest, highest = self._limits(Ordinary(low, high, *of_days, lengths, is_for_drift=lengths >= self.lengths[-1]))
         error = np.sqrt(own.variance)
         margin = np.sqrt(CLEARLY**2 + 2 * np.log(self._context.sharers(self.periods[stops - 1]))) * error
         fires = (own.value > highest + margin) | (own.value < lowest - margin)
@@ -354,12 +355,21 @@ class YoungCheck(Check):
         # Only a lookback that looks normal in both ways may end an incident.
         size = np.where(fires, fall.size, np.maximum(fall.size, fall.sureness[0] * fall.error))
         slope = 1 / rate_per_angle(fall.level, nearest_end=1e-6)
-        effect = np.where(fires, arcsine(fall.level) - arcsine(np.maximum(fall.level - size, 0.5)), size * slope)
+        # A tilt can overshoot, so a fall stops at chance, unless the usual level is no better than that.
+        fallen = np.maximum(fall.level - size, np.clip(fall.level - self._smallest, 0, 0.5))
+        effect = np.where(fires, arcsine(fall.level) - arcsine(fallen), size * slope)
         return Reading(effect, fall.error * slope, fires, self._smallest / 2 * slope)
 
     def figures(self, start: int, stop: int, troubled: Stretches) -> Figures:
         first, last = self.periods[[start, stop - 1]].tolist()
         return self.figures_since(first, last, troubled)
+
+    def showed_no_fall(self, first: int, last: int) -> bool:
+        """Whether the labels that some periods had when the `last` ended ruled out a large fall."""
+        projector = self._projector(last, ())
+        assert projector.model
+        lowest = projector.projected(np.array([first]), np.array([last]))[1, 0]
+        return bool(lowest > projector.model[1] - WIDEST_DOUBT)
 
     def _projector(self, now: int, troubled: Stretches) -> Projector:
         contrast = self.contrast(troubled)

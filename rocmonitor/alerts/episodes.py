@@ -53,7 +53,7 @@ class Episode:
                 is_back = record.level == "alert" and self._is_relapse(trouble, of_rule=record.rule)
                 trouble = self._joining(trouble, record) if record.level == "alert" else trouble
                 records[at] = _told(record, "firing", trouble if record.level == "alert" else None)
-                events.append(Event.firing(records[at], is_relapse=is_back))
+                events.append(Event.firing(records[at], is_relapse=is_back, is_restated=_is_restated(record)))
                 known += [records[at]] if self._blames_a_version(record) else []
             elif (is_over and record.is_known_to_fire and not self._is_sent(record)) or self._came_and_went(record):
                 records[at] = _told(record, "resolved", None)
@@ -138,6 +138,11 @@ class Episode:
 
 def _is_part_of(record: IncidentRecord, trouble: Trouble) -> bool:
     return record.announced is not None and record.announced.trouble == trouble.key
+
+
+def _is_restated(record: IncidentRecord) -> bool:
+    """Whether it is told again though no later period was worse, as when labels come for its first ones."""
+    return record.is_known_to_fire and bool(RULES[record.rule].checks) and len(record.incident.findings) == 1
 
 
 def _told(record: IncidentRecord, state: State, trouble: Trouble | None) -> IncidentRecord:

@@ -26,6 +26,7 @@ from rocmonitor.alerts.incidents import (
     IncidentRecord,
     reconcile,
 )
+from rocmonitor.alerts.model_checks import auc_drop
 from rocmonitor.alerts.reference import BATCHES, FIRST_ERA, learning_periods
 from rocmonitor.alerts.rollout import Lineup
 from rocmonitor.alerts.rules import OF_RANKING, RULES, Rule, describe, fill, is_judged, level_of
@@ -393,7 +394,7 @@ class Judge:
         sentences = [describe(rule, shown, config), finding.cause]
         if len(incident.findings) > 1:  # the figures are of the newest finding, whose dates are later
             sentences.insert(0, f"This started {show_span(incident.started, incident.started, config)} and got worse.")
-        level = level_of(rule, segment, finding, config, has_labels=self._has_labels(finding))
+        level = level_of(rule, segment, finding, config, has_labels=lambda: self._has_labels(finding))
         if level == "alert":
             sentences.append(f"Next: {finding.step or fill(RULES[rule].step, finding, config)}.")
         message = ("" if segment == ALL else f"In {segment}: ") + " ".join(filter(None, sentences))
@@ -419,8 +420,13 @@ class Judge:
         return None
 
     def _has_labels(self, finding: Finding) -> bool:
-        """Whether the periods of a finding have the labels to say if the ranking holds."""
+        """Whether the periods of a finding have all their labels, or had enough when it was found to show no fall."""
         assert self.history
         whole = self.history.series.get(ALL, Series.empty())
         ongoing = replace(self.history.ongoing, is_complete=self.history.ongoing.summaries["unlabelled"] == 0)
-        return len((whole + ongoing).within(finding.since, FIRST_ERA.stop).labelled) > 0
+        if len((whole + ongoing).within(finding.since, FIRST_ERA.stop).labelled):
+            return True
+        checks = auc_drop(self.history.context(ALL, range(finding.period, finding.period + 1)))
+        return any(
+            each.showed_no_fall(finding.since, finding.period) for each in checks if isinstance(each, YoungCheck)
+        )

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, Level, State
-from rocmonitor.alerts.rules import RULES, fill
+from rocmonitor.alerts.rules import RULES, describe, fill
 from rocmonitor.alerts.wording import show_duration
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import escaped
@@ -41,16 +41,21 @@ class Event:
     trouble: str  # the same for all the alerts of one trouble
 
     @staticmethod
-    def firing(record: IncidentRecord, *, is_relapse: bool = False) -> "Event":
-        """The event that tells of a stored incident which fires."""
-        return Event._of(record, "firing", ("It is back. " if is_relapse else "") + record.message, record.figures)
+    def firing(record: IncidentRecord, *, is_relapse: bool = False, is_restated: bool = False) -> "Event":
+        """The event that tells of a stored incident which fires. One that `is_restated` has been told as slighter."""
+        lead = "It is back. " if is_relapse else "It is worse than it first seemed. " if is_restated else ""
+        return Event._of(record, "firing", lead + record.message, record.figures)
 
     @staticmethod
     def resolved(record: IncidentRecord, started_at: datetime, config: MonitorConfig, now: datetime) -> "Event":
         """The event that tells of its end, with today's figure and how long the trouble lasted."""
         recovery, figures = record.incident.recovery, record.figures
         if record.state == "firing":
-            text = f"Resolved (it calls for no action, and is a notice from now on): {record.message}"
+            found = describe(
+                record.rule, record.incident.findings[-1], config
+            )  # its cause was sought with fewer labels
+            where = "" if record.segment == ALL else f"In {record.segment}: "
+            text = f"Resolved (it calls for no action, and is a notice from now on): {where}{found}"
         elif record.resolution == RECOVERED:
             today, where = RULES[record.rule].today, "" if record.segment == ALL else f" in {record.segment}"
             today, figures = (fill(today, recovery, config), recovery.figures) if recovery else (today, figures)
@@ -94,6 +99,7 @@ class Message:
     title: str
     text: str
     events: tuple[Event, ...]  # the most important first
+    notice: str | None = None  # of a changed reference
 
     @staticmethod
     def of(monitor: str, events: Sequence[Event], notice: str | None, now: datetime) -> "Message":
@@ -108,7 +114,7 @@ class Message:
         lines += [notice] if notice else []
         identity = _stable_id(monitor, [event.id for event in events] or now.timestamp())
         title, text = escaped(_title([fault[0] for fault in faults])), "\n".join(map(escaped, lines))
-        return Message(identity, monitor, f"{monitor}: {title}", f"{monitor}: {text}", (*events,))
+        return Message(identity, monitor, f"{monitor}: {title}", f"{monitor}: {text}", (*events,), notice)
 
     def to_json(self) -> dict[str, Any]:
         """The body of a webhook."""

@@ -33,6 +33,7 @@ GAP_VARIATION = 0.4  # of those log-odds between periods, until it is measured. 
 SHORTEST_GAP = timedelta(days=56)  # half of it is enough for a gap that is twice as large
 SHIFTED_PSI = 0.25
 STEP, DRIFT = 1.5, 2.5  # the odds of a flag must leave their range by the one, and in a slow drift by both
+SELDOM = 1e-3  # the chance of a run of ordinary periods with an empty tail, under which it may be a break
 OF_THE_RANGE = 0.3  # the wider the range of the log-odds, the further past it lies the next record: by this share
 
 
@@ -266,8 +267,12 @@ def _share_check(
             ordinary.is_for_drift, DRIFT, 1
         )
         lowest, highest = np.arctan(np.sqrt([low / factor, high * factor]))
+        lowest = np.where(empty**ordinary.lengths < SELDOM, lowest, 0)
         return lowest if figure == "flag_rate" else -np.inf, highest
 
+    # A tail decides nothing, and may be filled only by storms. That it is empty for a while is then no news.
+    is_usual = series.periods < judged_from
+    empty = 0 if context.has_threshold else rows[is_usual & (shares == 0)].sum() / max(rows[is_usual].sum(), TINY)
     return RangeCheck(context, signals.share(series.periods, shares, rows), judged_from, describe, limits, rows)
 
 

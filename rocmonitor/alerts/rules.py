@@ -246,8 +246,10 @@ def blames_a_version(rule: str, segment: str, config: MonitorConfig) -> bool:
     return rule == "auc_drop" and config.version_of(segment) is not None
 
 
-def level_of(rule: str, segment: str, finding: Finding, config: MonitorConfig, *, has_labels: bool) -> Level:
-    """Whether someone should act today. `has_labels` is whether the labels can say if the ranking holds."""
+def level_of(
+    rule: str, segment: str, finding: Finding, config: MonitorConfig, *, has_labels: Callable[[], bool]
+) -> Level:
+    """Whether someone should act today. `has_labels` asks whether the labels can say if the ranking holds."""
     if rule in ("threshold_drift", "calibration"):
         return "alert" if segment == ALL else "notice"
     if rule not in OF_SCORES:
@@ -255,7 +257,7 @@ def level_of(rule: str, segment: str, finding: Finding, config: MonitorConfig, *
     if rule == "flag_rate" and config.has_threshold_in(finding.period):
         have_vanished = finding.figures["flag_rate"] == 0
         return "alert" if segment == ALL or have_vanished or finding.has_broken_feature else "notice"
-    return "alert" if segment == ALL and (finding.has_broken_feature or not has_labels) else "notice"
+    return "alert" if segment == ALL and (finding.has_broken_feature or not has_labels()) else "notice"
 
 
 def describe(rule: str, finding: Finding, config: MonitorConfig) -> str:

@@ -129,15 +129,18 @@ def _recovery(
     if not is_near.any():
         return ~has_objection, is_near
     is_normal = now.effect < now.calm + now.error / 2
+    last = incident.findings[-1]
+    shown = check.periods.searchsorted([last.since, last.period + 1])
+    took = shown[1] - shown[0]  # to show it, and so to rule it out
     if check.has_range:
-        is_better = incident.findings[-1].excess - now.effect > CLEARLY * now.error
+        # Another of the rule's checks may have found it, whose scale is not this one's.
+        then = check.read(shown[:1], shown[1:], troubled).effect if took else np.nan
+        is_better = (then - now.effect > CLEARLY * now.error) & (check.is_outage | (lengths >= took))
     else:
         earliest = np.maximum(onset, starts - check.lengths[-1])
         earlier = check.read(np.minimum(earliest, stops - 1), np.where(earliest < starts, starts, stops), troubled)
         is_better = earlier.effect - now.effect > BAR * np.hypot(earlier.error, now.error)
         is_better &= is_normal
-    last = incident.findings[-1]
-    took = np.diff(check.periods.searchsorted([last.since, last.period + 1]))[0]  # to show it, and so to rule it out
     is_long = lengths >= min(max(PATIENCE * learning_periods(config), took), check.lengths[-1])
     # Of many lookbacks in a noisy fall, some look normal. So the longest since the last finding must agree.
     is_longest = is_after & (lengths == np.where(is_after, lengths, 0).max(axis=1, keepdims=True))

@@ -17,6 +17,7 @@ from rocmonitor.stats.means import TINY, Z_95, Sums, arcsine, rate_at, rate_per_
 
 LONGEST_LEARNING = 4  # times that of a reference: how long the reference by age may grow to hold enough positives
 STEADY, WIDEST = 0.03, 0.1  # half of a 95% interval: the current AUC aims at the one, and past the other is no figure
+WIDEST_DOUBT = 0.1  # the ranking is said to hold only if a fall of the AUC by so much is ruled out
 TILT_ERROR = 0.25  # of what is inferred from a tilt, as no real change is quite one
 
 

@@ -10,6 +10,7 @@ from rocmonitor.alerts.incidents import Finding
 from rocmonitor.alerts.reference import LABELS_NEEDED
 from rocmonitor.alerts.rules import OF_SCORES, RULES, fill
 from rocmonitor.alerts.wording import label_words, show_scores, show_span
+from rocmonitor.alerts.young import WIDEST_DOUBT
 from rocmonitor.config import ALL
 from rocmonitor.errors import escaped
 from rocmonitor.evaluation.job import Job
@@ -17,7 +18,6 @@ from rocmonitor.queries.cause_search import EXPLAINED_RULES, OF_A_FALL, CauseSea
 from rocmonitor.stats import Counters
 from rocmonitor.stats.arrays import sign_of
 
-WIDEST_DOUBT = 0.1  # the ranking is said to hold only if a fall of the AUC by so much is ruled out
 SAME_SHARE, NEAR_SHARE = 1.05, 1.25  # factors between two flag rates
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rocmonitor.alerts.messages import Event
 from rocmonitor.deployment import Deployment
+from rocmonitor.errors import escaped
 from rocmonitor.evaluation.accounts import keep_accounts
 from rocmonitor.evaluation.delivery import Sender
 from rocmonitor.evaluation.failures import CUT_SHORT, end_outage, note_failure
@@ -59,8 +60,8 @@ def run_pass(job: Job, deployment: Deployment, sender: Sender) -> Evaluation:
     events = message.events if message else ()
     for event in events:
         log.log(logging.WARNING if event.state == "firing" else logging.INFO, "%s: %s", job.name, event.text)
-    if message and not events:
-        log.info("%s", message.text)
+    if message and message.notice:
+        log.info("%s: %s", job.name, escaped(message.notice))
     sender.deliver(job, channels)
     if not is_ahead_of_the_clock(job.now):
         merge_flushes(job, changed)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.alert_streams import counted, day, frame, judged
+from support.late_labels import payments, reported
 
 from rocmonitor import Monitor
 
@@ -36,6 +37,25 @@ def test_the_same_move_is_an_alert_while_no_label_can_say_whether_the_ranking_ho
     assert {event.level for event in events} == {"alert"}
     assert len({event.trouble for event in events}) == 1
     assert monitor.status(day(37)).state == "firing"
+
+
+def replayed_with_chargebacks(rows):
+    labels = {"wait": "60d", "missing": "negative", "known_at": "reported_at"}
+    monitor = Monitor("m", database="sqlite://", labels=labels)
+    return monitor.replay(rows[["id", "time", "score"]], reported(rows, 999)[["id", "label", "reported_at"]])
+
+
+@pytest.mark.parametrize(("delay", "is_told"), [(1, False), (55, True)])
+def test_a_drift_of_the_scores_is_no_alert_if_young_labels_show_that_the_ranking_holds(rng, delay, is_told):
+    rows = payments(rng, range(95), frauds=20, rows=1000).assign(delay=delay)
+    drifted = rows.assign(score=rows["score"] - 0.02 * np.maximum(rows["day"] - 35, 0))
+    assert replayed_with_chargebacks(drifted)["rule"].isin(["score_shift", "flag_rate"]).any() == is_told
+
+
+def test_a_model_that_was_at_chance_and_falls_under_it_is_not_told_every_day(rng):
+    before = payments(rng, range(40), frauds=30, rows=500, auc=0.49, median=4)
+    after = payments(rng, range(40, 60), frauds=30, rows=500, auc=0.3, median=4)
+    assert 1 <= (replayed_with_chargebacks(pd.concat([before, after]))["rule"] == "auc_drop").sum() <= 3
 
 
 @pytest.mark.parametrize(("shift", "level"), [(0.7, "notice"), (-10, "alert")])

@@ -52,6 +52,24 @@ def test_with_no_threshold_the_riskiest_rows_are_watched(sign, higher_is):
     assert incident.started == 40
 
 
+CALM, STORM = norm.isf(0.04), np.inf  # the highest score of a day
+
+
+def capped(rng, caps):
+    labels = np.full(4000, UNLABELLED, np.int8)
+    return [Counters.from_rows(np.minimum(evenly(rng, 4000), cap), labels) for cap in caps]
+
+
+def test_a_tail_that_only_storms_fill_may_be_empty_for_a_week_and_a_steady_one_may_not(rng):
+    assert "flag_rate" not in judged(capped(rng, [CALM, CALM, STORM] * 12 + [CALM] * 10))
+    assert "flag_rate" in judged(capped(rng, [STORM] * 36 + [CALM] * 10))
+
+
+def test_a_tail_that_stays_empty_gets_no_all_clear_though_a_few_empty_days_are_usual(rng):
+    (incident,) = judged(capped(rng, ([CALM] * 3 + [STORM] * 9) * 3 + [CALM] * 25))["flag_rate"]
+    assert incident.resolved is None
+
+
 def test_busy_weekends_are_usual_but_a_week_like_them_is_not():
     weeks = [0.004] * 5 + [0.014] * 2
     (incident,) = judged(unlabelled(weeks * 12 + [0.014] * 7, rows=20_000), threshold=THRESHOLD)["flag_rate"]

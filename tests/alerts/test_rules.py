@@ -122,6 +122,15 @@ def test_periods_whose_riskiest_rows_never_got_labels_are_told_as_that_and_not_a
     assert judged([*counted(rng, 35, **large), *partial]).keys() == {"labels_stopped"}
 
 
+def test_riskiest_rows_that_often_have_no_positives_may_go_some_days_without(rng):
+    large = {"positives": 500, "negatives": 2000}
+    labels, scores = draw(rng, **large)
+    calm = counters_of((labels == 1) & (scores < 1.7), scores)
+    bursts = [each for _ in range(12) for each in (*counted(rng, 2, **large), calm)]
+    assert "labels_stopped" not in judged([*bursts, *counted(rng, 5, unlabelled_above=1.7, **large)])
+    assert "labels_stopped" in judged([*bursts, *counted(rng, 25, unlabelled_above=1.7, **large)])
+
+
 def test_production_may_have_fewer_labels_than_a_validation_set(rng):
     found = judged(counted(rng, 5, auc=0.6, unlabelled_above=1.0), reference=counted(rng, 1, positives=1000))
     assert "auc_drop" in found
