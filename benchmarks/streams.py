@@ -1,6 +1,6 @@
 """What the alerts make of real streams, with nothing planted and with planted faults, beside their rivals.
 
-    python benchmarks/streams.py [--streams FOLDER] [--only messages|planted] [--read] [NAME ...]
+    python benchmarks/streams.py [--streams FOLDER] [--only messages|late|planted] [--read] [NAME ...]
 
 The folder holds the streams, `plant.py`, which defines the faults, and `prototype.py`, which has two plain detectors.
 """
@@ -15,6 +15,7 @@ from statistics import median
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from rivals import SIGMAS, USUAL_RULE, equal_bars, rival_starts, rival_statistics
 from rules_alone import RulesAlone, table
 
@@ -86,6 +87,23 @@ def broken_before(rows, onset, threshold):
     return rows.assign(score=rows.score.where(~days.between(earlier[-28], earlier[-22]), capped))
 
 
+def rules_of(firing):
+    return ", ".join(f"{rule} {count}" for rule, count in firing.rule.value_counts().items())
+
+
+def told_on(name, firing):
+    """The day on which a fall that really happened was told."""
+    if name not in FALLS_THAT_HAPPENED:
+        return ""
+    drops = firing["at"][firing.rule == "auc_drop"].dt.strftime("%Y-%m-%d")
+    return min(drops[drops.between(*FALLS_THAT_HAPPENED[name])], default="no")
+
+
+def show(messages):
+    for message in messages.itertuples():
+        print(message.at.date(), message.text, flush=True)
+
+
 def report_messages(names, folder, read):
     """Each stream goes through a whole replay, with its segments and features."""
     plant, cells, alerts, years = importlib.import_module("plant"), [], 0, 0.0
@@ -93,18 +111,51 @@ def report_messages(names, folder, read):
         rows, keys = plant.load(name, folder)
         messages = Monitor(name, database="sqlite://", **keys).replay(rows)
         firing, span = messages[messages.state == "firing"], (rows.time.max() - rows.time.min()).days / 365.25
-        drops = firing["at"][firing.rule == "auc_drop"].dt.strftime("%Y-%m-%d")
-        told = (
-            min(drops[drops.between(*FALLS_THAT_HAPPENED[name])], default="no") if name in FALLS_THAT_HAPPENED else ""
-        )
-        rules = ", ".join(f"{rule} {count}" for rule, count in firing.rule.value_counts().items())
+        rules, told = rules_of(firing), told_on(name, firing)
         cells.append([name, f"{span:.1f}", len(messages), len(firing), f"{len(firing) / span:.1f}", rules, told])
         if name in names:
             alerts, years = alerts + len(firing), years + span
-        for message in messages.itertuples() if read else ():
-            print(message.at.date(), message.text, flush=True)
+        show(messages if read else messages[:0])
     cells.append(["the daily streams", f"{years:.1f}", "", alerts, f"{alerts / years:.2f}", "", ""])
     table("With nothing planted", ["stream", "years", "messages", "alerts", "a year", "rules", "real fall told"], cells)
+
+
+def all_late(rows, rng):
+    """Every label comes one to four weeks after its row."""
+    days = rng.uniform(7, 28, len(rows))
+    return rows.assign(known_at=rows.time + pd.to_timedelta(days, "D")), {"wait": "30d"}
+
+
+def as_chargebacks(rows, rng):
+    """Only positives are reported, after 15 days in the median."""
+    days = np.minimum(rng.lognormal(np.log(15), 0.8, len(rows)), 59)
+    known_at = (rows.time + pd.to_timedelta(days, "D")).where(rows.label == 1)
+    return rows.assign(label=rows.label.where(rows.label == 1), known_at=known_at), {
+        "wait": "60d",
+        "missing": "negative",
+    }
+
+
+def replay_late(name, folder, delay, rng):
+    """The messages of a stream whose labels are delayed, and its years."""
+    rows, keys = importlib.import_module("plant").load(name, folder)
+    rows, labels = delay(rows, rng)
+    monitor = Monitor(name, database="sqlite://", labels={"known_at": "known_at", **labels}, **keys)
+    return monitor.replay(rows), (rows.time.max() - rows.time.min()).days / 365.25
+
+
+def report_late(names, folder, read):
+    """The outcomes are real, and their delays are drawn afresh in each run."""
+    for delay in (all_late, as_chargebacks):
+        cells, alerts, years = [], 0, 0.0
+        for name in names:
+            messages, span = replay_late(name, folder, delay, np.random.default_rng())
+            firing = messages[messages.state == "firing"]
+            cells.append([name, len(messages), len(firing), rules_of(firing), told_on(name, firing)])
+            alerts, years = alerts + len(firing), years + span
+            show(messages if read else messages[:0])
+        cells.append(["all", "", f"{alerts} ({alerts / years:.2f} a year)", "", ""])
+        table(delay.__doc__, ["stream", "messages", "alerts", "rules", "real fall told"], cells)
 
 
 def rivals_of_falls(streams, ours):
@@ -178,16 +229,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="daily streams; by default, all")
     parser.add_argument("--streams", type=Path, default=Path(__file__).parents[2] / "shared" / "streams")
-    parser.add_argument("--only", choices=["messages", "planted"], help="print only these tables")
+    parser.add_argument("--only", choices=["messages", "late", "planted"], help="print only these tables")
     parser.add_argument("--read", action="store_true", help="print every message")
     arguments = parser.parse_args()
     if not (arguments.streams / "plant.py").exists():
         sys.exit(f"There are no streams in {arguments.streams}. Name their folder with --streams.")
     sys.path.append(str(arguments.streams))
     names = arguments.names or importlib.import_module("plant").DAILY
-    if arguments.only != "planted":
+    if arguments.only in (None, "messages"):
         report_messages(names, arguments.streams, arguments.read)
-    if arguments.only != "messages":
+    if arguments.only in (None, "late"):
+        report_late(names, arguments.streams, arguments.read)
+    if arguments.only in (None, "planted"):
         report_planted([Stream(name, arguments.streams) for name in names])
         report_lasting_falls(arguments.streams)
 
