@@ -332,15 +332,20 @@ class YoungCheck(Check):
         """The standard errors that a young lookback of so many periods must exceed."""
         return bar(lengths * (self._context.config.calendar.length / DAY) / YOUNG_PACE, sharers)
 
+    def variation(self, firsts: Integers, lengths: Integers, troubled: Stretches) -> Floats | float:
+        """The variance that real variation adds to lookbacks from these periods, by those that had settled then."""
+        if self._settled is None:
+            return 0.0
+        config = self._context.config
+        waited = self._settled.periods.searchsorted(firsts - config.labels.wait // config.calendar.length)
+        return np.where(waited > self._settled.first, self._settled.variation(waited, lengths, troubled), 0)
+
     def read(self, starts: Integers, stops: Integers, troubled: Stretches) -> Reading:
         firsts, lasts = np.broadcast_arrays(self.periods[starts], self.periods[stops - 1])
         contrast, needed = self.contrast(troubled), self.bar(lasts - firsts + 1, self._context.sharers(lasts))
         fall = contrast.fall(firsts, lasts)
         if self._settled and (fall.sureness.min(axis=0) > needed).any():
-            config = self._context.config
-            waited = self._settled.periods.searchsorted(firsts - config.labels.wait // config.calendar.length)
-            variation = self._settled.variation(waited, stops - starts, troubled)
-            with_variation = contrast.fall(firsts, lasts, np.where(waited > self._settled.first, variation, 0))
+            with_variation = contrast.fall(firsts, lasts, self.variation(firsts, stops - starts, troubled))
             fall = fall._replace(
                 sureness=np.where(fall.sureness.min(0) > needed, with_variation.sureness, fall.sureness)
             )

@@ -19,7 +19,7 @@ from rocmonitor.stats.means import arcsine, rate_at, rate_per_angle
 
 HORIZONS = {"day": DAY, "week": 7 * DAY, "month": timedelta(days=31)}
 MARGIN = 0.84  # standard errors, which catch four in five
-YOUNG_MARGIN = 4.0  # two comparisons must agree, and early labels show only a part of a fall
+YOUNG_MARGIN = 5.0  # two comparisons must agree, and early labels show only a part of a fall
 
 
 class Outlook(NamedTuple):
@@ -94,7 +94,8 @@ def _by_age(check: YoungCheck, count: int, troubled: Stretches) -> tuple[float, 
     lasts = check.periods[check.first + max(count, 1) - 1 :][-MONTH // 2 :]
     if not count or not len(lasts):
         return 0.0, 0.0
-    fall = check.contrast(troubled).fall(lasts - count + 1, lasts)
+    variation = check.variation(lasts[-1:] + 1, np.array([count]), troubled)  # of the lookback that starts now
+    fall = check.contrast(troubled).fall(lasts - count + 1, lasts, variation)
     level, error = float(fall.level[-1]), np.median(np.where(np.isnan(fall.size), np.inf, fall.error))
     return level, float((check.bar(count) + YOUNG_MARGIN) * error / rate_per_angle(level))
 
