@@ -47,13 +47,17 @@ def period_of(day):
     return calendar.period_of(calendar.moment(day.to_pydatetime()))
 
 
+def years_of(rows):
+    return (rows.time.max() - rows.time.min()).days / 365.25
+
+
 class Stream:
     """One daily stream's cases. A planted one is its onset, its monitor and whether the prototype caught it."""
 
     def __init__(self, name, folder):
         plant, prototype = map(importlib.import_module, ("plant", "prototype"))
         self.name, rows = name, plant.load(name, folder)[0][["time", "score", "label"]]
-        self.years, top = (rows.time.max() - rows.time.min()).days / 365.25, plant.top_threshold(rows)
+        self.years, top = years_of(rows), plant.top_threshold(rows)
         self.whole = {"falls": alone(rows), "breaks": alone(rows[["time", "score"]], threshold=top)}
         alarms = {"falls": prototype.ranking_fell(rows), "breaks": prototype.flags_moved(rows, top)}
         self.prototype_unplanted = {kind: len(prototype.openings(alarms[kind], PAUSES[kind])) for kind in PAUSES}
@@ -110,12 +114,13 @@ def report_messages(names, folder, read):
     for name in [*names, "complaints"]:
         rows, keys = plant.load(name, folder)
         messages = Monitor(name, database="sqlite://", **keys).replay(rows)
-        firing, span = messages[messages.state == "firing"], (rows.time.max() - rows.time.min()).days / 365.25
+        firing, span = messages[messages.state == "firing"], years_of(rows)
         rules, told = rules_of(firing), told_on(name, firing)
         cells.append([name, f"{span:.1f}", len(messages), len(firing), f"{len(firing) / span:.1f}", rules, told])
         if name in names:
             alerts, years = alerts + len(firing), years + span
-        show(messages if read else messages[:0])
+        if read:
+            show(messages)
     cells.append(["the daily streams", f"{years:.1f}", "", alerts, f"{alerts / years:.2f}", "", ""])
     table("With nothing planted", ["stream", "years", "messages", "alerts", "a year", "rules", "real fall told"], cells)
 
@@ -130,10 +135,8 @@ def as_chargebacks(rows, rng):
     """Only positives are reported, after 15 days in the median."""
     days = np.minimum(rng.lognormal(np.log(15), 0.8, len(rows)), 59)
     known_at = (rows.time + pd.to_timedelta(days, "D")).where(rows.label == 1)
-    return rows.assign(label=rows.label.where(rows.label == 1), known_at=known_at), {
-        "wait": "60d",
-        "missing": "negative",
-    }
+    reported = rows.assign(label=rows.label.where(rows.label == 1), known_at=known_at)
+    return reported, {"wait": "60d", "missing": "negative"}
 
 
 def replay_late(name, folder, delay, rng):
@@ -141,7 +144,7 @@ def replay_late(name, folder, delay, rng):
     rows, keys = importlib.import_module("plant").load(name, folder)
     rows, labels = delay(rows, rng)
     monitor = Monitor(name, database="sqlite://", labels={"known_at": "known_at", **labels}, **keys)
-    return monitor.replay(rows), (rows.time.max() - rows.time.min()).days / 365.25
+    return monitor.replay(rows), years_of(rows)
 
 
 def report_late(names, folder, read):
@@ -153,7 +156,8 @@ def report_late(names, folder, read):
             firing = messages[messages.state == "firing"]
             cells.append([name, len(messages), len(firing), rules_of(firing), told_on(name, firing)])
             alerts, years = alerts + len(firing), years + span
-            show(messages if read else messages[:0])
+            if read:
+                show(messages)
         cells.append(["all", "", f"{alerts} ({alerts / years:.2f} a year)", "", ""])
         table(delay.__doc__, ["stream", "messages", "alerts", "rules", "real fall told"], cells)
 

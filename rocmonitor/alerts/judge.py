@@ -29,7 +29,7 @@ from rocmonitor.alerts.incidents import (
 from rocmonitor.alerts.model_checks import auc_drop
 from rocmonitor.alerts.reference import BATCHES, FIRST_ERA, learning_periods
 from rocmonitor.alerts.rollout import Lineup
-from rocmonitor.alerts.rules import OF_RANKING, RULES, Rule, describe, fill, is_judged, level_of
+from rocmonitor.alerts.rules import OF_RANKING, RULES, Rule, describe, fill, in_segment, is_judged, level_of
 from rocmonitor.alerts.summaries import Series
 from rocmonitor.alerts.transitions import SHORTEST_CALM, follow
 from rocmonitor.alerts.wording import show_span
@@ -397,7 +397,7 @@ class Judge:
         level = level_of(rule, segment, finding, config, has_labels=lambda: self._has_labels(finding))
         if level == "alert":
             sentences.append(f"Next: {finding.step or fill(RULES[rule].step, finding, config)}.")
-        message = ("" if segment == ALL else f"In {segment}: ") + " ".join(filter(None, sentences))
+        message = in_segment(segment, " ".join(filter(None, sentences)))
         resolved_at = None
         if (period := incident.resolved) is not None:
             resolved_at = calendar.start(period) if incident.resolution == ACCEPTED else calendar.end(period)

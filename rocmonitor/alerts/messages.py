@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from rocmonitor.alerts.incidents import ACCEPTED, RECOVERED, RESTATED, RETIRED, IncidentRecord, Level, State
-from rocmonitor.alerts.rules import RULES, describe, fill
+from rocmonitor.alerts.rules import RULES, describe, fill, in_segment
 from rocmonitor.alerts.wording import show_duration
 from rocmonitor.config import ALL, MonitorConfig
 from rocmonitor.errors import escaped
@@ -51,11 +51,9 @@ class Event:
         """The event that tells of its end, with today's figure and how long the trouble lasted."""
         recovery, figures = record.incident.recovery, record.figures
         if record.state == "firing":
-            found = describe(
-                record.rule, record.incident.findings[-1], config
-            )  # its cause was sought with fewer labels
-            where = "" if record.segment == ALL else f"In {record.segment}: "
-            text = f"Resolved (it calls for no action, and is a notice from now on): {where}{found}"
+            # Its cause is left out, as that was sought with fewer labels.
+            found = in_segment(record.segment, describe(record.rule, record.incident.findings[-1], config))
+            text = f"Resolved (it calls for no action, and is a notice from now on): {found}"
         elif record.resolution == RECOVERED:
             today, where = RULES[record.rule].today, "" if record.segment == ALL else f" in {record.segment}"
             today, figures = (fill(today, recovery, config), recovery.figures) if recovery else (today, figures)

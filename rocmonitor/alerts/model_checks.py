@@ -261,6 +261,10 @@ def _share_check(
             "rows": int(summaries["rows"].sum()),
         }
 
+    # A tail decides nothing, and may be filled only by storms. That it is empty for a while is then no news.
+    is_usual = series.periods < judged_from
+    empty = 0 if context.has_threshold else rows[is_usual & (shares == 0)].sum() / max(rows[is_usual].sum(), TINY)
+
     def limits(ordinary: Ordinary) -> tuple[Floats | float, Floats]:
         low, high, lowest_day, highest_day = np.tan(np.clip(ordinary[:4], 1e-3, np.pi / 2 - 1e-3)) ** 2  # as odds
         factor = np.maximum(STEP, (highest_day / lowest_day) ** OF_THE_RANGE) * np.where(
@@ -270,9 +274,6 @@ def _share_check(
         lowest = np.where(empty**ordinary.lengths < SELDOM, lowest, 0)
         return lowest if figure == "flag_rate" else -np.inf, highest
 
-    # A tail decides nothing, and may be filled only by storms. That it is empty for a while is then no news.
-    is_usual = series.periods < judged_from
-    empty = 0 if context.has_threshold else rows[is_usual & (shares == 0)].sum() / max(rows[is_usual].sum(), TINY)
     return RangeCheck(context, signals.share(series.periods, shares, rows), judged_from, describe, limits, rows)
 
 

@@ -267,6 +267,11 @@ def describe(rule: str, finding: Finding, config: MonitorConfig) -> str:
     return fill(text if isinstance(text, str) else text(finding.figures, has_threshold), finding, config)
 
 
+def in_segment(segment: str, text: str) -> str:
+    """The text, led by the segment that it is of, unless that is the whole monitor."""
+    return text if segment == ALL else f"In {segment}: {text}"
+
+
 def fill(text: str, finding: Finding, config: MonitorConfig) -> str:
     """Put a `finding`'s figures in their places. The text is empty if the finding lacks one of them."""
     try:

@@ -80,8 +80,9 @@ def test_the_same_deliveries_give_the_same_figures_under_any_cadence(clock, way,
     for other in others:
         pd.testing.assert_frame_equal(other.history(), history)
         pd.testing.assert_frame_equal(other.vintages(), once.vintages())
+        status = other.status()
         for name, value in vars(once.status()).items():  # sums in another order may differ in their last bit
-            assert getattr(other.status(), name) == (pytest.approx(value, rel=1e-12) if type(value) is float else value)
+            assert getattr(status, name) == (pytest.approx(value, rel=1e-12) if type(value) is float else value)
     file = as_known(rows, way, DAYS - 1)[["time", "score", "label"]]
     checked = pd.DataFrame(check(file, MonitorConfig(**keys), clock.now).history("m"))[FIGURES].astype(float)
     pd.testing.assert_frame_equal(checked[history["settled"]], history.loc[history["settled"], FIGURES].astype(float))
